@@ -11,11 +11,14 @@ import { type Route, routesOf } from '../cluster/routing.ts';
 import type { ClusterView } from '../cluster/view.ts';
 import { podRemovalMatches } from './pods/matches.ts';
 import { withdrawalFor } from './pods/means.ts';
+import { hasPreStop, isLastOnItsNode, localPolicyOf } from './pods/proxy.ts';
 import { nextStep, type Step } from './pods/step.ts';
 import { deadline, retry, serviceName } from './pods/wording.ts';
 import type { Context, Diagnosis, Finding, Rule } from './rule.ts';
 
 const rule = 'endpoint-withdrawal';
+const PRE_STOP =
+  'Unless the server goes on serving after SIGTERM, give it a preStop sleep that outlasts the time its balancer takes to drop a Node.';
 
 export const endpointWithdrawal: Rule = {
   id: rule,
@@ -36,7 +39,12 @@ export const endpointWithdrawal: Rule = {
   check(view) {
     return [...protectedServices(view).values()]
       .flat()
-      .flatMap((via) => [...staleRoutes(view, via), ...unwithdrawable(view, via), ...badSettle(via.service)]);
+      .flatMap((via) => [
+        ...staleRoutes(view, via),
+        ...unwithdrawable(view, via),
+        ...withoutPreStop(view, via),
+        ...badSettle(via.service),
+      ]);
   },
 };
 
@@ -84,6 +92,12 @@ function explain(step: Step, removal: PodRemoval & { actor: Actor }, context: Co
       const message = `${name} stops while Service ${service} routes to it, so requests may fail: ${step.why}.`;
       return { ...exposed, message };
     }
+    case 'local': {
+      const message = `${name} is not withdrawn: it is its Node's last backend of Service ${service}, whose ${localPolicyOf(step.via.service)} is Local. Kubernetes goes on routing to it while it terminates.`;
+      return hasPreStop(step.pod)
+        ? { rule, verdict: 'allow', message, evidence }
+        : { ...exposed, message, remedy: PRE_STOP };
+    }
     case 'overdue': {
       if (!step.hold?.withdrawnBy) return undefined;
       const message = `${name} has not settled out of Service ${service} within maxWait (${formatDuration(context.settings.pods.maxWait)}), and goes anyway. Requests may fail.`;
@@ -125,7 +139,7 @@ function faultOf(view: ClusterView, { metadata, spec }: Service, { ip, pod: targ
 function unwithdrawable(view: ClusterView, via: ProtectedService): Diagnosis[] {
   const { service } = via;
   const stuck = podsOf(view, service)
-    .filter((pod) => isServing(pod) && !isMirror(pod))
+    .filter((pod) => isServing(pod) && !isMirror(pod) && !isLastOnItsNode(view, service, pod))
     .filter((pod) => 'impossible' in withdrawalFor(view, pod, [service], true));
   const [first] = stuck;
   if (!first) return [];
@@ -147,6 +161,15 @@ function unwithdrawable(view: ClusterView, via: ProtectedService): Diagnosis[] {
       remedy,
     },
   ];
+}
+
+function withoutPreStop(view: ClusterView, { service }: ProtectedService): Diagnosis[] {
+  const names = podsOf(view, service)
+    .filter((pod) => isServing(pod) && !hasPreStop(pod) && isLastOnItsNode(view, service, pod))
+    .map(({ metadata }) => metadata.name);
+  if (names.length === 0) return [];
+  const message = `${localPolicyOf(service)} is Local, so a Node's last backend is not withdrawn, and no preStop hook keeps ${listOf(names)} serving.`;
+  return [{ rule, severity: 'info', object: nameOf(service), message, remedy: PRE_STOP }];
 }
 
 function badSettle(service: Service): Diagnosis[] {

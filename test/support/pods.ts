@@ -29,7 +29,12 @@ export function pod(
       ownerReferences: owner ? [{ kind: owner, name: 'api-abc', uid: 'uid-api-abc', controller: true }] : [],
       deletionTimestamp: more.terminating ? ago(0) : undefined,
     }),
-    spec: { readinessGates: gate ? [{ conditionType: 'kube-interlock.dev/in-rotation' }] : [], volumes },
+    spec: {
+      readinessGates: gate ? [{ conditionType: 'kube-interlock.dev/in-rotation' }] : [],
+      volumes,
+      nodeName: more.node ?? `node-of-${name}`,
+      containers: more.containers,
+    },
     status: {
       phase: more.phase ?? 'Running',
       podIP: more.ip ?? addressOf(name),
@@ -99,6 +104,11 @@ export function budget(status) {
 
 export function policy(spec, namespace = NAMESPACE) {
   return { apiVersion: 'networking.k8s.io/v1', kind: 'NetworkPolicy', metadata: { name: 'policy', namespace }, spec };
+}
+
+export function kubeProxy(configuration) {
+  const metadata = { namespace: 'kube-system', name: 'kube-proxy' };
+  return { apiVersion: 'v1', kind: 'ConfigMap', metadata, data: { 'config.conf': configuration } };
 }
 
 export function claim(mode) {

@@ -11,7 +11,7 @@ import { writeHold } from './writes.ts';
 /** On a healthy cluster this is enough to allow at the first try. Longer would starve the ReplicaSet controller. */
 const HOLD_MS = 3000;
 /** A pod that will have settled this soon after is waited for, since a drain would come back only after 5 s. */
-const OVERTIME_MS = 500;
+const OVERTIME_MS = 700;
 const RESERVATION_RETRY_MS = 25;
 /** The least time between two looks, however busy the namespace. */
 const LOOK_EVERY_MS = 20;

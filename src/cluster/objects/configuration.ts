@@ -13,12 +13,14 @@ import {
   text,
 } from './fields.ts';
 
-const KEPT_KEY = /^(kubeconfig|kubeconfig\.conf|ClusterConfiguration|status|ca\.crt|KUBERNETES_SERVICE_(HOST|PORT))$/;
+const KEPT_KEY =
+  /^(kubeconfig|(kube)?config\.conf|ClusterConfiguration|status|ca\.crt|KUBERNETES_SERVICE_(HOST|PORT))$/;
 
 const data = stringMap((key) => KEPT_KEY.test(key)).transform((kept) => {
   for (const [key, value] of Object.entries(kept)) {
     if (key.startsWith('kubeconfig')) kept[key] = redactKubeconfig(value);
     if (key === 'ClusterConfiguration') kept[key] = redactClusterConfiguration(value);
+    if (key === 'config.conf') kept[key] = value.match(/\bminSyncPeriod: [\w."']+/g)?.join('\n') ?? '';
   }
   return kept;
 });

@@ -20,6 +20,8 @@ export const container = z.object({
   command: flags,
   args: flags,
   ports: many(z.object({ name: text, containerPort: amount })),
+  /** Only whether there is a preStop hook. */
+  lifecycle: maybe(z.object({ preStop: maybe(z.object({})) })),
   env: many(variable).transform((variables) => variables.filter(({ name }) => KEPT_VARIABLE.test(name))),
   envFrom: many(z.object({ configMapRef: maybe(z.object({ name: text })) })),
 });

@@ -17,6 +17,9 @@ export const service = z.object({
   ...objectFields,
   spec: part({
     type: text,
+    clusterIP: text,
+    externalTrafficPolicy: text,
+    internalTrafficPolicy: text,
     selector: stringMap(),
     publishNotReadyAddresses: flag,
     ports: many(z.object({ name: text, port: amount, targetPort: intOrString })),

@@ -1,7 +1,5 @@
 // The table in docs/pods.md. The two pod rules put a step into words, and the pod duty carries it out.
-import { parseDuration } from '../../base/duration.ts';
 import type { Actor, PodRemoval } from '../../cluster/change.ts';
-import { SETTLE } from '../../cluster/marks.ts';
 import { controllerOf } from '../../cluster/objects/fields.ts';
 import type { Service } from '../../cluster/objects/networking.ts';
 import type { DisruptionBudget, Pod } from '../../cluster/objects/workloads.ts';
@@ -17,11 +15,11 @@ import {
 import { type Hold, holdOf } from '../../cluster/pods/holds.ts';
 import { type ProtectedService, protectedServices, servicesSelecting } from '../../cluster/pods/protection.ts';
 import { type ClusterView, type Derivation, isCurrent } from '../../cluster/view.ts';
-import type { Settings } from '../../config/config.ts';
 import type { Context } from '../rule.ts';
 import { refusingBudget, wouldTrapIfUnready } from './budget.ts';
 import { obstacleToSurge, type Withdrawal, withdrawalFor } from './means.ts';
 import { isNeverHeld, isOwner } from './parties.ts';
+import { isLastOnItsNode, settleOf } from './proxy.ts';
 
 /** `via` is the Service that the step is about. */
 export type Step =
@@ -33,6 +31,7 @@ export type Step =
       | { type: 'budget'; budget: DisruptionBudget }
       | { type: 'withdraw'; how: Withdrawal; others: Pod[] }
       | { type: 'unwithdrawable'; why: string }
+      | { type: 'local' }
       | { type: 'unrouting' }
       | { type: 'settling'; leftMs: number }
       | { type: 'settled' }
@@ -68,7 +67,7 @@ export function nextStep(view: ClusterView, removal: Removal, { now, settings }:
   const [via] = routing;
   if (hold?.withdrawnBy) {
     const about = { pod, hold, via: via ?? first };
-    const leftMs = (hold.unroutedAt ?? now) + settleOf(services, settings) - now;
+    const leftMs = (hold.unroutedAt ?? now) + settleOf(view, services, settings) - now;
     if (!via && leftMs <= 0) return { ...about, type: 'settled' };
     if (overdue) return { ...about, type: 'overdue' };
     return via ? { ...about, type: 'unrouting' } : { ...about, type: 'settling', leftMs };
@@ -87,6 +86,8 @@ export function nextStep(view: ClusterView, removal: Removal, { now, settings }:
   const evicting = removal.by === 'eviction' || removal.by === 'question';
   const budget = evicting ? refusingBudget(view, pod) : undefined;
   if (budget) return { pod, hold, via, type: 'budget', budget };
+  const local = routing.find(({ service }) => isLastOnItsNode(view, service, pod));
+  if (local) return { pod, hold, via: local, type: 'local' };
   const how = withdrawalFor(
     view,
     pod,
@@ -96,14 +97,6 @@ export function nextStep(view: ClusterView, removal: Removal, { now, settings }:
   return 'impossible' in how
     ? { pod, hold, via, type: 'unwithdrawable', why: how.impossible }
     : { pod, hold, via, type: 'withdraw', how, others: others[0] ?? [] };
-}
-
-/** The longest that any of the pod's Services asks for. */
-export function settleOf(services: readonly ProtectedService[], settings: Settings): number {
-  const asked = services.map(
-    ({ service }) => parseDuration(service.metadata.annotations[SETTLE] ?? '') ?? settings.pods.settle,
-  );
-  return Math.max(0, ...asked);
 }
 
 function replacement(

@@ -5,7 +5,7 @@ import type { Hold } from '../../cluster/pods/holds.ts';
 import { servicesSelecting } from '../../cluster/pods/protection.ts';
 import type { ClusterView } from '../../cluster/view.ts';
 import type { Context } from '../rule.ts';
-import { settleOf } from './step.ts';
+import { settleOf } from './proxy.ts';
 
 /** What a hold needs between requests. */
 export type Upkeep =
@@ -25,7 +25,8 @@ export function upkeepOf(
   const { maxWait, putBackAfter } = settings.pods;
   const services = servicesSelecting(view, pod);
   const routed = services.some(({ service }) => isRouted(view, service, pod));
-  const settled = !routed && hold.unroutedAt !== undefined && now >= hold.unroutedAt + settleOf(services, settings);
+  const settled =
+    !routed && hold.unroutedAt !== undefined && now >= hold.unroutedAt + settleOf(view, services, settings);
   const orphaned = Object.keys(hold.removedLabels).length > 0 && view.covers('ReplicaSet', pod.metadata.namespace);
   const replicaSet = replicaSetOf(view, pod);
 

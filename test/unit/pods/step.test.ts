@@ -11,6 +11,7 @@ import {
   budget,
   claim,
   deployment,
+  kubeProxy,
   pod,
   policy,
   removal,
@@ -29,6 +30,10 @@ const withdrawn = (hold) => pod('a', { ready: false, hold: { withdrawnBy: 'gate'
 const onApp = { matchLabels: { app: 'api' } };
 const mounting = pod('a', { volumes: [{ persistentVolumeClaim: { claimName: 'data' } }] });
 const closed = budget({ disruptionsAllowed: 0, desiredHealthy: 2, currentHealthy: 2, expectedPods: 2 });
+const local = service({ externalTrafficPolicy: 'Local' });
+const sleeping = (name) => pod(name, { containers: [{ lifecycle: { preStop: { sleep: { seconds: 10 } } } }] });
+const proxied = (...more) =>
+  pair(withdrawn({ unroutedAt: ago(1000) }), routing(['b']), service({ clusterIP: '192.0.2.10' }), more);
 
 describe('the next step for pod a', () => {
   // prettier-ignore
@@ -66,6 +71,15 @@ describe('the next step for pod a', () => {
     ['just unrouted', pair(withdrawn({ unroutedAt: ago(400) }), routing(['b'])), { type: 'settling', leftMs: 600 }],
     ['settled', pair(withdrawn({ unroutedAt: ago(1000) }), routing(['b'])), { type: 'settled' }],
     ['settling for as long as its Service asks', pair(withdrawn({ unroutedAt: ago(1000) }), routing(['b']), service({ annotations: { 'kube-interlock.dev/settle': '15s' } })), { leftMs: 14_000 }],
+    ['settling until kube-proxy has synced', proxied(), { type: 'settling', leftMs: 1000 }],
+    ["settling under kubeadm's kube-proxy defaults", proxied(kubeProxy('iptables:\n  minSyncPeriod: 0s\n  syncPeriod: 30s')), { leftMs: 1000 }],
+    ['settling under a slower kube-proxy', proxied(kubeProxy('ipvs:\r\n  minSyncPeriod: 0s\r\niptables:\r\n  minSyncPeriod: "10s" # 5000 Services\r\n')), { leftMs: 10_000 }],
+    ['settled behind a headless Service', proxied(service({ clusterIP: 'None' })), { type: 'settled' }],
+    ["its Node's last backend under an external Local policy", pair(local), { type: 'local' }],
+    ["its Node's last backend under an internal Local policy", pair(service({ internalTrafficPolicy: 'Local' })), { type: 'local' }],
+    ['under a Local policy, beside another backend', pair(local, pod('b', { node: 'node-of-a' })), { type: 'withdraw' }],
+    ['under a Local policy, beside a withdrawn backend', pair(local, pod('b', { node: 'node-of-a', hold: { withdrawnBy: 'gate' } }), pod('c'), routing(['a', 'b', 'c'])), { type: 'local' }],
+    ['the only one, under a Local policy', alone(local), { type: 'replace', detach: true }],
     ['routed past maxWait', pair(withdrawn({ since: ago(90_000) })), { type: 'overdue' }],
     ["a copy that carries another pod's hold", pair(withdrawn({ uid: 'other' })), { type: 'withdraw' }],
     ['in a view that has gone stale', viewOf([apiService, service(), pod('a')], { at: NOW - 600_000 }), { type: 'unknown' }],
@@ -165,6 +179,8 @@ describe('check', () => {
 
   test.each([
     ['a healthy Service', pair(), []],
+    ['a Local policy with no preStop hook', pair(local, sleeping('b')), [/^info: .*keeps a serving.*preStop sleep/]],
+    ['a Local policy with preStop hooks', pair(local, sleeping('a'), sleeping('b')), []],
     ['a route to a pod that is gone', alone(routing(['a', 'b'])), [/^error: .*pod b is gone/]],
     ['a route to an old address', pair(pod('b', { ip: '198.51.100.7' })), [/^error: .*now has 198.51.100.7/]],
     ['no ready backend', alone(pod('a', { ready: false }), routing([])), [/^error: .*no ready backend/]],

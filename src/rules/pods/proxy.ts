@@ -1,0 +1,49 @@
+// What kube-proxy does with a Service's endpoints.
+import { parseDuration } from '../../base/duration.ts';
+import { SETTLE } from '../../cluster/marks.ts';
+import type { Service } from '../../cluster/objects/networking.ts';
+import type { Pod } from '../../cluster/objects/workloads.ts';
+import { readyBackends } from '../../cluster/pods/backends.ts';
+import type { ProtectedService } from '../../cluster/pods/protection.ts';
+import type { ClusterView } from '../../cluster/view.ts';
+import type { Settings } from '../../config/config.ts';
+
+/** kube-proxy's own default, which it also uses in place of `0s`. */
+const MIN_SYNC_PERIOD_MS = 1000;
+/** For the sync itself, and for the requests that were routed just before it. */
+const AFTER_SYNC_MS = 1000;
+
+/** How long a pod stays once its endpoints have dropped it: the longest that any of its Services needs. */
+export function settleOf(view: ClusterView, services: readonly ProtectedService[], settings: Settings): number {
+  const needed = services.flatMap(({ service: { metadata, spec } }) => [
+    parseDuration(metadata.annotations[SETTLE] ?? '') ?? settings.pods.settle,
+    spec.clusterIP && spec.clusterIP !== 'None' ? minSyncPeriod(view) + AFTER_SYNC_MS : 0,
+  ]);
+  return Math.max(0, ...needed);
+}
+
+/** A change that comes just after one sync waits this long for the next. Each proxy mode has a setting of its own. */
+function minSyncPeriod(view: ClusterView): number {
+  const configuration = view.get('ConfigMap', 'kube-system', 'kube-proxy')?.data['config.conf'] ?? '';
+  const periods = configuration.match(/\d[\w.]*/g) ?? [];
+  return Math.max(MIN_SYNC_PERIOD_MS, ...periods.map((period) => parseDuration(period) ?? 0));
+}
+
+/** The Service's field that keeps traffic on the Node that it arrives at, if one does. */
+export function localPolicyOf({ spec }: Service): string | undefined {
+  return (['externalTrafficPolicy', 'internalTrafficPolicy'] as const).find((policy) => spec[policy] === 'Local');
+}
+
+/**
+ * Under a Local policy, a Node with no ready backend goes on using a terminating one while the balancer notices. It
+ * drops a withdrawn one at once, and its traffic with it.
+ */
+export function isLastOnItsNode(view: ClusterView, service: Service, pod: Pod): boolean {
+  const isNeighbour = ({ metadata, spec }: Pod): boolean =>
+    metadata.name !== pod.metadata.name && spec.nodeName === pod.spec.nodeName;
+  return localPolicyOf(service) !== undefined && !readyBackends(view, service).some(isNeighbour);
+}
+
+export function hasPreStop({ spec }: Pod): boolean {
+  return spec.containers.some(({ lifecycle }) => lifecycle?.preStop);
+}
