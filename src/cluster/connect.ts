@@ -7,7 +7,7 @@ import { controlPlaneGatherer } from './control-plane/gatherer.ts';
 import { workloadClients } from './control-plane/workload-clients.ts';
 import { guardGatherer } from './guard/gatherer.ts';
 import { GUARD_NAME } from './marks.ts';
-import { podGatherer } from './pods/gatherer.ts';
+import { podGatherer } from '../features/pods/gatherer.ts';
 import { apiServerUrl } from './routing.ts';
 import type { Gatherer, Sources } from './sources.ts';
 

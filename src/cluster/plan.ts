@@ -1,7 +1,7 @@
 import { addressQueries } from './address/queries.ts';
 import { controlPlaneQueries } from './control-plane/queries.ts';
 import { KINDS, resourceOf } from './kinds.ts';
-import { podQueries } from './pods/queries.ts';
+import { podQueries } from '../features/pods/queries.ts';
 import { merged, type Query } from './query.ts';
 import type { ClusterView } from './view.ts';
 

@@ -1,6 +1,6 @@
 import { releaseAddresses } from '../../actions/address/release.ts';
 import { releaseHosts } from '../../actions/hosts/release.ts';
-import { releasePods } from '../../actions/pods/release.ts';
+import { releasePods } from '../../features/pods/release.ts';
 import { RESERVATION, unreserve } from '../../actions/reservation.ts';
 import { causeOf } from '../../base/errors.ts';
 import { printable } from '../../base/text.ts';

@@ -1,7 +1,7 @@
 import { addressDuty } from '../../actions/address/duty.ts';
 import type { Duty, Runtime } from '../../actions/duty.ts';
 import { hostDuty } from '../../actions/hosts/duty.ts';
-import { podDuty } from '../../actions/pods/duty.ts';
+import { podDuty } from '../../features/pods/index.ts';
 import { supervise } from '../../install/supervise.ts';
 
 const DUTIES = { 'the pod guard': podDuty, 'the host guard': hostDuty, 'the address guard': addressDuty };

@@ -12,7 +12,7 @@ import {
 } from '../../cluster/guard/installation.ts';
 import { LiveCluster } from '../../cluster/live.ts';
 import { plan } from '../../cluster/plan.ts';
-import { heldPods } from '../../cluster/pods/holds.ts';
+import { heldPods } from '../../features/pods/holds.ts';
 import type { Account } from '../../install/account.ts';
 import { expiryOf } from '../../install/certificates.ts';
 import type { Credentials } from '../../install/credentials.ts';

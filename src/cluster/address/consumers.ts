@@ -2,7 +2,7 @@ import type { DaemonSet } from '../objects/configuration.ts';
 import { conditionOf, nameOf } from '../objects/fields.ts';
 import type { Node } from '../objects/hosts.ts';
 import type { Pod } from '../objects/workloads.ts';
-import { isLive } from '../pods/backends.ts';
+import { isLive } from '../../features/pods/backends.ts';
 import { selects } from '../selectors.ts';
 import type { ClusterView } from '../view.ts';
 import { addressInEnvironment, type Holder, lastWriteOf, type Role } from './holders.ts';

@@ -1,14 +1,14 @@
 import { sleep } from '../../base/waiting.ts';
 import type { Pod } from '../../cluster/objects/workloads.ts';
-import { isLive, isRouted, replicaSetOf } from '../../cluster/pods/backends.ts';
-import { readPod } from '../../cluster/pods/gatherer.ts';
-import { type Hold, holdOf } from '../../cluster/pods/holds.ts';
-import { servicesSelecting } from '../../cluster/pods/protection.ts';
+import { isLive, isRouted, replicaSetOf } from './backends.ts';
+import { readPod } from './gatherer.ts';
+import { type Hold, holdOf } from './holds.ts';
+import { servicesSelecting } from './protection.ts';
 import { readInto } from '../../cluster/read.ts';
 import type { ClusterView } from '../../cluster/view.ts';
 import { modeOf } from '../../config/mode.ts';
-import { type Upkeep, upkeepOf } from '../../rules/pods/upkeep.ts';
-import type { Runtime } from '../duty.ts';
+import { type Upkeep, upkeepOf } from './upkeep.ts';
+import type { Runtime } from '../../actions/duty.ts';
 import { report, ruleOf } from './report.ts';
 import { deletePod, putBack, writeHold } from './writes.ts';
 

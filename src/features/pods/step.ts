@@ -3,19 +3,11 @@ import type { Actor, PodRemoval } from '../../cluster/change.ts';
 import { controllerOf } from '../../cluster/objects/fields.ts';
 import type { Service } from '../../cluster/objects/networking.ts';
 import type { DisruptionBudget, Pod } from '../../cluster/objects/workloads.ts';
-import {
-  isLive,
-  isMirror,
-  isRouted,
-  isServing,
-  podsOf,
-  readyBackends,
-  replicaSetOf,
-} from '../../cluster/pods/backends.ts';
-import { type Hold, holdOf } from '../../cluster/pods/holds.ts';
-import { type ProtectedService, protectedServices, servicesSelecting } from '../../cluster/pods/protection.ts';
+import { isLive, isMirror, isRouted, isServing, podsOf, readyBackends, replicaSetOf } from './backends.ts';
+import { type Hold, holdOf } from './holds.ts';
+import { type ProtectedService, protectedServices, servicesSelecting } from './protection.ts';
 import { type ClusterView, type Derivation, isCurrent } from '../../cluster/view.ts';
-import type { Context } from '../rule.ts';
+import type { Context } from '../../rules/rule.ts';
 import { refusingBudget, wouldTrapIfUnready } from './budget.ts';
 import { obstacleToSurge, type Withdrawal, withdrawalFor } from './means.ts';
 import { isNeverHeld, isOwner } from './parties.ts';

@@ -6,7 +6,7 @@ import { pathOf } from '../../cluster/api/paths.ts';
 import { parseObject } from '../../cluster/kinds.ts';
 import { MANAGED } from '../../cluster/marks.ts';
 import type { Pod } from '../../cluster/objects/workloads.ts';
-import { encodeHold, GATE, gateDue, hasGate, HOLD, type Hold, holdOf } from '../../cluster/pods/holds.ts';
+import { encodeHold, GATE, gateDue, hasGate, HOLD, type Hold, holdOf } from './holds.ts';
 import type { Reader } from '../../cluster/read.ts';
 
 const NUDGE = 'kube-interlock.dev/nudge';

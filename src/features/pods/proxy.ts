@@ -3,8 +3,8 @@ import { parseDuration } from '../../base/duration.ts';
 import { SETTLE } from '../../cluster/marks.ts';
 import type { Service } from '../../cluster/objects/networking.ts';
 import type { Pod } from '../../cluster/objects/workloads.ts';
-import { readyBackends } from '../../cluster/pods/backends.ts';
-import type { ProtectedService } from '../../cluster/pods/protection.ts';
+import { readyBackends } from './backends.ts';
+import type { ProtectedService } from './protection.ts';
 import type { ClusterView } from '../../cluster/view.ts';
 import type { Settings } from '../../config/config.ts';
 

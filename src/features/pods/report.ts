@@ -1,9 +1,9 @@
 import { GUARD_NAME } from '../../cluster/marks.ts';
 import type { Pod } from '../../cluster/objects/workloads.ts';
-import type { Hold } from '../../cluster/pods/holds.ts';
+import type { Hold } from './holds.ts';
 import type { RuleId } from '../../config/config.ts';
 import { modeOf } from '../../config/mode.ts';
-import type { Runtime } from '../duty.ts';
+import type { Runtime } from '../../actions/duty.ts';
 
 /** The rule on whose behalf a pod is held. */
 export function ruleOf(hold: Hold): RuleId {

@@ -1,7 +1,7 @@
-import { protectedServices } from '../../cluster/pods/protection.ts';
+import { protectedServices } from './protection.ts';
 import { modeOf } from '../../config/mode.ts';
-import { podCreationMatch } from '../../rules/pods/matches.ts';
-import type { Duty, Runtime } from '../duty.ts';
+import { podCreationMatch } from './matches.ts';
+import type { Duty, Runtime } from '../../actions/duty.ts';
 import { addGate, wantsGates } from './gating.ts';
 import { Holding } from './holding.ts';
 import { Keeper } from './keeper.ts';

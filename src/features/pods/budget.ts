@@ -1,6 +1,6 @@
 import type { DisruptionBudget, Pod } from '../../cluster/objects/workloads.ts';
-import { isLive, isServing } from '../../cluster/pods/backends.ts';
-import { holdOf, ownLabels } from '../../cluster/pods/holds.ts';
+import { isLive, isServing } from './backends.ts';
+import { holdOf, ownLabels } from './holds.ts';
 import { isTrue } from '../../cluster/objects/fields.ts';
 import { keysOf, selects } from '../../cluster/selectors.ts';
 import type { ClusterView } from '../../cluster/view.ts';

@@ -1,7 +1,7 @@
-import { MANAGED } from '../marks.ts';
-import type { Query } from '../query.ts';
-import { hasLabels, selectorText } from '../selectors.ts';
-import type { ClusterView } from '../view.ts';
+import { MANAGED } from '../../cluster/marks.ts';
+import type { Query } from '../../cluster/query.ts';
+import { hasLabels, selectorText } from '../../cluster/selectors.ts';
+import type { ClusterView } from '../../cluster/view.ts';
 import { type ProtectedService, protectedServices, PROTECTION_KINDS } from './protection.ts';
 
 const PER_NAMESPACE = [

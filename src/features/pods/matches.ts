@@ -1,6 +1,6 @@
 import { MANAGED } from '../../cluster/marks.ts';
 import { cel, type Match } from '../../cluster/match.ts';
-import { type ProtectedService, protectedServices } from '../../cluster/pods/protection.ts';
+import { type ProtectedService, protectedServices } from './protection.ts';
 import type { ClusterView } from '../../cluster/view.ts';
 import { KUBELETS, NEVER_HELD } from './parties.ts';
 

@@ -1,9 +1,9 @@
-import { controllerOf, isTrue } from '../objects/fields.ts';
-import type { Service } from '../objects/networking.ts';
-import type { Pod, ReplicaSet } from '../objects/workloads.ts';
-import { type Route, routesOf } from '../routing.ts';
-import { hasLabels } from '../selectors.ts';
-import type { ClusterView } from '../view.ts';
+import { controllerOf, isTrue } from '../../cluster/objects/fields.ts';
+import type { Service } from '../../cluster/objects/networking.ts';
+import type { Pod, ReplicaSet } from '../../cluster/objects/workloads.ts';
+import { type Route, routesOf } from '../../cluster/routing.ts';
+import { hasLabels } from '../../cluster/selectors.ts';
+import type { ClusterView } from '../../cluster/view.ts';
 import { holdOf, ownLabels } from './holds.ts';
 
 /** Neither terminating nor finished. */

@@ -1,10 +1,10 @@
 import { causeOf } from '../../base/errors.ts';
 import { Bell } from '../../base/waiting.ts';
-import { servicesSelecting } from '../../cluster/pods/protection.ts';
+import { servicesSelecting } from './protection.ts';
 import type { ClusterView } from '../../cluster/view.ts';
-import { nextStep, type Step } from '../../rules/pods/step.ts';
+import { nextStep, type Step } from './step.ts';
 import { type Finding, worstOf } from '../../rules/rule.ts';
-import type { Enforcement, Judgement, Runtime } from '../duty.ts';
+import type { Enforcement, Judgement, Runtime } from '../../actions/duty.ts';
 import { awaitReplacement, type Removal, withdraw } from './withdraw.ts';
 import { writeHold } from './writes.ts';
 

@@ -2,8 +2,8 @@
 import { controllerOf, type LabelSelector, type StringMap } from '../../cluster/objects/fields.ts';
 import type { Service } from '../../cluster/objects/networking.ts';
 import type { Pod } from '../../cluster/objects/workloads.ts';
-import { ownerOf, replicaSetOf } from '../../cluster/pods/backends.ts';
-import { hasGate } from '../../cluster/pods/holds.ts';
+import { ownerOf, replicaSetOf } from './backends.ts';
+import { hasGate } from './holds.ts';
 import { selects } from '../../cluster/selectors.ts';
 import type { ClusterView } from '../../cluster/view.ts';
 

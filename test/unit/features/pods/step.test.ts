@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
-import { holdOf } from '../../../src/cluster/pods/holds.ts';
-import { protectedServices } from '../../../src/cluster/pods/protection.ts';
-import { endpointWithdrawal } from '../../../src/rules/endpoint-withdrawal.ts';
-import { lastBackend } from '../../../src/rules/last-backend.ts';
-import { nextStep } from '../../../src/rules/pods/step.ts';
-import { upkeepOf } from '../../../src/rules/pods/upkeep.ts';
+import { holdOf } from '../../../../src/features/pods/holds.ts';
+import { protectedServices } from '../../../../src/features/pods/protection.ts';
+import { endpointWithdrawal } from '../../../../src/features/pods/rules/endpoint-withdrawal.ts';
+import { lastBackend } from '../../../../src/features/pods/rules/last-backend.ts';
+import { nextStep } from '../../../../src/features/pods/step.ts';
+import { upkeepOf } from '../../../../src/features/pods/upkeep.ts';
 import {
   ago,
   apiService,
@@ -17,8 +17,8 @@ import {
   removal,
   routing,
   service,
-} from '../../support/pods.ts';
-import { contextOf, NOW, parsed, viewOf } from '../../support/view.ts';
+} from '../../../support/pods.ts';
+import { contextOf, NOW, parsed, viewOf } from '../../../support/view.ts';
 
 /** Later objects replace earlier ones of the same name. */
 const pair = (...more) =>

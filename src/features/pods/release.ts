@@ -2,12 +2,12 @@ import { list } from '../../cluster/api/list.ts';
 import { MANAGED } from '../../cluster/marks.ts';
 import { nameOf } from '../../cluster/objects/fields.ts';
 import type { Pod } from '../../cluster/objects/workloads.ts';
-import { isLive, replicaSetOf } from '../../cluster/pods/backends.ts';
-import { gateDue, holdOf } from '../../cluster/pods/holds.ts';
+import { isLive, replicaSetOf } from './backends.ts';
+import { gateDue, holdOf } from './holds.ts';
 import { type Reader, readInto } from '../../cluster/read.ts';
 import { Store } from '../../cluster/store.ts';
 import { listOf } from '../../base/text.ts';
-import type { Release } from '../duty.ts';
+import type { Release } from '../../actions/duty.ts';
 import { deletePod, putBack, turnGate, unmark } from './writes.ts';
 
 const PASSES = 20;
