@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import type { Change } from '../cluster/change.ts';
 import type { LiveCluster } from '../cluster/live.ts';
 import type { Match } from '../cluster/match.ts';
-import type { Gatherer, Sources } from '../cluster/sources.ts';
+import type { Gatherer, Sources } from '../topology/sources.ts';
 import type { ClusterView } from '../cluster/view.ts';
 import type { RuleId } from '../config/config.ts';
 import type { Decision, Recorder } from '../rules/decision.ts';

@@ -1,6 +1,6 @@
 // The one place where modes and the override turn findings into outcomes.
 import type { Change } from '../cluster/change.ts';
-import { clusterOf, subjectOf } from '../cluster/control-plane/ownership.ts';
+import { clusterOf, subjectOf } from '../topology/ownership.ts';
 import { isKind } from '../cluster/kinds.ts';
 import { CLUSTER_MODE } from '../cluster/marks.ts';
 import { conditionOf } from '../cluster/objects/fields.ts';

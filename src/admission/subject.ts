@@ -1,5 +1,5 @@
 import type { Change } from '../cluster/change.ts';
-import { subjectOf } from '../cluster/control-plane/ownership.ts';
+import { subjectOf } from '../topology/ownership.ts';
 import { apiVersionOf } from '../cluster/kinds.ts';
 import { nameOf } from '../cluster/objects/fields.ts';
 import type { ClusterView } from '../cluster/view.ts';

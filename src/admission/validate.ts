@@ -3,7 +3,7 @@ import type { Duty, Enforcement, Judgement } from '../actions/duty.ts';
 import { causeOf } from '../base/errors.ts';
 import { type Clock, within } from '../base/waiting.ts';
 import type { Change } from '../cluster/change.ts';
-import type { Gatherer } from '../cluster/sources.ts';
+import type { Gatherer } from '../topology/sources.ts';
 import type { Store } from '../cluster/store.ts';
 import type { ClusterView } from '../cluster/view.ts';
 import type { Config, Mode, RuleId } from '../config/config.ts';

@@ -1,8 +1,8 @@
 // What `check` finds, as `-o json` prints it. The text is drawn from this alone.
 import { type Inventory, inventoryOf } from '../cluster/address/inventory.ts';
-import type { ControlPlane, Host } from '../cluster/control-plane/hosts.ts';
-import { controlPlaneIn } from '../cluster/control-plane/locate.ts';
-import { hexId } from '../cluster/control-plane/members.ts';
+import type { ControlPlane, Host } from '../topology/hosts.ts';
+import { controlPlaneIn } from '../topology/locate.ts';
+import { hexId } from '../topology/members.ts';
 import type { GuardEvidence } from '../cluster/guard/evidence.ts';
 import type { ClusterView } from '../cluster/view.ts';
 import { RULES } from '../rules/all.ts';

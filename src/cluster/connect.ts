@@ -3,13 +3,13 @@ import type { Config } from '../config/config.ts';
 import { addressGatherer } from './address/gatherer.ts';
 import { KubeClient } from './api/client.ts';
 import { type ClusterFlags, findCluster } from './api/kubeconfig.ts';
-import { controlPlaneGatherer } from './control-plane/gatherer.ts';
-import { workloadClients } from './control-plane/workload-clients.ts';
+import { controlPlaneGatherer } from '../features/control-plane/gatherer.ts';
+import { workloadClients } from '../topology/workload-clients.ts';
 import { guardGatherer } from './guard/gatherer.ts';
 import { GUARD_NAME } from './marks.ts';
 import { podGatherer } from '../features/pods/gatherer.ts';
 import { apiServerUrl } from './routing.ts';
-import type { Gatherer, Sources } from './sources.ts';
+import type { Gatherer, Sources } from '../topology/sources.ts';
 
 export interface Connection extends Sources {
   gatherer: Gatherer;

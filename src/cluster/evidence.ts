@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { addressEvidence } from './address/evidence.ts';
-import { controlPlaneEvidence } from './control-plane/evidence.ts';
+import { controlPlaneEvidence } from '../topology/evidence.ts';
 import { guardEvidence } from './guard/evidence.ts';
 
 /** What probes found, as opposed to what objects say. A dump holds it as `z.encode` writes it. */

@@ -1,5 +1,5 @@
 import { addressQueries } from './address/queries.ts';
-import { controlPlaneQueries } from './control-plane/queries.ts';
+import { controlPlaneQueries } from '../topology/queries.ts';
 import { KINDS, resourceOf } from './kinds.ts';
 import { podQueries } from '../features/pods/queries.ts';
 import { merged, type Query } from './query.ts';

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { apiAddressSettings } from './api-address.ts';
-import { controlPlaneSettings } from './control-plane.ts';
+import { controlPlaneSettings } from '../topology/settings.ts';
 import { duration } from './duration.ts';
 import { section } from './section.ts';
 import { servingSettings } from './serving.ts';

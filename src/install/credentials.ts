@@ -2,7 +2,7 @@ import { timingSafeEqual } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import { InputError } from '../base/errors.ts';
-import type { Sources } from '../cluster/sources.ts';
+import type { Sources } from '../topology/sources.ts';
 import { type Address, hostOf } from './address.ts';
 import { readCertDir } from './cert-dir.ts';
 import { coversHost, expiryOf, type Serving } from './certificates.ts';

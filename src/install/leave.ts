@@ -11,7 +11,7 @@ import {
   secretPath,
 } from '../cluster/guard/installation.ts';
 import { GUARD_NAME } from '../cluster/marks.ts';
-import type { Sources } from '../cluster/sources.ts';
+import type { Sources } from '../topology/sources.ts';
 import { Roster } from './roster.ts';
 
 /** A living replica notices at once, and its last review is over within 4 s. */

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { sleep } from '../base/waiting.ts';
-import type { Sources } from '../cluster/sources.ts';
+import type { Sources } from '../topology/sources.ts';
 import type { Credentials } from './credentials.ts';
 import { selfTest } from './self-test.ts';
 import { Trouble } from './trouble.ts';

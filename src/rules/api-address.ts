@@ -3,7 +3,7 @@ import { judgeCertificateNames } from './address/certificate-names.ts';
 import { judgeHolderWrite } from './address/holder-write.ts';
 import { addressMatches } from './address/matches.ts';
 import { judgePinnedHost } from './address/pinned-host.ts';
-import { controlPlaneMatches, hostRemovalMatches } from './hosts/matches.ts';
+import { controlPlaneMatches, hostRemovalMatches } from '../topology/matches.ts';
 import type { Rule } from './rule.ts';
 
 export const apiAddress: Rule = {

@@ -1,6 +1,6 @@
 import { formatDuration } from '../base/duration.ts';
 import { compare, shellWord } from '../base/text.ts';
-import { hasOwnHook } from '../cluster/control-plane/roles.ts';
+import { hasOwnHook } from '../topology/roles.ts';
 import type { GuardEvidence } from '../cluster/guard/evidence.ts';
 import { KIND_NAMES } from '../cluster/kinds.ts';
 import { GUARD_NAME, OVERRIDE_REASON, OVERRIDE_UNTIL } from '../cluster/marks.ts';

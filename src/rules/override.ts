@@ -1,5 +1,5 @@
 import type { Change } from '../cluster/change.ts';
-import { clusterOf, controlPlaneOf, subjectOf } from '../cluster/control-plane/ownership.ts';
+import { clusterOf, controlPlaneOf, subjectOf } from '../topology/ownership.ts';
 import { OVERRIDE_REASON, OVERRIDE_UNTIL } from '../cluster/marks.ts';
 import { type KubeObject, nameOf } from '../cluster/objects/fields.ts';
 import type { ClusterView } from '../cluster/view.ts';

@@ -1,5 +1,5 @@
 import { listOf, shellWord } from '../base/text.ts';
-import { isOpenShift, MARKER } from '../cluster/address/openshift.ts';
+import { isOpenShift, MARKER } from '../topology/distributions/openshift.ts';
 import type { Actor, Deletion, Write } from '../cluster/change.ts';
 import { COLLECTORS, CONTROLLER_MANAGER } from '../cluster/controllers.ts';
 import { isKind } from '../cluster/kinds.ts';

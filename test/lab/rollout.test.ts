@@ -4,7 +4,7 @@ import { waitsForPreTerminateHooks } from '../../lab/cluster-api/machine-control
 import { PRE_TERMINATE_HOOK } from '../../lab/cluster-api/objects.ts';
 import { installClusterApi, outputOf, startLab, until } from '../../lab/index.ts';
 import { guardControlPlane, guardHooks, HOOK_VERSION, rollOut } from '../../lab/rollout.ts';
-import { helperName } from '../../src/actions/hosts/helper-pod.ts';
+import { helperName } from '../../src/features/control-plane/retirement/helper-pod.ts';
 import { deployGuard, untilRolledOut } from '../support/install.ts';
 import { startLabForTest } from '../support/lab.ts';
 

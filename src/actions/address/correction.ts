@@ -5,7 +5,7 @@ import { failureOf, isGood, siteOf } from '../../cluster/address/site.ts';
 import { holdersWritten } from '../../cluster/address/writes.ts';
 import type { Change } from '../../cluster/change.ts';
 import { nameOf } from '../../cluster/objects/fields.ts';
-import type { Sources } from '../../cluster/sources.ts';
+import type { Sources } from '../../topology/sources.ts';
 import type { Store } from '../../cluster/store.ts';
 import { overrideFor } from '../../rules/override.ts';
 import type { Mutation } from '../duty.ts';

@@ -6,7 +6,7 @@ import type { RepairRecord } from '../../cluster/address/repair-record.ts';
 import type { Site } from '../../cluster/address/site.ts';
 import { hasStatus } from '../../cluster/api/errors.ts';
 import { Unreachable } from '../../cluster/api/transport.ts';
-import { type ClusterRef, workloadKey } from '../../cluster/control-plane/locate.ts';
+import { type ClusterRef, workloadKey } from '../../topology/locate.ts';
 import { CLUSTER_MODE, GUARD_NAME } from '../../cluster/marks.ts';
 import { nameOf } from '../../cluster/objects/fields.ts';
 import type { Mode } from '../../config/config.ts';

@@ -14,11 +14,11 @@ import { recordOn } from '../../cluster/address/repair-record.ts';
 import { type Site, siteOf } from '../../cluster/address/site.ts';
 import type { Address } from '../../cluster/address/url.ts';
 import type { KubeClient } from '../../cluster/api/client.ts';
-import type { ClusterRef } from '../../cluster/control-plane/locate.ts';
+import type { ClusterRef } from '../../topology/locate.ts';
 import { nameOf } from '../../cluster/objects/fields.ts';
 import type { Pod } from '../../cluster/objects/workloads.ts';
 import { snapshot } from '../../cluster/read.ts';
-import type { Sources } from '../../cluster/sources.ts';
+import type { Sources } from '../../topology/sources.ts';
 import { Store } from '../../cluster/store.ts';
 
 /** How often pods that are known to be stale are looked at again. */

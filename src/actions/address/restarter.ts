@@ -6,7 +6,7 @@ import type { KubeClient } from '../../cluster/api/client.ts';
 import { ignoring } from '../../cluster/api/errors.ts';
 import { list } from '../../cluster/api/list.ts';
 import { apiPath, pathOf, pathTo } from '../../cluster/api/paths.ts';
-import { isControlPlaneNode } from '../../cluster/control-plane/roles.ts';
+import { isControlPlaneNode } from '../../topology/roles.ts';
 import { parseObject } from '../../cluster/kinds.ts';
 import type { DaemonSet } from '../../cluster/objects/configuration.ts';
 import { controllerOf, isTrue } from '../../cluster/objects/fields.ts';

@@ -1,5 +1,5 @@
 import { releaseAddresses } from '../../actions/address/release.ts';
-import { releaseHosts } from '../../actions/hosts/release.ts';
+import { releaseHosts } from '../../features/control-plane/release.ts';
 import { releasePods } from '../../features/pods/release.ts';
 import { RESERVATION, unreserve } from '../../actions/reservation.ts';
 import { causeOf } from '../../base/errors.ts';
@@ -9,7 +9,7 @@ import { connect } from '../../cluster/connect.ts';
 import { homeOf, PHASES, readRegistration } from '../../cluster/guard/installation.ts';
 import { isKind } from '../../cluster/kinds.ts';
 import { nameOf } from '../../cluster/objects/fields.ts';
-import type { Sources } from '../../cluster/sources.ts';
+import type { Sources } from '../../topology/sources.ts';
 import { loadConfig } from '../../config/load.ts';
 import { removeState, stopReplicas, unregister } from '../../install/leave.ts';
 import type { OpenFlags } from '../open.ts';

@@ -1,6 +1,6 @@
 import { addressDuty } from '../../actions/address/duty.ts';
 import type { Duty, Runtime } from '../../actions/duty.ts';
-import { hostDuty } from '../../actions/hosts/duty.ts';
+import { hostDuty } from '../../features/control-plane/index.ts';
 import { podDuty } from '../../features/pods/index.ts';
 import { supervise } from '../../install/supervise.ts';
 

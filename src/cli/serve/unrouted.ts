@@ -2,7 +2,7 @@ import { sleep, within } from '../../base/waiting.ts';
 import { GUARD_NAME } from '../../cluster/marks.ts';
 import { readInto } from '../../cluster/read.ts';
 import { routesOf, SERVICE_NAME_LABEL } from '../../cluster/routing.ts';
-import type { Sources } from '../../cluster/sources.ts';
+import type { Sources } from '../../topology/sources.ts';
 import { Store } from '../../cluster/store.ts';
 
 const AT_MOST_MS = 15_000;

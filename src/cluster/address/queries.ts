@@ -4,7 +4,7 @@ import { hasLabels, selectorText } from '../selectors.ts';
 import type { ClusterView } from '../view.ts';
 import { CONSUMERS } from './consumers.ts';
 import { HOLDING_CONFIG_MAPS } from './holders.ts';
-import { isOpenShift, MARKER, REGISTRARS } from './openshift.ts';
+import { isOpenShift, MARKER, REGISTRARS } from '../../topology/distributions/openshift.ts';
 
 export const ROOT_CA = { namespace: 'kube-system', name: 'kube-root-ca.crt' } as const;
 

@@ -1,6 +1,6 @@
 import { compare } from '../../base/text.ts';
 import type { Settings } from '../../config/config.ts';
-import { type ClusterRef, kcpOf, ownCluster, viewOfCluster } from '../control-plane/locate.ts';
+import { type ClusterRef, kcpOf, ownCluster, viewOfCluster } from '../../topology/locate.ts';
 import { CLUSTER_API_ADDRESS } from '../marks.ts';
 import { kubeObject, nameOf } from '../objects/fields.ts';
 import type { Cluster } from '../objects/hosts.ts';

@@ -1,7 +1,7 @@
 // What a write does to the address: the rule and the gatherer both need to know.
 import type { Write } from '../change.ts';
-import { clusterRefOf, kcpOf } from '../control-plane/locate.ts';
-import { isDismantled } from '../control-plane/removal.ts';
+import { clusterRefOf, kcpOf } from '../../topology/locate.ts';
+import { isDismantled } from '../../topology/removal.ts';
 import { isKind } from '../kinds.ts';
 import type { KubeObject } from '../objects/fields.ts';
 import type { Cluster, KubeadmControlPlane } from '../objects/hosts.ts';

@@ -4,7 +4,7 @@ import { GUARD_NAME } from '../marks.ts';
 import type { Lease } from '../objects/hosts.ts';
 import type { Query } from '../query.ts';
 import { gapFor } from '../read.ts';
-import type { Gatherer, Sources } from '../sources.ts';
+import type { Gatherer, Sources } from '../../topology/sources.ts';
 import type { Store } from '../store.ts';
 import type { GuardEvidence } from './evidence.ts';
 import {

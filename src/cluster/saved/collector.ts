@@ -1,5 +1,5 @@
 import { InputError } from '../../base/errors.ts';
-import { type EtcdctlPart, evidenceFromEtcdctl, readEtcdctl } from '../control-plane/etcdctl.ts';
+import { type EtcdctlPart, evidenceFromEtcdctl, readEtcdctl } from '../../topology/etcdctl.ts';
 import { apiKindOf, apiVersionOf, isNamespaced, type Kind, KIND_NAMES, kindOf, parseObject } from '../kinds.ts';
 import type { KubeObject } from '../objects/fields.ts';
 import { Store } from '../store.ts';

@@ -6,7 +6,7 @@ import type { Query } from '../../cluster/query.ts';
 import { type Reader, readInto } from '../../cluster/read.ts';
 import { SERVICE_NAME_LABEL } from '../../cluster/routing.ts';
 import { selectorText } from '../../cluster/selectors.ts';
-import type { Gatherer, Sources } from '../../cluster/sources.ts';
+import type { Gatherer, Sources } from '../../topology/sources.ts';
 import type { Store } from '../../cluster/store.ts';
 import { isLive } from './backends.ts';
 import { holdOf } from './holds.ts';

@@ -1,6 +1,6 @@
 import { shellWord } from '../../base/text.ts';
 import type { Site } from '../../cluster/address/site.ts';
-import { workloadKey } from '../../cluster/control-plane/locate.ts';
+import { workloadKey } from '../../topology/locate.ts';
 
 export function whereToDeclare({ remote }: Site): string {
   return remote ? 'kube-interlock.dev/api-address on the Cluster' : 'the setting apiAddress.server';

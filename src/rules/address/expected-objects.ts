@@ -1,6 +1,6 @@
 // The ConfigMaps that each distribution should have.
-import { isOpenShift } from '../../cluster/address/openshift.ts';
-import { isRancher } from '../../cluster/control-plane/roles.ts';
+import { isOpenShift } from '../../topology/distributions/openshift.ts';
+import { isRancher } from '../../topology/roles.ts';
 import type { KubeObject } from '../../cluster/objects/fields.ts';
 import type { ClusterView } from '../../cluster/view.ts';
 import type { Diagnosis } from '../rule.ts';

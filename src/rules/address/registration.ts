@@ -1,5 +1,5 @@
 // Why OpenShift's operators have not registered their APIServices.
-import { MARKER, REGISTRARS } from '../../cluster/address/openshift.ts';
+import { MARKER, REGISTRARS } from '../../topology/distributions/openshift.ts';
 import { conditionOf, nameOf } from '../../cluster/objects/fields.ts';
 import type { ClusterView } from '../../cluster/view.ts';
 import { type Cause, firstBrokenLink, hasReadyEndpoint } from './service-chain.ts';

@@ -1,0 +1,40 @@
+import type { Divergence } from '../../topology/agreement.ts';
+import { type ControlPlane, memberName } from '../../topology/hosts.ts';
+import type { Member } from '../../topology/members.ts';
+import { isSound } from './standing.ts';
+import { moveLeaderCommand, namesOf, replaceCommand } from './wording.ts';
+
+/** What is wrong and what to do, for every rule that has to mention a divergence. */
+export function describeDivergence(
+  plane: ControlPlane,
+  { conflicts, odd }: Divergence,
+  about: readonly Member[] = odd,
+): { message: string; remedy: string } {
+  const proofs = conflicts
+    .filter(({ between }) => about.length === 0 || between.some((member) => about.includes(member)))
+    .slice(0, about.length === 0 ? 3 : 1)
+    .map(({ between: [a, b], proof }) => `${memberName(plane, a)} and ${memberName(plane, b)} ${proof}`)
+    .join('; ');
+  if (odd.length === 0) {
+    return {
+      message: `the etcd members hold different data, and there is no majority to say which is right: ${proofs}.`,
+      remedy:
+        'Remove nothing yet. Bring back any member that is down, take a snapshot of each, and restore from the one whose data is right.',
+    };
+  }
+  const leader = odd.find((member) => member.leader);
+  const heir = plane.voters.find((member) => isSound(member) && !odd.includes(member));
+  const names = namesOf(plane, about);
+  const commands = about.map((member) => replaceCommand(plane, member));
+  return {
+    message: `${names} ${about.length === 1 ? 'holds' : 'hold'} different data from the majority of etcd's members: ${proofs}.`,
+    remedy: (leader && heir
+      ? [
+          `A new member copies the leader, so move leadership off ${memberName(plane, leader)}, then replace ${names}:`,
+          moveLeaderCommand(plane, leader, heir),
+          ...commands,
+        ]
+      : [`Replace ${names} before any other host:`, ...commands]
+    ).join('\n'),
+  };
+}

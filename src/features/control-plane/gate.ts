@@ -1,0 +1,77 @@
+import { formatDuration } from '../../base/duration.ts';
+import type { ControlPlane } from '../../topology/hosts.ts';
+import { controlPlaneIn } from '../../topology/locate.ts';
+import { type Removal, removalOf } from '../../topology/removal.ts';
+import type { RuleId } from '../../config/config.ts';
+import type { CheckContext, Context, Diagnosis, Finding, Rule } from '../../rules/rule.ts';
+import { hostRemovalMatches } from '../../topology/matches.ts';
+import { accessRemedy } from './wording.ts';
+
+export type Answer = Omit<Finding, 'rule'>;
+export type Report = Omit<Diagnosis, 'rule'>;
+
+const HEALTH_LASTS_MS = 2000;
+
+/** The part of a rule that gates the removal of control-plane hosts. */
+export function gate(
+  rule: RuleId,
+  answer: (removal: Removal, context: Context) => Answer | undefined,
+): Pick<Rule, 'matches' | 'judge'> {
+  return {
+    matches: hostRemovalMatches,
+    judge(view, change, context) {
+      const removal = removalOf(view, change);
+      const found = removal && answer(removal, context);
+      if (!found) return [];
+      const softened = removal.onlyWarn && found.verdict !== 'allow';
+      return [softened ? { rule, ...found, verdict: 'allow', warning: true } : { rule, ...found }];
+    },
+  };
+}
+
+/** The part of a rule that reports on a control plane. A managed one has nothing to report on. */
+export function inspect(
+  rule: RuleId,
+  reports: (plane: ControlPlane, context: CheckContext) => Report[],
+): Pick<Rule, 'check'> {
+  return {
+    check(view, context) {
+      const plane = controlPlaneIn(view, context.workload);
+      if (plane.hosts.length === 0) return [];
+      // Every Machine of a cluster that could not be read would seem to lack its Node.
+      if (plane.view.evidence.controlPlane?.readFailure) return [];
+      return reports(plane, context).map((report) => ({ rule, ...report }));
+    },
+  };
+}
+
+/** `unknown`, if the cluster's objects could not be read. */
+export function unread({ view }: ControlPlane): Answer | undefined {
+  const failure = view.evidence.controlPlane?.readFailure;
+  if (failure === undefined) return undefined;
+  return {
+    verdict: 'unknown',
+    message: `the cluster could not be read: ${failure}.`,
+    remedy: "Check the guard's access to it: `kubectl interlock check` names what is missing.",
+  };
+}
+
+/** `unknown`, unless the members' health is known and recent. */
+export function healthInDoubt(plane: ControlPlane, now: number): Answer | undefined {
+  const { saved, evidence } = plane.view;
+  const { etcd, etcdFailure } = evidence.controlPlane ?? {};
+  const doubt = (message: string, remedy: string): Answer => ({ verdict: 'unknown', message, remedy });
+  if (unread(plane)) return unread(plane);
+  if (etcdFailure !== undefined) {
+    return doubt(`${etcdFailure}.`, 'Check etcd, and the way to it from the guard.');
+  }
+  if (plane.source === 'none') {
+    return doubt(
+      "nothing shows the etcd members' health: there is no answer from etcd, and no etcd pod.",
+      accessRemedy(plane),
+    );
+  }
+  const age = saved || etcd?.at === undefined ? 0 : now - etcd.at;
+  if (age <= HEALTH_LASTS_MS) return undefined;
+  return doubt(`the etcd members' health was read ${formatDuration(age)} ago, which is too long.`, 'Try again.');
+}

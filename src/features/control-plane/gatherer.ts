@@ -1,0 +1,115 @@
+import pLimit from 'p-limit';
+import { causeOf } from '../../base/errors.ts';
+import { until } from '../../base/flights.ts';
+import { within } from '../../base/waiting.ts';
+import { addressQueries, holderQueries } from '../../cluster/address/queries.ts';
+import type { Change } from '../../cluster/change.ts';
+import { merged, type Planner, type Query } from '../../cluster/query.ts';
+import { readInto } from '../../cluster/read.ts';
+import type { Gatherer, Sources } from '../../topology/sources.ts';
+import type { Store } from '../../cluster/store.ts';
+import { Inspector, quickPace, THOROUGH } from '../../topology/inspector.ts';
+import {
+  type ClusterRef,
+  clusterConcerned,
+  controlPlaneIn,
+  isSelfHosted,
+  ownCluster,
+  workloadClustersOf,
+  workloadKey,
+} from '../../topology/locate.ts';
+import { clusterQueries, freshHostQueries } from '../../topology/queries.ts';
+import { removalOf } from '../../topology/removal.ts';
+import { isControlPlaneNode } from '../../topology/roles.ts';
+import { rolloutOf } from './rollout.ts';
+
+const SURVEYS_AT_ONCE = 8;
+/** A cluster that takes longer carries on beside the others, so that hung ones cannot use up the places. */
+const SURVEY_TURN_MS = 2000;
+
+export function controlPlaneGatherer(sources: Sources): Gatherer {
+  const inspector = new Inspector(sources);
+  return {
+    gather(view, question, signal) {
+      if (question.type === 'survey') return survey(inspector, view, signal);
+      if (isJudged(view, question)) return forHosts(sources, inspector, view, question, signal);
+      // The address rule judges these by the workload cluster's own objects.
+      const cluster = question.type === 'write' ? clusterConcerned(view, question) : undefined;
+      if (!cluster || !workloadClustersOf(view).some((one) => workloadKey(one) === workloadKey(cluster)))
+        return undefined;
+      return inspector.attach(view, cluster, forChange, quickPace(sources.config()), signal);
+    },
+    close: () => inspector.close(),
+  };
+}
+
+/** Whether a change needs the health of a control plane. */
+function isJudged(view: Store, change: Change): boolean {
+  if (change.type !== 'remove-host') return rolloutOf(view, change) !== undefined;
+  if (change.step !== 'delete-node') return removalOf(view, change) !== undefined;
+  // Only etcd can say whether its member is still there.
+  return isControlPlaneNode(change.node) || removalOf(view, change) !== undefined;
+}
+
+/** Reads the objects again: a watch can be behind, or silent, and a removal cannot be taken back. */
+async function forHosts(
+  sources: Sources,
+  inspector: Inspector,
+  view: Store,
+  change: Change,
+  signal: AbortSignal,
+): Promise<void> {
+  const cluster = clusterConcerned(view, change) ?? ownCluster(view);
+  const pace = quickPace(sources.config());
+  const inManagement = cluster ? clusterQueries(view, cluster) : [];
+  const failureOf = (queries: Query[]): Promise<string | undefined> =>
+    readInto(view, sources, queries, signal).then(() => undefined, causeOf);
+
+  if (cluster && !isSelfHosted(view, cluster)) {
+    const [readFailure] = await Promise.all([
+      failureOf(inManagement),
+      inspector.attach(view, cluster, forChange, pace, signal),
+    ]);
+    const workload = view.workloads.get(workloadKey(cluster));
+    if (workload && readFailure) workload.evidence.controlPlane = { readFailure };
+    return inspector.probeWorkload(view, cluster, pace, signal);
+  }
+  const unlabelled = controlPlaneIn(view).hosts.flatMap(({ node }): Query[] =>
+    node && !isControlPlaneNode(node) ? [{ kind: 'Node', name: node.metadata.name }] : [],
+  );
+  // Side by side: when etcd hangs, so does the API server, and the probe says why.
+  const [readFailure] = await Promise.all([
+    failureOf([...inManagement, ...freshHostQueries(view), ...unlabelled]),
+    inspector.probeOwn(view, pace, signal),
+  ]);
+  if (readFailure) view.evidence.controlPlane = { ...view.evidence.controlPlane, readFailure };
+}
+
+async function survey(inspector: Inspector, view: Store, signal: AbortSignal): Promise<void> {
+  const limit = pLimit(SURVEYS_AT_ONCE);
+  const surveyOne = async (cluster: ClusterRef): Promise<void> => {
+    await inspector.attach(view, cluster, forSurvey, THOROUGH, signal);
+    await inspector.probeWorkload(view, cluster, THOROUGH, signal);
+  };
+  const started = [inspector.probeOwn(view, THOROUGH, signal)];
+  const takeTurn = (cluster: ClusterRef): Promise<void> => {
+    const work = surveyOne(cluster);
+    started.push(work);
+    return within(SURVEY_TURN_MS, undefined, (turn) => until(turn, work)).catch(() => undefined);
+  };
+  await Promise.all(workloadClustersOf(view).map((cluster) => limit(takeTurn, cluster)));
+  await Promise.all(started);
+}
+
+/** A workload cluster's objects, with those of `others` that the host rules do not read already. */
+function plannerWith(others: Planner): Planner {
+  return (view) => {
+    const [hosts, more] = [freshHostQueries(view), others(view)];
+    const isNodes = ({ kind }: Query): boolean => kind === 'Node';
+    const nodes = more.some(isNodes) ? more.filter(isNodes) : hosts.filter(isNodes);
+    return [...nodes, ...merged([...hosts, ...more].filter((query) => !isNodes(query)))];
+  };
+}
+
+const forSurvey = plannerWith(addressQueries);
+const forChange = plannerWith(holderQueries);

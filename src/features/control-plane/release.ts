@@ -1,0 +1,18 @@
+import { ignoring } from '../../cluster/api/errors.ts';
+import { list } from '../../cluster/api/list.ts';
+import { pathTo } from '../../cluster/api/paths.ts';
+import { hasOwnHook } from '../../topology/roles.ts';
+import { nameOf } from '../../cluster/objects/fields.ts';
+import type { Machine } from '../../cluster/objects/hosts.ts';
+import type { Release } from '../../actions/duty.ts';
+import { dropHook } from './retirement/progress.ts';
+import { TURN } from './turns.ts';
+
+/** A helper that is running is left alone: it puts its API server back by itself unless the member goes. */
+export const releaseHosts: Release = async ({ client }) => {
+  const query = { kind: 'Machine', keep: { id: 'hooked', test: hasOwnHook } } as const;
+  const hooked = ((await list(client, query).catch(ignoring(404)))?.objects ?? []) as Machine[];
+  for (const machine of hooked) await dropHook(client, machine);
+  await client.delete(pathTo('Lease', TURN.namespace, TURN.name)).catch(ignoring(403, 404));
+  return hooked.map((machine) => `${nameOf(machine)}: removed the deletion hook`);
+};

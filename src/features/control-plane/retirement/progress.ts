@@ -1,0 +1,67 @@
+// What the guard writes on a Machine: its hook, and how far the retirement has come.
+import * as z from 'zod';
+import type { KubeClient } from '../../../cluster/api/client.ts';
+import { ignoring } from '../../../cluster/api/errors.ts';
+import { pathOf } from '../../../cluster/api/paths.ts';
+import { OWN_HOOKS } from '../../../topology/roles.ts';
+import { GUARD_NAME } from '../../../cluster/marks.ts';
+import type { Machine } from '../../../cluster/objects/hosts.ts';
+
+/** For people: what the hook is waiting for. */
+export const RETIREMENT = 'kube-interlock.dev/retirement';
+/** For the next leader. */
+const RETIREMENT_STATE = 'kube-interlock.dev/retirement-state';
+
+const progressSchema = z.object({
+  version: z.literal(1),
+  /** When the helper was first asked for. */
+  helperAt: z.number().optional(),
+  /** When the API server was first seen out of rotation. */
+  unroutedAt: z.number().optional(),
+});
+export type Progress = Omit<z.output<typeof progressSchema>, 'version'>;
+
+/** State that cannot be read only costs a wait that starts over. */
+export function progressOf({ metadata }: Machine): Progress {
+  try {
+    const { version, ...progress } = progressSchema.parse(JSON.parse(metadata.annotations[RETIREMENT_STATE] ?? ''));
+    return progress;
+  } catch {
+    return {};
+  }
+}
+
+/** Resolves with whether anything had to be written. */
+export async function showProgress(
+  client: KubeClient,
+  machine: Machine,
+  message: string,
+  progress: Progress,
+): Promise<boolean> {
+  const wanted = { [RETIREMENT]: message, [RETIREMENT_STATE]: JSON.stringify({ version: 1, ...progress }) };
+  if (Object.entries(wanted).every(([key, value]) => machine.metadata.annotations[key] === value)) return false;
+  await annotate(client, machine, wanted);
+  return true;
+}
+
+/** Only on the Machine as it was read: a hook added to one that has begun to go could come too late to be safe. */
+export async function setHook(client: KubeClient, machine: Machine, hook: string): Promise<void> {
+  const hooks = Object.fromEntries(OWN_HOOKS.map((key) => [key, key === hook ? GUARD_NAME : null]));
+  await annotate(client, machine, hooks, machine.metadata.resourceVersion).catch(ignoring(409));
+}
+
+/** `message` stays on the Machine, if it is given. */
+export async function dropHook(client: KubeClient, machine: Machine, message?: string): Promise<void> {
+  const hooks = Object.fromEntries(OWN_HOOKS.map((key) => [key, null]));
+  await annotate(client, machine, { ...hooks, [RETIREMENT]: message ?? null, [RETIREMENT_STATE]: null });
+}
+
+async function annotate(
+  client: KubeClient,
+  machine: Machine,
+  annotations: Record<string, string | null>,
+  resourceVersion?: string,
+): Promise<void> {
+  const patch = { metadata: { uid: machine.metadata.uid, resourceVersion, annotations } };
+  await client.patch(pathOf('Machine', machine), 'merge', patch).catch(ignoring(404));
+}

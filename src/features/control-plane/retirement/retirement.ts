@@ -1,0 +1,229 @@
+import { causeOf } from '../../../base/errors.ts';
+import { sleep, within } from '../../../base/waiting.ts';
+import type { KubeClient } from '../../../cluster/api/client.ts';
+import type { Change } from '../../../cluster/change.ts';
+import { type ClusterRef, clusterRefOf, isSelfHosted, machinesOf } from '../../../topology/locate.ts';
+import { clusterOf } from '../../../topology/ownership.ts';
+import { type Removal, removalOf } from '../../../topology/removal.ts';
+import { hasOwnHook } from '../../../topology/roles.ts';
+import { EtcdAccess } from '../../../topology/etcd/access.ts';
+import { moveLeader } from '../../../topology/etcd/leadership.ts';
+import { CLUSTER_MODE, GUARD_NAME } from '../../../cluster/marks.ts';
+import { nameOf } from '../../../cluster/objects/fields.ts';
+import type { Machine } from '../../../cluster/objects/hosts.ts';
+import type { RuleId } from '../../../config/config.ts';
+import { modeOf } from '../../../config/mode.ts';
+import type { Decision } from '../../../rules/decision.ts';
+import { overrideOnMachine } from '../../../rules/override.ts';
+import type { Finding } from '../../../rules/rule.ts';
+import type { Runtime } from '../../../actions/duty.ts';
+import { deleteHelper, ensureHelper, helperName } from './helper-pod.ts';
+import { nextStep, notYet, type Step, stuck } from './next-step.ts';
+import { dropHook, type Progress, progressOf, RETIREMENT, showProgress } from './progress.ts';
+
+const STEP_MS = 10_000;
+const HELD_PAUSE_MS = 2000;
+const RULE = 'apiserver-rotation';
+
+interface Subject {
+  machine: Machine;
+  cluster: ClusterRef;
+  removal: Removal;
+  progress: Progress;
+}
+
+/** Takes deleting Machines through the hook. Each step is decided afresh, so any replica can take the next one. */
+export class Retirements {
+  readonly #etcd: EtcdAccess;
+  readonly #ledSince: number;
+
+  constructor(private readonly runtime: Runtime) {
+    this.#etcd = new EtcdAccess(runtime);
+    this.#ledSince = runtime.now();
+  }
+
+  /** The hook is no longer wanted. */
+  abandon(machine: Machine): Promise<void> {
+    return this.#release(machine, 'Released: retirement is off for this cluster, or the cluster is being deleted.');
+  }
+
+  async advance(cached: Machine, outer: AbortSignal): Promise<void> {
+    const { cluster: live, client } = this.runtime;
+    const cluster = clusterRefOf(live.view, cached);
+    const siblings = cluster ? machinesOf(live.view, cluster) : [];
+    if (!cluster || siblings.length < 2) return this.#release(cached, "Released: this is the cluster's last Machine.");
+    // The drain runs again during the hook, and its condition with it.
+    const waiting = progressOf(cached).helperAt === undefined ? notYet(cached, siblings) : undefined;
+    if (waiting) return void (await showProgress(client, cached, waiting, {}));
+    const held = await within(STEP_MS, outer, (signal) => this.#step(cached, cluster, signal));
+    await sleep(held ? HELD_PAUSE_MS : 250, outer);
+  }
+
+  /** Resolves with whether the Machine is held. */
+  async #step(cached: Machine, cluster: ClusterRef, signal: AbortSignal): Promise<boolean> {
+    const { cluster: live, gatherer, config, now } = this.runtime;
+    const view = live.view.fork();
+    // Asked as if the deletion were new: the rules pass one that has begun.
+    const change: Change = {
+      type: 'remove-host',
+      step: 'delete-machine',
+      machine: { ...cached, metadata: { ...cached.metadata, deletionTimestamp: undefined } },
+      actor: { username: GUARD_NAME, groups: [] },
+    };
+    await gatherer.gather(view, change, signal);
+    signal.throwIfAborted();
+    const machine = view.get('Machine', cluster.namespace, cached.metadata.name);
+    if (!machine?.metadata.deletionTimestamp || !hasOwnHook(machine)) return false;
+    const removal = removalOf(view, change);
+    if (!removal) return this.abandon(machine).then(() => false);
+
+    const clusterMode = clusterOf(view, machine)?.metadata.annotations[CLUSTER_MODE];
+    const enforces = (rule: RuleId): boolean => modeOf(config(), rule, clusterMode) === 'enforce';
+    const subject = { machine, cluster, removal, progress: progressOf(machine) };
+    const step = nextStep({ ...subject, settings: config(), now: now(), ledSince: this.#ledSince, enforces });
+    const finding = step.do === 'hold' ? step.finding : await this.#take(step, subject, signal);
+    if (finding) await this.#hold(subject, finding);
+    return finding !== undefined;
+  }
+
+  /** Resolves with a finding if the step turns out to be unsafe. */
+  async #take(
+    step: Exclude<Step, { do: 'hold' }>,
+    subject: Subject,
+    signal: AbortSignal,
+  ): Promise<Finding | undefined> {
+    const { client, now } = this.runtime;
+    const { machine, progress } = subject;
+    switch (step.do) {
+      case 'settle': {
+        const { helperAt = now(), unroutedAt = now() } = progress;
+        return void (await showProgress(client, machine, step.message, { helperAt, unroutedAt }));
+      }
+      case 'move-leader':
+        return this.#moveLeader(step, subject, signal);
+      case 'stop':
+        return void (await this.#stop(step.restoreAfterMs, subject, signal));
+      case 'release': {
+        const unserved = step.retired && (await this.#addressFailure(subject, signal));
+        if (unserved) return stuck(`no other host serves the cluster's address yet: ${unserved}.`);
+        if (step.exposed && progress.helperAt !== undefined) {
+          await this.#guarded(subject, signal)
+            .then((guarded) => deleteHelper(guarded, subject.removal.host.name))
+            .catch(() => undefined);
+        }
+        const last =
+          step.exposed && progress.helperAt !== undefined ? ` Last: ${machine.metadata.annotations[RETIREMENT]}` : '';
+        return void (await this.#release(
+          machine,
+          `Released. ${step.message}${last}`,
+          step.exposed ? 'warned' : 'acted',
+        ));
+      }
+    }
+  }
+
+  async #moveLeader(
+    { from, to }: Step & { do: 'move-leader' },
+    { machine, cluster, removal, progress }: Subject,
+    signal: AbortSignal,
+  ): Promise<Finding | undefined> {
+    const { client, cluster: live } = this.runtime;
+    const moving = `etcd leadership from ${removal.host.name} to ${to.name}`;
+    try {
+      const route = await this.#etcd.route(removal.plane, { own: isSelfHosted(live.view, cluster), cluster }, signal);
+      if (!route || !from.status || to.member?.id === undefined) throw new Error('the guard has no access to etcd');
+      await moveLeader(route, from.status.endpoint, to.member.id, signal);
+    } catch (error) {
+      return stuck(`could not move ${moving}: ${causeOf(error)}.`);
+    }
+    this.#record(machine, { action: 'move-leader', message: `Moved ${moving}.` });
+    await showProgress(client, machine, `Confirming the move of ${moving}.`, { helperAt: progress.helperAt });
+    return undefined;
+  }
+
+  async #stop(restoreAfterMs: number, subject: Subject, signal: AbortSignal): Promise<void> {
+    const { client, now } = this.runtime;
+    const { machine, removal, progress } = subject;
+    const { name: node, member } = removal.host;
+    const started = { helperAt: progress.unroutedAt === undefined ? (progress.helperAt ?? now()) : now() };
+    const waiting = `Waiting for the pod kube-system/${helperName(node)} to stop the API server of ${node}.`;
+    // Written first: once the helper has run, the host looks dead to a guard that does not know of it.
+    if (progress.helperAt === undefined) {
+      await showProgress(client, machine, waiting, started);
+      this.#record(machine, {
+        action: 'retire',
+        message: `Stopping the API server of ${node} before its member goes.`,
+      });
+    }
+    const task = { node, member: member?.clientUrls[0] ?? 'https://127.0.0.1:2379', restoreAfterMs };
+    const message = await this.#guarded(subject, signal)
+      .then((guarded) => ensureHelper(this.runtime, guarded, task))
+      .then(
+        () => waiting,
+        (error: unknown) => `Could not start the helper on ${node}: ${causeOf(error)}.`,
+      );
+    if (progress.helperAt !== undefined || message !== waiting) await showProgress(client, machine, message, started);
+  }
+
+  /** A virtual IP or a balancer needs its own time to move. */
+  async #addressFailure(subject: Subject, signal: AbortSignal): Promise<string | undefined> {
+    return this.#guarded(subject, signal)
+      .then((guarded) => guarded.text('/readyz', { signal, timeoutMs: 3000 }))
+      .then(() => undefined, causeOf);
+  }
+
+  /** Through the cluster's own address, with Cluster API's credentials. A self-hosted guard may do without them. */
+  #guarded({ cluster }: Subject, signal: AbortSignal): Promise<KubeClient> {
+    const { workloads, client, cluster: live } = this.runtime;
+    return workloads.connect(cluster.namespace, cluster.name, signal).catch((error: unknown) => {
+      if (isSelfHosted(live.view, cluster)) return client;
+      throw error;
+    });
+  }
+
+  /** A refusal never times out into approval. */
+  async #hold({ machine, removal, progress }: Subject, finding: Finding): Promise<void> {
+    const { client, cluster: live, now } = this.runtime;
+    const { rule, verdict, evidence } = finding;
+    const cause = `${rule}: ${finding.message}`;
+    const override = overrideOnMachine(live.view, machine, now());
+    if (override) {
+      await dropHook(client, machine, `Released by an override, although ${cause}`);
+      const excuse = { overrideReason: override.reason, overrideUntil: override.until, overrideOn: override.on };
+      const decision = { rule, verdict, message: finding.message, evidence: { ...evidence, ...excuse } };
+      return this.#record(machine, { ...decision, action: 'release', outcome: 'overridden' });
+    }
+    const way = `To go ahead anyway: kubectl interlock override ${nameOf(machine)} --reason "…" --for 30m`;
+    // While the API server is up, time spent held is not the helper's.
+    const kept = removal.host.apiServer?.inRotation && verdict === 'deny' ? {} : progress;
+    const before = machine.metadata.annotations[RETIREMENT] ?? '';
+    await showProgress(client, machine, [cause, finding.remedy, way].join('\n'), kept);
+    if (before.startsWith(`${rule}: `)) return;
+    const outcome = verdict === 'deny' ? 'refused' : 'delayed';
+    this.#record(machine, {
+      rule,
+      verdict,
+      outcome,
+      evidence,
+      action: 'hold',
+      message: `${finding.message} ${finding.remedy}`,
+    });
+  }
+
+  async #release(machine: Machine, message: string, outcome: Decision['outcome'] = 'acted'): Promise<void> {
+    await dropHook(this.runtime.client, machine, message);
+    this.#record(machine, { action: 'release', outcome, message });
+  }
+
+  #record(object: Machine, decision: Pick<Decision, 'action' | 'message'> & Partial<Decision>): void {
+    this.runtime.record({
+      rule: RULE,
+      verdict: 'allow',
+      outcome: 'acted',
+      mode: 'enforce',
+      user: GUARD_NAME,
+      object,
+      ...decision,
+    });
+  }
+}

@@ -1,0 +1,116 @@
+import { listOf } from '../../../base/text.ts';
+import type { ControlPlane, Host } from '../../../topology/hosts.ts';
+import { isDeleting, type Removal } from '../../../topology/removal.ts';
+import { apiServerFlag, hasOwnHook } from '../../../topology/roles.ts';
+import { waitsForHooks } from '../../../topology/versions.ts';
+import { nameOf } from '../../../cluster/objects/fields.ts';
+import { type Answer, gate, inspect, type Report, unread } from '../gate.ts';
+import { isRotationKnown, isServing, lacksMember } from '../standing.ts';
+import { deleteMachineCommand, inference, objectOf } from '../wording.ts';
+import type { CheckContext, Rule } from '../../../rules/rule.ts';
+
+const STOP = 'mv /etc/kubernetes/manifests/kube-apiserver.yaml /etc/kubernetes/';
+
+export const apiserverRotation: Rule = {
+  id: 'apiserver-rotation',
+  about: {
+    summary: 'An API server leaves rotation before its etcd member goes, and the last one never does.',
+    why: 'A kubeadm API server talks only to the member on its own host. Once that member is removed it stays in the `kubernetes` endpoints for up to 25 s, and fails every request that it gets.',
+    gates:
+      'Removing the last serving API server. With controlPlane.retire, ending a member whose API server still takes traffic.',
+    reports: 'An API server in rotation without a working member, and what leaves a rollout exposed.',
+    remedy: 'Bring another API server into rotation first. Stop an API server whose member is gone.',
+  },
+  ...gate('apiserver-rotation', judgeRotation),
+  ...inspect('apiserver-rotation', (plane, context) => [
+    ...plane.hosts.flatMap((host) => failing(plane, host) ?? []),
+    ...exposures(plane, context),
+  ]),
+};
+
+function judgeRotation({ plane, host }: Removal): Answer | undefined {
+  if (unread(plane)) return unread(plane);
+  if (!isRotationKnown(plane) && !plane.hosts.some(({ apiServer }) => apiServer)) {
+    // Where etcd is stacked, another working member vouches for another API server.
+    if (!plane.external) return undefined;
+    return {
+      verdict: 'unknown',
+      message: 'nothing shows which API servers are serving.',
+      remedy: 'Let the guard read, or save, the `kubernetes` Endpoints and EndpointSlice of the namespace default.',
+    };
+  }
+  if (!isServing(plane, host) || plane.hosts.some((other) => other !== host && isServing(plane, other)))
+    return undefined;
+  const others = plane.hosts.filter((other) => other !== host).map(({ name }) => name);
+  return {
+    verdict: 'deny',
+    message: `${host.name} runs the last serving API server.`,
+    remedy:
+      others.length > 0
+        ? `Get the API server of another host (${listOf(others)}) ready and into the \`kubernetes\` endpoints first.`
+        : 'Add another control-plane host first.',
+    evidence: { serving: [host.name] },
+  };
+}
+
+function failing(plane: ControlPlane, host: Host): Report | undefined {
+  const { apiServer, member, name } = host;
+  if (!apiServer?.inRotation) return undefined;
+  const object = objectOf(host);
+  const inRotation = `the API server of ${name} is in the \`kubernetes\` endpoints`;
+  if (lacksMember(plane, host)) {
+    const fault = !member ? 'is gone' : member.learner ? 'is only a learner' : member.down;
+    const remove = !member && !isDeleting(host) ? deleteMachineCommand(host) : undefined;
+    return {
+      severity: member?.learner || !(member ?? plane.listed) ? 'warning' : 'error',
+      object,
+      message: `${inRotation}, and its etcd member ${fault}, so it fails the requests that it gets.${inference(plane)}`,
+      remedy: remove ? `Delete its Machine:\n${remove}` : `Stop that API server. On ${name}:\n${STOP}`,
+    };
+  }
+  if (apiServer.probe?.ready === false) {
+    return {
+      severity: 'error',
+      object,
+      message: `${inRotation}, and is not ready: ${apiServer.probe.cause ?? 'no cause given'}.`,
+      remedy: `Read its log. To take it out of rotation, on ${name}:\n${STOP}`,
+    };
+  }
+  const unclaimed = !(host.node ?? host.machine ?? member ?? apiServer.pod);
+  const othersClaimed = plane.hosts.some((other) => other.node && other.apiServer?.inRotation);
+  if (!unclaimed || !othersClaimed || plane.external || !plane.listed) return undefined;
+  return {
+    severity: 'warning',
+    object,
+    message: `${name} is in the \`kubernetes\` endpoints, and no Node or etcd member has that address.`,
+    remedy: `If it is a host that was removed, stop its API server. On that host:\n${STOP}`,
+  };
+}
+
+/** What would still fail requests in a rollout of a cluster that works. */
+function exposures(plane: ControlPlane, { settings }: CheckContext): Report[] {
+  const found: Report[] = [];
+  const abrupt = plane.hosts.filter(({ apiServer }) => {
+    const hasFlags = apiServerFlag(apiServer?.pod, 'etcd-servers') !== undefined;
+    return hasFlags && /^0+[a-z]*$/.test(apiServerFlag(apiServer?.pod, 'shutdown-delay-duration') ?? '0');
+  });
+  if (abrupt[0] && plane.hosts.length > 1) {
+    found.push({
+      severity: 'info',
+      object: plane.kcp ? nameOf(plane.kcp) : objectOf(abrupt[0]),
+      message: `the API server has no --shutdown-delay-duration on ${listOf(abrupt.map(({ name }) => name))}, so a load balancer gets no notice before it stops.`,
+      remedy: "Set the flag to more than the balancer's health check takes to fail, and have that check ask /readyz.",
+    });
+  }
+  if (!plane.kcp || plane.external) return found;
+  const exposed = 'a rollout removes each etcd member while its API server still takes traffic';
+  const object = nameOf(plane.kcp);
+  if (!waitsForHooks(plane.kcp)) {
+    const message = `below Kubernetes 1.31 KubeadmControlPlane does not wait for hooks, so ${exposed}.`;
+    found.push({ severity: 'info', object, message, remedy: 'Upgrade to 1.31 or later, and set controlPlane.retire.' });
+  } else if (!settings.controlPlane.retire && !plane.hosts.some(({ machine }) => machine && hasOwnHook(machine))) {
+    const message = `controlPlane.retire is off, so ${exposed}.`;
+    found.push({ severity: 'info', object, message, remedy: 'Set controlPlane.retire: true.' });
+  }
+  return found;
+}

@@ -1,0 +1,73 @@
+import { shellWord } from '../../../base/text.ts';
+import type { ControlPlane, Host } from '../../../topology/hosts.ts';
+import { quorumOf } from '../../../topology/members.ts';
+import { effectOf, type Removal } from '../../../topology/removal.ts';
+import { type Answer, gate } from '../gate.ts';
+import { departureOf, isExpendable, isVoting } from '../standing.ts';
+import { removeMemberCommand, replaceCommand } from '../wording.ts';
+import type { Rule } from '../../../rules/rule.ts';
+
+interface Obstacle {
+  host: Host;
+  state: string;
+  remedy: string;
+}
+
+export const controlPlaneBudget: Rule = {
+  id: 'control-plane-budget',
+  about: {
+    summary: 'One control-plane host leaves at a time.',
+    why: 'Each removal is judged against the cluster as it is. Two that are each safe alone can cost quorum together.',
+    gates:
+      'Removing a working host while another is being deleted, is cordoned or has its member down. A broken member, a learner and a host with no member are exempt.',
+    remedy: 'Wait for the other removal to finish, or undo it.',
+  },
+  ...gate('control-plane-budget', judgeBudget),
+};
+
+function judgeBudget(removal: Removal): Answer | undefined {
+  const { plane, host } = removal;
+  const all = plane.hosts.filter((other) => other !== host).flatMap((other) => obstacle(plane, other) ?? []);
+  const obstacles = isExpendable(plane, host) ? despiteExemption(removal, all) : all;
+  if (obstacles.length === 0) return undefined;
+  return {
+    verdict: 'wait',
+    message: `${host.name} must wait its turn: ${obstacles.map((one) => `${one.host.name} ${one.state}`).join(', and ')}.`,
+    remedy: obstacles.map(({ remedy }) => remedy).join('\n'),
+    evidence: { underWay: obstacles.map((one) => one.host.name) },
+  };
+}
+
+function obstacle(plane: ControlPlane, host: Host): Obstacle | undefined {
+  const { name, member } = host;
+  const departure = departureOf(plane, host);
+  if (departure === 'deleting') return { host, state: 'is being deleted', remedy: `Wait until ${name} is gone.` };
+  if (departure === 'cordoned') {
+    const remedy = `Wait until ${name} is back. If nobody is working on it:\nkubectl uncordon ${shellWord(name)}`;
+    return { host, state: 'is cordoned, so it may go down at any moment', remedy };
+  }
+  if (!member || member.learner || plane.spare === undefined) return undefined;
+  if (departure === 'deleted') {
+    const remedy = `Wait until the member ${name} is gone, or remove it:\n${removeMemberCommand(plane, member)}`;
+    return { host, state: 'has lost its Node and is still a member', remedy };
+  }
+  if (!member.down) return undefined;
+  return {
+    host,
+    state: member.down,
+    remedy: `Wait until ${name} is back, or remove it:\n${replaceCommand(plane, member)}`,
+  };
+}
+
+/** A member with bad data or an alarm still votes, and its vote may be what another removal counted on. */
+function despiteExemption({ plane, host, effect }: Removal, obstacles: Obstacle[]): Obstacle[] {
+  if (!isVoting(host.member)) return [];
+  const leaving = obstacles.filter((one) => isVoting(one.host.member));
+  const isRemoved = ({ machine }: Host): boolean =>
+    machine?.metadata.deletionTimestamp !== undefined && effectOf(machine) === 'removed';
+  const removed = leaving.filter((one) => isRemoved(one.host)).length + Number(effect === 'removed');
+  const staying = plane.voters.filter(isVoting).length - leaving.length - 1;
+  // Whichever goes down may do so before any member has been removed.
+  const size = plane.voters.length - (removed > leaving.length ? removed : 0);
+  return staying >= quorumOf(size) ? [] : leaving;
+}

@@ -1,0 +1,165 @@
+import { count } from '../../../base/text.ts';
+import type { ControlPlane } from '../../../topology/hosts.ts';
+import { type Member, quorumOf } from '../../../topology/members.ts';
+import { isDeleting, type Removal } from '../../../topology/removal.ts';
+import { type Answer, gate, healthInDoubt, inspect, type Report } from '../gate.ts';
+import { isSound, isVoting } from '../standing.ts';
+import {
+  accessRemedy,
+  faultsOf,
+  inference,
+  namesOf,
+  objectOfMember,
+  removeMemberCommand,
+  replaceCommand,
+} from '../wording.ts';
+import type { Context, Rule } from '../../../rules/rule.ts';
+
+const RESTORE =
+  'Bring a stopped member back. If none can come back, restore etcd from a snapshot: no removal can help.';
+
+export const etcdQuorum: Rule = {
+  id: 'etcd-quorum',
+  about: {
+    summary: 'A control-plane host may go only if etcd keeps its quorum afterwards.',
+    why: 'etcd serves nothing without a majority of its voting members, and cannot change its membership to get one back. A host that is only shut down keeps its vote, so it costs more than a member that is removed.',
+    gates: 'Deleting a control-plane Machine or Node, and cordoning such a Node.',
+    reports: 'Members that are down, alarms, and clusters too small to lose a member.',
+    remedy: 'Repair or remove the broken member first, or add a host. Without quorum, restore from a snapshot.',
+  },
+  ...gate('etcd-quorum', judgeQuorum),
+  ...inspect('etcd-quorum', reports),
+};
+
+function judgeQuorum(removal: Removal, { now }: Context): Answer {
+  const { plane, host } = removal;
+  if (plane.external) return { verdict: 'allow', message: `etcd is external, so ${host.name} holds no member.` };
+  const doubt = healthInDoubt(plane, now);
+  if (doubt) return doubt;
+  const answer = isVoting(host.member) && (plane.spare ?? 0) >= 0 ? judgeVoter(removal, now) : ofRest(removal, now);
+  const evidence = {
+    source: plane.source,
+    voters: plane.voters.length,
+    healthy: plane.voters.filter(isSound).length,
+    effect: removal.effect,
+  };
+  return { ...answer, message: answer.message + inference(plane), evidence };
+}
+
+/** The host casts no vote, or quorum is lost already. */
+function ofRest({ plane, host }: Removal, now: number): Answer {
+  if ((plane.spare ?? 0) < 0) return { verdict: 'deny', message: quorumLost(plane, now), remedy: RESTORE };
+  const { member } = host;
+  const state = !member ? 'has no etcd member' : member.learner ? 'is a learner' : member.down;
+  return { verdict: 'allow', message: `${host.name} ${state}, and the other members have quorum.` };
+}
+
+/** Whether the other voters are enough. It does not ask how the host's own member is. */
+export function judgeVoter({ plane, host, effect, step }: Removal, now: number): Answer {
+  const rest = plane.voters.filter((voter) => voter !== host.member);
+  const size = effect === 'removed' ? rest.length : plane.voters.length;
+  const healthy = rest.filter(isSound).length;
+  const doing = effect === 'removed' ? `removing ${host.name}` : `taking ${host.name} down`;
+  const outcome = `${count(healthy, 'healthy member')} of ${size}, and etcd needs ${quorumOf(size)}.`;
+  if (healthy >= quorumOf(size)) return { verdict: 'allow', message: `${doing} leaves ${outcome}` };
+  if (rest.length === 0) {
+    return {
+      verdict: 'deny',
+      message: `${host.name} holds the only etcd member, so ${doing} takes the cluster with it.`,
+      remedy: 'Add control-plane hosts first. To delete the whole cluster, delete its Cluster.',
+    };
+  }
+  const broken = rest.filter((voter) => !isSound(voter));
+  if (broken.length > 0) {
+    const commands = broken.map((member) => (member.down ? replaceCommand(plane, member) : alarmCommand(member)));
+    return {
+      verdict: 'deny',
+      message: `${doing} would leave ${outcome} ${faultsOf(plane, broken, now)}`,
+      remedy: [`Repair or remove ${namesOf(plane, broken)} first:`, ...new Set(commands)].join('\n'),
+    };
+  }
+  const why = step === 'delete-machine' ? 'Its Machine has no hook that removes the member' : 'Its member stays';
+  return {
+    verdict: 'deny',
+    message: `${doing} would leave ${outcome} ${why}, and still counts as a voter.`,
+    remedy: host.member
+      ? `Add a third host first, or remove the member before its host goes down:\n${removeMemberCommand(plane, host.member)}`
+      : 'Add a third host first.',
+  };
+}
+
+function quorumLost(plane: ControlPlane, now: number): string {
+  const down = plane.voters.filter((voter) => voter.down);
+  const { length } = plane.voters;
+  return `etcd has lost quorum: it has ${count(length - down.length, 'working member')} of ${length} and needs ${quorumOf(length)}. ${faultsOf(plane, down, now)}`;
+}
+
+function alarmCommand({ alarms }: Pick<Member, 'alarms'>): string {
+  return alarms.includes('NOSPACE') ? 'etcdctl defrag --cluster && etcdctl alarm disarm' : 'etcdctl alarm list';
+}
+
+function reports(plane: ControlPlane, { now }: Context): Report[] {
+  const info = (message: string, remedy = 'None needed.'): Report => ({
+    severity: 'info',
+    object: 'etcd',
+    message,
+    remedy,
+  });
+  if (plane.external) {
+    const down = plane.members.filter((member) => !isSound(member));
+    const message = `etcd is external, so its members are not guarded. ${faultsOf(plane, down, now)}`;
+    return [info(message.trim(), 'Watch it with its own tools.')];
+  }
+  const doubt = plane.spare === undefined ? healthInDoubt(plane, now) : undefined;
+  if (doubt) return [info(doubt.message, doubt.remedy), ...(plane.source === 'etcd' ? [] : faults(plane, now))];
+  const found = [...faults(plane, now), ...alarms(plane)];
+  if (plane.source !== 'etcd') {
+    found.push(
+      info(
+        `members' health is inferred from the ${plane.source === 'pods' ? 'etcd pods' : 'Nodes'}, which shows no learner, alarm or divergence.`,
+        accessRemedy(plane),
+      ),
+    );
+  }
+  if (plane.voters.length < 3) {
+    const message = `etcd has ${count(plane.voters.length, 'voting member')}, so no host can go down without an outage.`;
+    found.push(info(message, 'Run three control-plane hosts.'));
+  }
+  return found;
+}
+
+function faults(plane: ControlPlane, now: number): Report[] {
+  const spare = plane.voters.filter(isVoting).length - quorumOf(plane.voters.length);
+  const margin = spare === 0 ? 'One more failure costs quorum.' : `etcd can take ${count(spare, 'more failure')}.`;
+  return plane.members
+    .filter(({ down }) => down)
+    .map((member): Report => {
+      const object = objectOfMember(plane, member);
+      if (spare < 0 && !member.learner) {
+        return { severity: 'error', object, message: quorumLost(plane, now) + inference(plane), remedy: RESTORE };
+      }
+      const leaving = plane.hosts.some((host) => host.member === member && isDeleting(host));
+      return {
+        severity: member.learner || leaving ? 'warning' : 'error',
+        object,
+        message: `${faultsOf(plane, [member], now)} ${member.learner ? 'It is a learner, and casts no vote.' : margin}${inference(plane)}`,
+        remedy: `Bring it back, or remove it:\n${replaceCommand(plane, member)}`,
+      };
+    });
+}
+
+function alarms(plane: ControlPlane): Report[] {
+  return plane.alarms.map(({ memberId, alarm }) => {
+    const member = plane.members.find(({ id }) => id === memberId);
+    const cure =
+      alarm === 'NOSPACE'
+        ? `Compact the history or raise --quota-backend-bytes, then:\n${alarmCommand({ alarms: [alarm] })}`
+        : `Replace the member that holds bad data, then disarm the alarm:\n${member ? `${replaceCommand(plane, member)}\n` : ''}etcdctl alarm disarm`;
+    return {
+      severity: 'error',
+      object: member ? objectOfMember(plane, member) : 'etcd',
+      message: `${member ? namesOf(plane, [member]) : 'etcd'} has raised the alarm ${alarm}, so etcd refuses writes.`,
+      remedy: cure,
+    };
+  });
+}

@@ -1,0 +1,43 @@
+import { type Rollout, rolloutOf } from '../rollout.ts';
+import type { Answer } from '../gate.ts';
+import { controlPlaneMatches, scaleMatches } from '../../../topology/matches.ts';
+import { judgeHealth, judgeJoin } from '../rollout-health.ts';
+import { downgrade, etcdVersion, fixedAddress, growthFromOne, isRevert } from '../rollout-spec.ts';
+import type { Rule } from '../../../rules/rule.ts';
+
+export const rolloutPreflight: Rule = {
+  id: 'rollout-preflight',
+  about: {
+    summary: 'A control-plane rollout starts only on a healthy cluster, and only towards a spec that can work.',
+    why: 'A rollout replaces every host, and cannot be taken back once the old ones are gone. KubeadmControlPlane does not compare data, refuse downgrades or know which etcd releases are unsafe.',
+    gates:
+      'A KubeadmControlPlane change that starts a rollout or scales down while the cluster is degraded or diverged; a minor downgrade; an unsafe etcd version; a fixed advertise-address. Scaling up and reverting a rollout pass.',
+    remedy: 'Repair the cluster first, or correct the field that the message names.',
+  },
+  matches: (view) => [...controlPlaneMatches(view), ...scaleMatches(view)],
+  judge(view, change, { now }) {
+    const rollout = rolloutOf(view, change);
+    const answers = rollout ? preflight(rollout, now) : [];
+    return answers.flatMap((answer) => (answer ? { rule: 'rollout-preflight', ...answer } : []));
+  },
+};
+
+function preflight(rollout: Rollout, now: number): (Answer | undefined)[] {
+  const { plane, specs, replicas, triggers } = rollout;
+  if (!specs || triggers.length === 0) {
+    if (replicas.to < replicas.from) return [judgeHealth(rollout, now)];
+    return [judgeJoin(rollout), specs && growthFromOne(rollout, specs), specs && asWarning(fixedAddress(specs))];
+  }
+  const flaws = [etcdVersion(plane, specs), fixedAddress(specs)];
+  if (isRevert(plane, specs)) {
+    // A revert may keep a flaw that the old hosts already have, but not bring a new one.
+    const unchanged = { before: specs.before, after: specs.before };
+    const old = [etcdVersion(plane, unchanged), fixedAddress(unchanged)].map((answer) => answer?.message);
+    return [judgeJoin(rollout), ...flaws.map((flaw) => (old.includes(flaw?.message) ? asWarning(flaw) : flaw))];
+  }
+  return [downgrade(plane, specs), ...flaws, judgeHealth(rollout, now), growthFromOne(rollout, specs)];
+}
+
+function asWarning(answer: Answer | undefined): Answer | undefined {
+  return answer && { ...answer, verdict: 'allow', warning: true };
+}

@@ -1,0 +1,90 @@
+import { formatDuration } from '../../base/duration.ts';
+import { listOf, shellWord } from '../../base/text.ts';
+import { type ControlPlane, type Host, memberName } from '../../topology/hosts.ts';
+import { hexId, type Member } from '../../topology/members.ts';
+import { hasCleanupHook } from '../../topology/roles.ts';
+import { isKind } from '../../cluster/kinds.ts';
+import { conditionOf, nameOf } from '../../cluster/objects/fields.ts';
+
+/** How a finding names a host. */
+export function objectOf({ node, machine, name, member }: Host): string {
+  const object = node ?? machine;
+  return object ? nameOf(object) : `${member ? 'member' : 'apiserver'}/${name}`;
+}
+
+export function objectOfMember(plane: ControlPlane, member: Member): string {
+  const host = plane.hosts.find((one) => one.member === member);
+  return host ? objectOf(host) : `member/${memberName(plane, member)}`;
+}
+
+export function namesOf(plane: ControlPlane, members: readonly Member[]): string {
+  return listOf(
+    members.map((member) => memberName(plane, member)),
+    7,
+  );
+}
+
+/** `cp-3 does not answer (its Node has not been Ready for 4m).` for each member that is down or has an alarm. */
+export function faultsOf(plane: ControlPlane, members: readonly Member[], now: number): string {
+  const sentences = members.map((member) => {
+    const node = plane.hosts.find((host) => host.member === member)?.node;
+    const ready = conditionOf(node?.status.conditions ?? [], 'Ready');
+    const since = ready?.status === 'True' || plane.view.saved ? NaN : Date.parse(ready?.lastTransitionTime ?? '');
+    const lasting =
+      member.down && since < now ? ` (its Node has not been Ready for ${formatDuration(now - since)})` : '';
+    return `${memberName(plane, member)} ${member.down ?? `has raised ${listOf(member.alarms)}`}${lasting}.`;
+  });
+  return sentences.sort().join(' ');
+}
+
+/** A sentence to append, if etcd itself was not asked. */
+export function inference({ source }: ControlPlane): string {
+  if (source === 'pods') return " This is inferred from the etcd pods' readiness, since etcd itself was not asked.";
+  return source === 'nodes' ? " This is inferred from the Nodes' readiness, since etcd itself was not asked." : '';
+}
+
+/** How to let the rules see etcd itself. */
+export function accessRemedy({ view, kcp }: ControlPlane): string {
+  if (view.saved) {
+    const where = kcp ? " A workload cluster's files go in workloads/NAMESPACE/NAME/." : '';
+    return `Save the output of \`etcdctl member list\`, \`endpoint status\` and \`endpoint hashkv\` too, with -w json.${where}`;
+  }
+  return kcp
+    ? "Let the guard read the Cluster's kubeconfig and etcd Secrets: manifests/optional/workload-clusters.yaml."
+    : 'Give the guard a client certificate for etcd: etcd.caFile, etcd.certFile and etcd.keyFile.';
+}
+
+/** An etcdctl command, addressed to `via` or else to a working member other than `about`. */
+function etcdctl(plane: ControlPlane, about: Member, words: string, via?: Member): string {
+  const url = (via ?? plane.voters.find((member) => member !== about && !member.down))?.clientUrls[0];
+  return `etcdctl ${url ? `--endpoints ${shellWord(url)} ` : ''}${words}`;
+}
+
+export function removeMemberCommand(plane: ControlPlane, member: Member): string {
+  if (member.id !== undefined) return etcdctl(plane, member, `member remove ${hexId(member.id)}`);
+  const list = etcdctl(plane, member, 'member list');
+  const id = `$(${list} | grep -F ${shellWord(`, ${member.name},`)} | cut -d, -f1)`;
+  return etcdctl(plane, member, `member remove "${id}"`);
+}
+
+/** Only the leader accepts it. */
+export function moveLeaderCommand(plane: ControlPlane, leader: Member, to: Member): string {
+  return etcdctl(plane, leader, `move-leader ${hexId(to.id ?? 0n)}`, leader);
+}
+
+export function deleteMachineCommand({ machine }: Host): string | undefined {
+  if (!machine) return undefined;
+  const { namespace, name } = machine.metadata;
+  const group = isKind(machine, 'Machine') ? 'cluster.x-k8s.io' : 'machine.openshift.io';
+  return `kubectl delete machines.${group} -n ${shellWord(namespace)} ${shellWord(name)}`;
+}
+
+/** The command that gets rid of a member: through its Machine if it has one, so that it is replaced. */
+export function replaceCommand(plane: ControlPlane, member: Member): string {
+  const host = plane.hosts.find((one) => one.member === member);
+  // Cluster API works on one deleting Machine at a time, so a second deletion would only queue.
+  const queued = plane.hosts.some(({ machine }) => machine?.metadata.deletionTimestamp);
+  const deletion = host && !queued ? deleteMachineCommand(host) : undefined;
+  if (deletion && host?.machine && hasCleanupHook(host.machine)) return deletion;
+  return [removeMemberCommand(plane, member), ...(deletion ? [deletion] : [])].join('\n');
+}

@@ -1,0 +1,206 @@
+import { compare } from '../base/text.ts';
+import { isTrue } from '../cluster/objects/fields.ts';
+import type { KubeadmControlPlane, Node } from '../cluster/objects/hosts.ts';
+import type { Pod } from '../cluster/objects/workloads.ts';
+import { apiServerUrls } from '../cluster/routing.ts';
+import { hostnameOf, hostnamesOf, isLoopback } from '../cluster/urls.ts';
+import type { ClusterView, Derivation } from '../cluster/view.ts';
+import type { ApiServerProbe } from './evidence.ts';
+import { hexId, type Member, type Membership, membershipOf, quorumOf } from './members.ts';
+import {
+  type AnyMachine,
+  apiServerFlag,
+  ETCD_ROLE,
+  isApiServerPod,
+  isControlPlaneNode,
+  isEtcdPod,
+  isRancher,
+  OPENSHIFT_API_SERVER,
+  OPENSHIFT_ETCD,
+} from './roles.ts';
+
+export interface ApiServer {
+  /** Its address in the `kubernetes` endpoints. */
+  url?: string;
+  pod?: Pod;
+  inRotation: boolean;
+  /** Its own answer to `/readyz`; unprobed, its pod's readiness. */
+  ready?: boolean;
+  probe?: ApiServerProbe;
+}
+
+/** One control-plane host. Any part may be missing: a member or an API server that nothing claims stands alone. */
+export interface Host {
+  /** The Node's name, else the member's, the Machine's, or an address. */
+  name: string;
+  /** Every IP address and DNS name that it is known by. */
+  addresses: string[];
+  machine?: AnyMachine;
+  node?: Node;
+  member?: Member;
+  etcdPod?: Pod;
+  apiServer?: ApiServer;
+}
+
+export interface ControlPlane extends Membership {
+  /** The cluster that it serves. */
+  view: ClusterView;
+  kcp?: KubeadmControlPlane;
+  /** Sorted by name. Empty if the control plane is managed. */
+  hosts: Host[];
+  /** etcd runs elsewhere, so removing a host costs no member. */
+  external: boolean;
+  voters: Member[];
+  /** How many more voters may fail; negative once quorum is lost, and unset if that is unknown. */
+  spare?: number;
+}
+
+const CONTROL_PLANE_NODES: Derivation<Node[]> = {
+  kinds: ['Node'],
+  compute: (view) => view.list('Node').filter(isControlPlaneNode),
+};
+
+/** Joins Machines, Nodes, members and API servers: by name where they have one in common, else by address. */
+export function joinHosts(view: ClusterView, machines: readonly AnyMachine[], kcp?: KubeadmControlPlane): ControlPlane {
+  const pods = ['kube-system', OPENSHIFT_ETCD, OPENSHIFT_API_SERVER].flatMap((where) => view.list('Pod', where));
+  const etcdPods = pods.filter(isEtcdPod);
+  const apiServerPods = pods.filter(isApiServerPod);
+  const evidence = view.evidence.controlPlane;
+  const names = new Set([
+    ...view.derive(CONTROL_PLANE_NODES).map(({ metadata }) => metadata.name),
+    ...[...etcdPods, ...apiServerPods].flatMap(({ spec }) => spec.nodeName ?? []),
+    ...(evidence?.etcd?.members ?? []).map(({ name }) => name).filter((name) => view.get('Node', '', name)),
+    ...machines.flatMap(({ status }) => status.nodeRef?.name ?? []),
+  ]);
+  const hosts = [...names].map((name) => hostNamed(name, view, etcdPods, apiServerPods));
+  const nodes = hosts.flatMap(({ node }) => node ?? []);
+  for (const machine of machines) placeMachine(hosts, machine);
+
+  const membership = membershipOf(evidence?.etcd, etcdPods, nodes);
+  const external = isExternal(view, hosts, membership.members, kcp);
+  if (!external) placeMembers(hosts, membership.members);
+  placeApiServers(hosts, apiServerUrls(view), evidence?.apiServers ?? []);
+
+  const voters = membership.members.filter(({ learner }) => !learner);
+  const spare = voters.filter(({ down }) => !down).length - quorumOf(voters.length);
+  return {
+    ...membership,
+    view,
+    kcp,
+    hosts: hosts.sort((a, b) => a.name.length - b.name.length || compare(a.name, b.name)),
+    external,
+    voters,
+    spare: membership.source === 'none' || evidence?.etcdFailure ? undefined : spare,
+  };
+}
+
+/** A member as people know it: by its host. */
+export function memberName({ hosts }: ControlPlane, member: Member): string {
+  return hosts.find((host) => host.member === member)?.name ?? ownName(member);
+}
+
+function ownName({ name, addresses, id }: Member): string {
+  return name || (addresses[0] ?? hexId(id ?? 0n));
+}
+
+function hostNamed(name: string, view: ClusterView, etcdPods: Pod[], apiServerPods: Pod[]): Host {
+  const node = view.get('Node', '', name);
+  const etcdPod = etcdPods.find(({ spec }) => spec.nodeName === name);
+  const pod = apiServerPods.find(({ spec }) => spec.nodeName === name);
+  const host: Host = { name, addresses: [], node, etcdPod };
+  if (pod) host.apiServer = { pod, inRotation: false, ready: isTrue(pod.status.conditions, 'Ready') };
+  const endpoint = pod?.metadata.annotations['kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint'];
+  learn(host, [
+    ...(node?.status.addresses ?? []).map(({ address }) => address),
+    etcdPod?.status.hostIP,
+    pod?.status.hostIP,
+    apiServerFlag(pod, 'advertise-address') ?? (endpoint && hostnameOf(endpoint)),
+  ]);
+  return host;
+}
+
+function placeMachine(hosts: Host[], machine: AnyMachine): void {
+  const { nodeRef, addresses } = machine.status;
+  const { providerID } = machine.spec;
+  const known = addresses.map(({ address }) => address);
+  const free = hosts.filter((host) => !host.machine);
+  // A Machine gets its nodeRef some time after its Node and member have joined.
+  const found = nodeRef
+    ? hosts.find(({ name }) => name === nodeRef.name)
+    : (free.find(({ node }) => providerID && node?.spec.providerID === providerID) ??
+      free.find((host) => isAtAny(host, known) && !(providerID && host.node?.spec.providerID)));
+  const host = found && !found.machine ? found : added(hosts, machine.metadata.name);
+  host.machine = machine;
+  learn(host, known);
+}
+
+/** A replaced host can leave a dead member of the same name or address behind, so the surest matches go first. */
+function placeMembers(hosts: Host[], members: readonly Member[]): void {
+  const byAddress = (host: Host, member: Member): boolean => isAtAny(host, member.addresses);
+  const byBoth = (host: Host, member: Member): boolean => byName(host, member) && byAddress(host, member);
+  const left = new Set(members.toSorted((a, b) => Number(Boolean(a.down)) - Number(Boolean(b.down))));
+  for (const matches of [byBoth, byName, byAddress]) {
+    for (const member of left) {
+      const host = hosts.find((one) => !one.member && matches(one, member));
+      if (!host) continue;
+      host.member = member;
+      learn(host, member.addresses);
+      left.delete(member);
+    }
+  }
+  for (const member of left) {
+    const taken = hosts.some(({ name }) => name === member.name);
+    const name = taken ? `${member.name} (${hexId(member.id ?? 0n)})` : ownName(member);
+    hosts.push({ name, addresses: [...member.addresses], member });
+  }
+}
+
+/** k3s and RKE2 add a random suffix to the Node's name. */
+function byName(host: Host, { name }: Member): boolean {
+  return host.name === name || (isRancher(host.node) && host.name === name.replace(/-[0-9a-f]{8}$/, ''));
+}
+
+function placeApiServers(hosts: Host[], rotation: string[], probes: readonly ApiServerProbe[]): void {
+  if (hosts.length === 0) return;
+  for (const url of new Set([...rotation, ...probes.map((probe) => probe.url)])) {
+    const address = hostnameOf(url) || url;
+    const inRotation = rotation.includes(url);
+    const known = hosts.find((one) => isAtAny(one, [address]));
+    if (known?.apiServer?.inRotation || !(known ?? inRotation)) continue;
+    const host = known ?? added(hosts, address);
+    const probe = probes.find((one) => one.url === url);
+    learn(host, [address]);
+    host.apiServer = { ...host.apiServer, url, inRotation, probe, ready: probe?.ready ?? host.apiServer?.ready };
+  }
+}
+
+function isExternal(view: ClusterView, hosts: Host[], members: Member[], kcp?: KubeadmControlPlane): boolean {
+  if (kcp?.spec.kubeadmConfigSpec.clusterConfiguration.etcd.external.endpoints.length) return true;
+  if (hosts.some(({ etcdPod }) => etcdPod)) return false;
+  const kubeadm = view.get('ConfigMap', 'kube-system', 'kubeadm-config')?.data.ClusterConfiguration ?? '';
+  if (/^etcd:\s*\n\s+external:/m.test(kubeadm)) return true;
+  if (hosts.length === 0) return false;
+  if (members.length > 0) {
+    return !members.some((member) => hosts.some((host) => byName(host, member) || isAtAny(host, member.addresses)));
+  }
+  // Without the etcd role, k3s keeps its data in SQLite or in a database elsewhere.
+  if (hosts.every(({ node }) => isRancher(node) && !node?.metadata.labels[ETCD_ROLE])) return true;
+  const servers = hosts.flatMap(({ apiServer }) => apiServerFlag(apiServer?.pod, 'etcd-servers')?.split(',') ?? []);
+  const remote = hostnamesOf(servers);
+  return servers.length > 0 && remote.length === servers.length && !hosts.some((host) => isAtAny(host, remote));
+}
+
+function added(hosts: Host[], name: string): Host {
+  const host = { name, addresses: [] };
+  hosts.push(host);
+  return host;
+}
+
+function learn(host: Host, addresses: readonly (string | undefined)[]): void {
+  const usable = addresses.flatMap((address) => (address && !isLoopback(address) ? address.toLowerCase() : []));
+  host.addresses = [...new Set([...host.addresses, ...usable])];
+}
+
+function isAtAny(host: Host, addresses: readonly string[]): boolean {
+  return addresses.some((address) => host.addresses.includes(address.toLowerCase()));
+}

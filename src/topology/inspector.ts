@@ -1,0 +1,102 @@
+import { causeOf } from '../base/errors.ts';
+import { Flights, until } from '../base/flights.ts';
+import { within } from '../base/waiting.ts';
+import type { Settings } from '../config/config.ts';
+import type { KubeClient } from '../cluster/api/client.ts';
+import { hasStatus } from '../cluster/api/errors.ts';
+import type { EtcdOwner } from './etcd/access.ts';
+import { EtcdProber, type Patience } from './etcd/prober.ts';
+import type { Planner } from '../cluster/query.ts';
+import { snapshot } from '../cluster/read.ts';
+import { apiServerUrls } from '../cluster/routing.ts';
+import type { Sources } from './sources.ts';
+import { Store } from '../cluster/store.ts';
+import { probeApiServers } from './api-servers.ts';
+import type { ApiServerProbe } from './evidence.ts';
+import type { ControlPlane } from './hosts.ts';
+import { type ClusterRef, controlPlaneIn, controlPlaneOfCluster, ownCluster, workloadKey } from './locate.ts';
+
+/** How long each part of a look may take. */
+export interface Pace extends Patience {
+  readMs: number;
+  apiServerMs: number;
+}
+
+/** For one change. By default it fits the 2.5 s that a review has for its evidence. */
+export function quickPace({ etcd: { timeout } }: Settings): Pace {
+  return { readMs: timeout + 900, answerMs: timeout, hashMs: 500, apiServerMs: 1000 };
+}
+
+export const THOROUGH: Pace = { readMs: 10_000, answerMs: 4000, hashMs: 20_000, apiServerMs: 3000 };
+
+/** Reads workload clusters and probes control planes on demand. Nothing is watched, and no cluster waits for another. */
+export class Inspector {
+  readonly #etcd: EtcdProber;
+  readonly #reads = new Flights<Store>();
+  readonly #apiServers = new Flights<ApiServerProbe[]>();
+
+  constructor(private readonly sources: Sources) {
+    this.#etcd = new EtcdProber(sources);
+  }
+
+  /** Adds a workload cluster to `view.workloads`. One that cannot be read is added empty, with the cause. */
+  async attach(view: Store, cluster: ClusterRef, planner: Planner, pace: Pace, signal: AbortSignal): Promise<void> {
+    const { workloads, now } = this.sources;
+    const key = workloadKey(cluster);
+    const read = (): Promise<Store> =>
+      within(pace.readMs, undefined, async (bounded) => {
+        const client = await workloads.connect(cluster.namespace, cluster.name, bounded);
+        return snapshot({ client, now }, planner, bounded);
+      });
+    try {
+      view.workloads.set(key, (await until(signal, this.#reads.next(`${key} ${pace.readMs}`, read))).fork());
+    } catch (error) {
+      const unread = new Store();
+      const remedy = hasStatus(error, 403)
+        ? 'Apply manifests/optional/workload-clusters.yaml, which lets the guard read its kubeconfig Secret.'
+        : `Check the Secret ${key}-kubeconfig, and the way from here to that cluster's API address.`;
+      unread.gaps.push({ what: `the workload cluster ${key}`, cause: causeOf(error), remedy });
+      unread.evidence.controlPlane = { readFailure: causeOf(error) };
+      view.workloads.set(key, unread);
+    }
+  }
+
+  /** Adds what etcd and the API servers of `view` itself say. */
+  probeOwn(view: Store, pace: Pace, signal: AbortSignal): Promise<void> {
+    const owner = { own: true, cluster: ownCluster(view) };
+    return this.#probe(view, controlPlaneIn(view), owner, () => Promise.resolve(this.sources.client), pace, signal);
+  }
+
+  /** The same for a workload cluster that is attached. */
+  async probeWorkload(view: Store, cluster: ClusterRef, pace: Pace, signal: AbortSignal): Promise<void> {
+    const workload = view.workloads.get(workloadKey(cluster));
+    if (!workload || workload.evidence.controlPlane?.readFailure) return;
+    const connect = (bounded: AbortSignal): Promise<KubeClient> =>
+      this.sources.workloads.connect(cluster.namespace, cluster.name, bounded);
+    await this.#probe(workload, controlPlaneOfCluster(view, cluster), { own: false, cluster }, connect, pace, signal);
+  }
+
+  close(): void {
+    this.#etcd.close();
+  }
+
+  async #probe(
+    store: Store,
+    plane: ControlPlane,
+    owner: EtcdOwner,
+    connect: (signal: AbortSignal) => Promise<KubeClient>,
+    pace: Pace,
+    signal: AbortSignal,
+  ): Promise<void> {
+    if (plane.hosts.length === 0) return;
+    const urls = apiServerUrls(store);
+    const key = `${owner.cluster ? workloadKey(owner.cluster) : ''} ${pace.apiServerMs} ${urls.join()}`;
+    const askApiServers = (): Promise<ApiServerProbe[]> =>
+      within(pace.apiServerMs, undefined, async (bounded) => probeApiServers(await connect(bounded), urls, bounded));
+    const [etcd, apiServers] = await Promise.all([
+      until(signal, this.#etcd.probe(plane, owner, pace)).catch(() => ({ etcdFailure: 'etcd did not answer in time' })),
+      until(signal, this.#apiServers.join(key, askApiServers)).catch(() => undefined),
+    ]);
+    store.evidence.controlPlane = { ...store.evidence.controlPlane, ...etcd, apiServers };
+  }
+}

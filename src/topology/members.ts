@@ -1,0 +1,178 @@
+import { flagOf } from '../cluster/objects/containers.ts';
+import { isTrue } from '../cluster/objects/fields.ts';
+import type { Node } from '../cluster/objects/hosts.ts';
+import type { Pod } from '../cluster/objects/workloads.ts';
+import { hostnameOf, hostnamesOf, httpsUrl, portOf } from '../cluster/urls.ts';
+import type { Alarm, EtcdEvidence, ListedMember, MemberHash, MemberStatus } from './evidence.ts';
+import { ETCD_ROLE, isRancher, mainContainer } from './roles.ts';
+
+/** An etcd member, with all that is known of it. */
+export interface Member {
+  /** Unknown for a member that was inferred. */
+  id?: bigint;
+  /** Empty until it has started. */
+  name: string;
+  clientUrls: string[];
+  /** The hosts in its peer and client URLs. */
+  addresses: string[];
+  learner: boolean;
+  leader: boolean;
+  /** Why it casts no vote now, such as `does not answer`. */
+  down?: string;
+  alarms: string[];
+  version?: string;
+  status?: MemberStatus;
+  hash?: MemberHash;
+}
+
+/** Where members' health comes from: etcd itself, its pods' readiness, its Nodes' (k3s has no pods), or nowhere. */
+export type HealthSource = 'etcd' | 'pods' | 'nodes' | 'none';
+
+export interface Membership {
+  members: Member[];
+  source: HealthSource;
+  /** etcd gave the member list, so a host that is not on it has no member. */
+  listed: boolean;
+  alarms: Alarm[];
+}
+
+export function membershipOf(etcd: EtcdEvidence | undefined, pods: readonly Pod[], nodes: readonly Node[]): Membership {
+  const inferred = pods.length > 0 ? pods.map((pod) => fromPod(pod, nodes)) : nodes.flatMap(fromNode);
+  const inferredFrom = pods.length > 0 ? 'pods' : 'nodes';
+  const alarms = alarmsOf(etcd);
+  const listed = Boolean(etcd?.members?.length);
+  const probed = Boolean(etcd?.statuses ?? etcd?.health);
+  const known = etcd?.members?.length ? etcd.members.map(fromList) : withResponders(inferred, etcd);
+
+  const members = known.map((member): Member => {
+    const status = answerOf(member, known, etcd?.statuses);
+    const twin = inferred.find((other) => isSame(member, other));
+    const id = member.id ?? status?.memberId;
+    const unprobed = twin ? twin.down : inferred.length > 0 ? 'has no etcd pod' : undefined;
+    return {
+      ...member,
+      id,
+      learner: member.learner || (!listed && status?.learner === true),
+      leader: id !== undefined && id === leaderOf(etcd?.statuses ?? []),
+      down: member.name === '' ? 'has not started' : etcd && probed ? faultOf(member, status, etcd) : unprobed,
+      alarms: alarms.filter(({ memberId }) => memberId === id).map(({ alarm }) => alarm),
+      version: status?.version || twin?.version,
+      status,
+      hash: answerOf({ ...member, id }, known, etcd?.hashes),
+    };
+  });
+  // Those that answered are no member list: the silent ones would go uncounted.
+  const source = probed && (listed || inferred.length > 0) ? 'etcd' : inferred.length > 0 ? inferredFrom : 'none';
+  return { members, source, listed, alarms };
+}
+
+/** How many of this many voters must agree. */
+export function quorumOf(voters: number): number {
+  return Math.floor(voters / 2) + 1;
+}
+
+/** As etcdctl prints and reads it. */
+export function hexId(id: bigint): string {
+  return id.toString(16);
+}
+
+function faultOf(member: Member, status: MemberStatus | undefined, etcd: EtcdEvidence): string | undefined {
+  if (etcd.statuses && !status) return 'does not answer';
+  if (status?.leader === 0n) return 'has no leader';
+  // A learner refuses the read that `endpoint health` makes.
+  if (!etcd.health || (member.learner && status)) return undefined;
+  const health = etcd.health.findLast(({ endpoint }) => isAt(member, endpoint) || endpoint === status?.endpoint);
+  if (!health) return 'does not answer';
+  // One member's alarm fails the health check of all.
+  if (health.healthy || health.error?.includes('Active Alarm')) return undefined;
+  return `is unhealthy${health.error ? ` (${health.error})` : ''}`;
+}
+
+/** A member repeats the cluster's alarms among its errors. */
+function alarmsOf(etcd: EtcdEvidence | undefined): Alarm[] {
+  const repeated = (etcd?.statuses ?? [])
+    .flatMap(({ errors }) => errors)
+    .flatMap((error): Alarm[] => {
+      const [, memberId = '0', alarm] = /(?:memberID:(\d+)\s+)?alarm:(\w+)/.exec(error) ?? [];
+      return alarm ? [{ memberId: BigInt(memberId), alarm }] : [];
+    });
+  const all = [...(etcd?.alarms ?? []), ...repeated];
+  const unique = [...new Map(all.map((one) => [`${one.memberId} ${one.alarm}`, one])).values()];
+  if (unique.length > 0) return unique;
+  const named = etcd?.health?.flatMap(({ error }) => /Active Alarm\(s\): (\w+)/.exec(error ?? '')?.[1] ?? []);
+  return [...new Set(named)].map((alarm) => ({ memberId: 0n, alarm }));
+}
+
+/** The leader that most members name: one that is cut off may still name itself. */
+function leaderOf(statuses: readonly MemberStatus[]): bigint | undefined {
+  const named = statuses.map(({ leader }) => leader).filter((leader) => leader !== 0n);
+  const votes = (id: bigint): number => named.filter((leader) => leader === id).length;
+  return named.toSorted((a, b) => votes(b) - votes(a))[0];
+}
+
+const BLANK = { learner: false, leader: false, alarms: [] };
+
+function fromList({ id, name, peerUrls, clientUrls, learner }: ListedMember): Member {
+  return { ...BLANK, id, name, clientUrls, addresses: hostnamesOf([...peerUrls, ...clientUrls]), learner };
+}
+
+function fromPod(pod: Pod, nodes: readonly Node[]): Member {
+  const container = mainContainer(pod, 'etcd');
+  const advertised =
+    pod.metadata.annotations['kubeadm.kubernetes.io/etcd.advertise-client-urls'] ??
+    (container && flagOf(container, 'advertise-client-urls'));
+  const ip = pod.status.podIP ?? pod.status.hostIP;
+  const clientUrls = advertised?.split(',') ?? (ip ? [httpsUrl(ip, 2379)] : []);
+  const node = nodes.find(({ metadata }) => metadata.name === pod.spec.nodeName);
+  return {
+    ...BLANK,
+    name: pod.spec.nodeName ?? pod.metadata.name.replace(/^etcd-/, ''),
+    clientUrls,
+    addresses: hostnamesOf(clientUrls),
+    // A dead host's pods keep their last status for a while.
+    down: isTrue(pod.status.conditions, 'Ready') ? node && nodeFault(node) : 'has an etcd pod that is not Ready',
+    version: /:v?(\d+\.\d+\.\d+)[^/]*$/.exec(container?.image ?? '')?.[1],
+  };
+}
+
+function fromNode(node: Node): Member[] {
+  if (!isRancher(node) || !(ETCD_ROLE in node.metadata.labels)) return [];
+  const addresses = node.status.addresses.filter(({ type }) => type === 'InternalIP').map(({ address }) => address);
+  const clientUrls = addresses.map((address) => httpsUrl(address, 2379));
+  return [{ ...BLANK, name: node.metadata.name, clientUrls, addresses, down: nodeFault(node) }];
+}
+
+function nodeFault({ status: { conditions } }: Node): string | undefined {
+  return conditions.length === 0 || isTrue(conditions, 'Ready') ? undefined : 'is on a Node that is not Ready';
+}
+
+/** Without a member list, whoever answered is a member too. */
+function withResponders(inferred: Member[], etcd: EtcdEvidence | undefined): Member[] {
+  const members = [...inferred];
+  for (const { endpoint, memberId } of [...(etcd?.statuses ?? []), ...(etcd?.hashes ?? [])]) {
+    const addresses = hostnamesOf([endpoint]);
+    if (members.some((member) => member.id === memberId || isAt(member, endpoint))) continue;
+    if (addresses[0]) members.push({ ...BLANK, id: memberId, name: addresses[0], clientUrls: [endpoint], addresses });
+  }
+  return members;
+}
+
+/** A member that was wiped and started alone answers at its old address under a new id. */
+function answerOf<T extends MemberStatus | MemberHash>(
+  member: Member,
+  all: readonly Member[],
+  answers: readonly T[] = [],
+): T | undefined {
+  return (
+    answers.findLast(({ memberId }) => memberId === member.id) ??
+    answers.findLast(({ memberId, endpoint }) => isAt(member, endpoint) && !all.some(({ id }) => id === memberId))
+  );
+}
+
+function isAt({ clientUrls }: Member, endpoint: string): boolean {
+  return clientUrls.some((url) => hostnameOf(url) === hostnameOf(endpoint) && portOf(url) === portOf(endpoint));
+}
+
+function isSame(a: Member, b: Member): boolean {
+  return a.name === b.name || a.addresses.some((address) => b.addresses.includes(address));
+}

@@ -1,0 +1,77 @@
+import { describe, expect, test } from 'vitest';
+import { ADMIN } from '../../../support/view.ts';
+import { clusterOf, healthy, judged, kcpOf, update } from './fixtures.ts';
+
+const degraded = healthy(3, { 3: { down: true } });
+const diverged = (n) => healthy(3, { [n]: { hash: { hash: 2 } } });
+const version = (to) => ({ spec: { version: to } });
+const etcd = (imageTag) => ({ config: { etcd: { local: { imageTag } } } });
+const advertise = (extraArgs) => ({ config: { apiServer: { extraArgs } } });
+const template = (name) => ({ spec: { machineTemplate: { spec: { infrastructureRef: { name } } } } });
+const after = { spec: { rollout: { after: '2026-01-05T00:00:00Z' } } };
+const failedUpgrade = healthy(4, { 4: { down: true, version: 'v1.34.1' } });
+
+// What it shows, the hosts, the spec before and after, the verdict, and the options.
+// prettier-ignore
+const ROWS = [
+  ['an upgrade', healthy(3), {}, version('v1.34.1'), 'allow'],
+  ['an upgrade, degraded', degraded, {}, version('v1.33.5'), 'deny'],
+  ['an upgrade, diverged', diverged(3), {}, version('v1.33.5'), 'deny'],
+  ['an upgrade, with an alarm', healthy(3, { 1: { alarm: 'NOSPACE' } }), {}, version('v1.33.5'), 'deny'],
+  ['an upgrade, an API server out', healthy(3, { 2: { unrouted: true } }), {}, version('v1.33.5'), 'deny'],
+  ['an upgrade, unread', healthy(3), {}, version('v1.33.5'), 'unknown', { separate: 'unread' }],
+  ['an upgrade of a cluster that never came up', [{ noNodeRef: true }], {}, version('v1.33.5'), 'allow', { separate: 'unread' }],
+  ['an upgrade, external etcd', healthy(3), {}, version('v1.34.1'), 'allow', { external: true }],
+  ['rollout.after', degraded, {}, after, 'deny'],
+  ['rolloutAfter', degraded, {}, { spec: { rolloutAfter: '2026-01-05T00:00:00Z' } }, 'deny'],
+  ['calling a rollout off', degraded, after, {}, 'allow'],
+  ['a new template', degraded, template('a'), template('b'), 'deny'],
+  ['a new kubeadm setting', degraded, {}, { config: { apiServer: { certSANs: ['a.example.test'] } } }, 'deny'],
+  ['empty fields', degraded, {}, { config: { apiServer: { certSANs: [] }, etcd: null } }, 'allow'],
+  ['CoreDNS', degraded, {}, { config: { dns: { imageTag: 'v1.12.0' } } }, 'allow'],
+  ['a drain timeout', degraded, {}, { spec: { machineTemplate: { nodeDrainTimeout: '1m' } } }, 'allow'],
+  ['a dry run of the topology controller', degraded, {}, { ...after, metadata: { annotations: { 'topology.cluster.x-k8s.io/dry-run': '' } } }, 'allow'],
+  ['scaling down', degraded, {}, { spec: { replicas: 1 } }, 'deny'],
+  ['scaling up', degraded, {}, { spec: { replicas: 5 } }, 'allow'],
+  ['scaling up beside an odd follower', diverged(3), {}, { spec: { replicas: 5 } }, 'warn'],
+  ['scaling up from an odd leader', diverged(1), {}, { spec: { replicas: 5 } }, 'deny'],
+  ['a minor downgrade', healthy(3), {}, version('v1.32.3'), 'deny'],
+  ['a patch downgrade', healthy(3), {}, version('v1.33.1'), 'allow'],
+  ['reverting a failed upgrade', failedUpgrade, version('v1.34.1'), {}, 'allow'],
+  ['reverting a finished one', Array(3).fill({ version: 'v1.34.1' }), version('v1.34.1'), {}, 'deny'],
+  ['reverting to a bad etcd', failedUpgrade, version('v1.34.1'), etcd('3.5.1-0'), 'deny'],
+  ['reverting a failed template', healthy(4, { 4: { down: true } }), { ...template('b'), status: { upToDateReplicas: 1 } }, template('a'), 'warn'],
+  ['the same with an old host down', healthy(4, { 2: { down: true } }), { ...template('b'), status: { upToDateReplicas: 1 } }, template('a'), 'deny'],
+  ['etcd 3.5.2', healthy(3), {}, etcd('3.5.2-0'), 'deny'],
+  ['etcd 3.5.3', healthy(3), {}, etcd('v3.5.3'), 'allow'],
+  ['etcd 3.6 from 3.5.19', healthy(3), {}, version('v1.34.1'), 'deny', { etcdVersion: '3.5.19' }],
+  ['the same, seen in the pods', healthy(3), {}, etcd('3.6.4-0'), 'deny', { etcdVersion: '3.5.19', etcd: false }],
+  ['etcd 3.6 from 3.5.21', healthy(3), {}, version('v1.34.1'), 'warn', { etcdVersion: '3.5.21' }],
+  ['Kubernetes 1.34 with etcd pinned', healthy(3), {}, { ...version('v1.34.1'), ...etcd('3.5.26-0') }, 'allow', { etcdVersion: '3.5.19' }],
+  ['back to etcd 3.5', healthy(3), {}, etcd('3.5.26-0'), 'deny', { etcdVersion: '3.6.4' }],
+  ['a fixed address, as a list', healthy(3), {}, advertise([{ name: 'advertise-address', value: '192.0.2.11' }]), 'deny'],
+  ['a fixed address, as a map', healthy(3), {}, advertise({ 'advertise-address': '2001:db8::1' }), 'deny'],
+  ['the unspecified address', healthy(3), {}, advertise({ 'advertise-address': '0.0.0.0' }), 'allow'],
+  ['a templated address', healthy(3), {}, advertise({ 'advertise-address': '{{ ds.meta_data.local_ipv4 }}' }), 'allow'],
+  ['growing from one, as a learner', healthy(1), { spec: { replicas: 1 } }, {}, 'allow'],
+  ['growing from one, on 1.28', healthy(1), { spec: { replicas: 1, version: 'v1.28.9' } }, version('v1.28.9'), 'warn'],
+  ['growing from one, learners off', healthy(1), {}, { config: { featureGates: { EtcdLearnerMode: false } } }, 'warn'],
+];
+
+describe('changing a KubeadmControlPlane', () => {
+  test.each(ROWS.map(([name, ...row]) => [name, row]))('%s', (_, [hosts, from, to, expected, options]) => {
+    const view = clusterOf(hosts, { kcp: options?.external ? undefined : from, ...options });
+    const { verdict, findings } = judged(view, update(kcpOf(from), kcpOf(to)));
+    expect(verdict).toBe(expected);
+    for (const finding of findings) expect(finding.rule).toBe('rollout-preflight');
+  });
+
+  test.each([
+    [healthy(3), 1, 'allow'],
+    [degraded, 1, 'deny'],
+    [degraded, 5, 'allow'],
+  ])('its scale subresource %#', (hosts, to, expected) => {
+    const change = { type: 'scale-control-plane', actor: ADMIN, namespace: 'default', name: 'prod', from: 3, to };
+    expect(judged(clusterOf(hosts), change).verdict).toBe(expected);
+  });
+});
