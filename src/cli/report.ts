@@ -1,5 +1,5 @@
 // What `check` finds, as `-o json` prints it. The text is drawn from this alone.
-import { type Inventory, inventoryOf } from '../cluster/address/inventory.ts';
+import { type Inventory, inventoryOf } from '../features/api-address/inventory.ts';
 import type { ControlPlane, Host } from '../topology/hosts.ts';
 import { controlPlaneIn } from '../topology/locate.ts';
 import { hexId } from '../topology/members.ts';

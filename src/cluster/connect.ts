@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import type { Config } from '../config/config.ts';
-import { addressGatherer } from './address/gatherer.ts';
+import { addressGatherer } from '../features/api-address/gatherer.ts';
 import { KubeClient } from './api/client.ts';
 import { type ClusterFlags, findCluster } from './api/kubeconfig.ts';
 import { controlPlaneGatherer } from '../features/control-plane/gatherer.ts';

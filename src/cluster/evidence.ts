@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { addressEvidence } from './address/evidence.ts';
+import { addressEvidence } from '../features/api-address/evidence.ts';
 import { controlPlaneEvidence } from '../topology/evidence.ts';
 import { guardEvidence } from './guard/evidence.ts';
 

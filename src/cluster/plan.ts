@@ -1,4 +1,4 @@
-import { addressQueries } from './address/queries.ts';
+import { addressQueries } from '../features/api-address/queries.ts';
 import { controlPlaneQueries } from '../topology/queries.ts';
 import { KINDS, resourceOf } from './kinds.ts';
 import { podQueries } from '../features/pods/queries.ts';

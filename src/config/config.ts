@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { apiAddressSettings } from './api-address.ts';
+import { apiAddressSettings } from '../features/api-address/settings.ts';
 import { controlPlaneSettings } from '../topology/settings.ts';
 import { duration } from './duration.ts';
 import { section } from './section.ts';

@@ -1,4 +1,4 @@
-import { releaseAddresses } from '../../actions/address/release.ts';
+import { releaseAddresses } from '../../features/api-address/release.ts';
 import { releaseHosts } from '../../features/control-plane/release.ts';
 import { releasePods } from '../../features/pods/release.ts';
 import { RESERVATION, unreserve } from '../../actions/reservation.ts';

@@ -1,4 +1,4 @@
-import { addressDuty } from '../../actions/address/duty.ts';
+import { addressDuty } from '../../features/api-address/index.ts';
 import type { Duty, Runtime } from '../../actions/duty.ts';
 import { hostDuty } from '../../features/control-plane/index.ts';
 import { podDuty } from '../../features/pods/index.ts';

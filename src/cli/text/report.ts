@@ -1,5 +1,5 @@
 import { count } from '../../base/text.ts';
-import type { InventoryRow } from '../../cluster/address/inventory.ts';
+import type { InventoryRow } from '../../features/api-address/inventory.ts';
 import { type ClusterDiagnosis, SEVERITIES } from '../../rules/diagnose.ts';
 import type { Severity } from '../../rules/rule.ts';
 import type { ClusterReport, Report } from '../report.ts';

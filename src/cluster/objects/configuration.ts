@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { redactClusterConfiguration, redactKubeconfig } from '../address/documents.ts';
+import { redactClusterConfiguration, redactKubeconfig } from './documents.ts';
 import { container } from './containers.ts';
 import {
   conditions,

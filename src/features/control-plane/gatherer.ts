@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import { causeOf } from '../../base/errors.ts';
 import { until } from '../../base/flights.ts';
 import { within } from '../../base/waiting.ts';
-import { addressQueries, holderQueries } from '../../cluster/address/queries.ts';
+import { addressQueries, holderQueries } from '../api-address/queries.ts';
 import type { Change } from '../../cluster/change.ts';
 import { merged, type Planner, type Query } from '../../cluster/query.ts';
 import { readInto } from '../../cluster/read.ts';

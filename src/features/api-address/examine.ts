@@ -1,0 +1,123 @@
+// The reads and probes that fill one cluster's address evidence, for the gatherer and for repairs.
+import { readFile } from 'node:fs/promises';
+import type { KubeClient } from '../../cluster/api/client.ts';
+import { ignoring } from '../../cluster/api/errors.ts';
+import { list } from '../../cluster/api/list.ts';
+import { apiPath, pathOf } from '../../cluster/api/paths.ts';
+import type { DaemonSet } from '../../cluster/objects/configuration.ts';
+import { nameOf } from '../../cluster/objects/fields.ts';
+import type { Cluster } from '../../cluster/objects/hosts.ts';
+import type { Pod } from '../../cluster/objects/workloads.ts';
+import { selectorText, selects } from '../../cluster/selectors.ts';
+import type { Store } from '../../cluster/store.ts';
+import { daemonSetOf, formerUrl, staleConsumers } from './consumers.ts';
+import { certificatesIn } from '../../cluster/objects/documents.ts';
+import type { AddressEvidence } from './evidence.ts';
+import { type Holder, holderInSecret, KUBECONFIG_SUFFIX } from './holders.ts';
+import type { Prober } from './prober.ts';
+import { ROOT_CA } from './queries.ts';
+import { probeOf, type Site, wantedAt } from './site.ts';
+import { type Address, isNodeLocal, normalUrl, sameAddress, unusable } from '../../base/address.ts';
+
+export function addEvidence(view: Store, more: Partial<AddressEvidence>): void {
+  view.evidence.addresses = { probes: [], ...view.evidence.addresses, ...more };
+}
+
+/** The cluster's CA: the one that its pods are given, else the one that `client` trusts, and any that a holder carries. */
+export async function authorityOf({ view, holders }: Site, client: KubeClient | undefined): Promise<string> {
+  const { caData, caFile } = client?.kubeConfig.getCurrentCluster() ?? {};
+  const published = view.get('ConfigMap', ROOT_CA.namespace, ROOT_CA.name)?.data['ca.crt'];
+  const own = published ?? (caFile ? await readFile(caFile, 'utf8') : certificatesIn(caData ?? ''));
+  return [...new Set([own, ...holders.map(({ authority }) => authority)])].filter(Boolean).join('\n');
+}
+
+/** Adds a probe of each address that has none yet. Without a CA there is nothing to judge a certificate by. */
+export async function probeInto(
+  view: Store,
+  addresses: readonly Address[],
+  { prober, authority, signal }: { prober: Prober; authority: string; signal: AbortSignal },
+): Promise<void> {
+  if (!authority) return;
+  const open = addresses.filter(
+    (address, index) =>
+      !unusable(address.url) &&
+      !probeOf(view, address) &&
+      addresses.findIndex((one) => sameAddress(one, address)) === index,
+  );
+  const probes = await Promise.all(open.map((address) => prober.probe(address, authority, signal)));
+  addEvidence(view, { probes: [...(view.evidence.addresses?.probes ?? []), ...probes.flatMap((one) => one ?? [])] });
+}
+
+/** Probes all that is needed to judge and repair a site, whose view is `view`. */
+export async function probeSite(view: Store, site: Site, means: Parameters<typeof probeInto>[2]): Promise<void> {
+  const direct = site.holders.filter(({ address, indirect }) => address && !indirect);
+  const former = site.holders.flatMap((holder) => {
+    const url = formerUrl(view, holder);
+    return url === undefined || isNodeLocal(url) ? [] : [{ ...holder.address, url }];
+  });
+  const declared = site.declared?.url === undefined ? [] : [{ url: site.declared.url }];
+  await probeInto(view, [...direct.flatMap(({ address }) => address ?? []), ...former, ...declared], means);
+  const wanted = wantedAt(site);
+  // Each holder would use the wanted address with its own `tls-server-name`.
+  if (wanted)
+    await probeInto(
+      view,
+      direct.map(({ address }) => ({ ...address, url: wanted.url })),
+      means,
+    );
+}
+
+function kubeconfigSecretPath({ metadata }: Cluster): string {
+  return apiPath('v1', 'secrets', metadata.namespace, metadata.name + KUBECONFIG_SUFFIX);
+}
+
+/** Notes what the Cluster's kubeconfig Secret points at, if it may be read. */
+export async function readKubeconfigSecret(
+  view: Store,
+  management: KubeClient,
+  cluster: Cluster,
+  signal: AbortSignal,
+): Promise<void> {
+  const holder = holderInSecret(
+    await management.get(kubeconfigSecretPath(cluster), { signal }).catch(ignoring(403, 404)),
+  );
+  if (!holder) return;
+  const { address, problem, indirect: proxied, object } = holder;
+  addEvidence(view, { kubeconfigSecret: { address, problem, proxied, annotations: object.metadata.annotations } });
+}
+
+/** A DaemonSet's pods. There is one for each node, so they are read when needed, not watched. */
+export async function listConsumers(
+  client: KubeClient,
+  { metadata, spec }: DaemonSet,
+  signal: AbortSignal,
+): Promise<Pod[]> {
+  const labelSelector = selectorText(spec.selector?.matchLabels ?? {});
+  const { objects } = await list(client, { kind: 'Pod', namespace: metadata.namespace, labelSelector }, signal);
+  return (objects as Pod[]).filter((pod) => selects(spec.selector, pod.metadata.labels));
+}
+
+/** Adds a holder's consumers to the view and, if some are stale, the address that they still use. */
+export async function readConsumers(
+  view: Store,
+  client: KubeClient,
+  holder: Holder,
+  signal: AbortSignal,
+): Promise<void> {
+  const daemonSet = daemonSetOf(view, holder);
+  if (!daemonSet) return;
+  for (const pod of await listConsumers(client, daemonSet, signal)) view.put('Pod', pod);
+  if (holder.role !== 'kube-proxy' || formerUrl(view, holder)) return;
+  const sample = staleConsumers(view, holder).slice(0, 3);
+  const urls = await Promise.all(sample.map((pod) => failingUrlInLog(client, pod, signal)));
+  const url = urls.find((one) => one !== undefined && one !== holder.address?.url);
+  if (url) addEvidence(view, { formerly: { ...view.evidence.addresses?.formerly, [nameOf(holder.object)]: url } });
+}
+
+/** The address that a kube-proxy is failing to reach, which nothing but its log shows. */
+async function failingUrlInLog(client: KubeClient, pod: Pod, signal: AbortSignal): Promise<string | undefined> {
+  const query = { container: pod.spec.containers[0]?.name, sinceSeconds: 300, tailLines: 50, limitBytes: 100_000 };
+  const log = await client.text(`${pathOf('Pod', pod)}/log`, { query, signal, timeoutMs: 3000 }).catch(() => '');
+  const url = [...log.matchAll(/\b(?:Get|Post) \\*"(https:\/\/[^/\s"]+)\/apis?\//g)].at(-1)?.[1];
+  return url && normalUrl(url);
+}

@@ -1,0 +1,166 @@
+import pLimit from 'p-limit';
+import { causeOf } from '../../base/errors.ts';
+import { within } from '../../base/waiting.ts';
+import type { KubeClient } from '../../cluster/api/client.ts';
+import type { Deletion, Question, Write } from '../../cluster/change.ts';
+import { clusterConcerned, type ClusterRef, isSelfHosted, workloadKey } from '../../topology/locate.ts';
+import { removalOf } from '../../topology/removal.ts';
+import { isKind } from '../../cluster/kinds.ts';
+import { nameOf } from '../../cluster/objects/fields.ts';
+import type { Query } from '../../cluster/query.ts';
+import { readInto } from '../../cluster/read.ts';
+import type { Gatherer, Sources } from '../../topology/sources.ts';
+import type { Store } from '../../cluster/store.ts';
+import { addEvidence, authorityOf, probeInto, probeSite, readConsumers, readKubeconfigSecret } from './examine.ts';
+import { Prober } from './prober.ts';
+import { checkSignatures } from './signatures.ts';
+import { type Site, siteOf } from './site.ts';
+import { sameAddress } from '../../base/address.ts';
+import { droppedNames, holdersWritten } from './writes.ts';
+
+/** Long enough for one write's mutating and validating reviews to share a probe. */
+const REUSE_MS = 1000;
+/** A host's removal is not kept waiting for an address that times out. */
+const REMOVAL_PROBE_MS = 500;
+const WORKLOAD_SURVEY_MS = 10_000;
+
+/** One cluster to examine. `view` is a fork of its own. */
+interface Place {
+  view: Store;
+  client(signal: AbortSignal): Promise<KubeClient>;
+  site(): Site;
+}
+
+export function addressGatherer(sources: Sources): Gatherer {
+  return new AddressGatherer(sources);
+}
+
+class AddressGatherer implements Gatherer {
+  readonly #prober: Prober;
+
+  constructor(private readonly sources: Sources) {
+    this.#prober = new Prober(sources.now, REUSE_MS);
+  }
+
+  gather(view: Store, question: Question, signal: AbortSignal): Promise<void> | undefined {
+    if (view.saved) return undefined;
+    return this.#gather(view, question, signal)?.catch((error) => noteGap(view, error));
+  }
+
+  #gather(view: Store, question: Question, signal: AbortSignal): Promise<void> | undefined {
+    switch (question.type) {
+      case 'survey':
+        return this.#surveyAll(view, signal);
+      case 'write':
+        return this.#forWrite(view, question, signal);
+      case 'delete':
+        return this.#forDeletion(view, question, signal);
+      case 'remove-host': {
+        if (!removalOf(view, question)) return undefined;
+        const cluster = clusterConcerned(view, question);
+        const place = cluster ? this.#placeOf(view, cluster) : this.#home(view);
+        return place && within(REMOVAL_PROBE_MS, signal, (soon) => this.#forRemoval(place, soon));
+      }
+      default:
+        return undefined;
+    }
+  }
+
+  async #forWrite(view: Store, write: Write, signal: AbortSignal): Promise<void> {
+    const { before, after } = holdersWritten(write);
+    const dropped = droppedNames(view, write);
+    const place = dropped && this.#placeOf(view, dropped.cluster.metadata);
+    if (place) return readKubeconfigSecret(place.view, this.sources.client, dropped.cluster, signal);
+    if (!after?.address || after.indirect || sameAddress(before?.address, after.address)) return;
+    // A kubeconfig Secret is for another cluster, whose CA only the Secret knows.
+    const authority =
+      after.role === 'secret'
+        ? (after.authority ?? '')
+        : await authorityOf(this.#home(view).site(), this.sources.client);
+    await probeInto(view, [after.address], { prober: this.#prober, authority, signal });
+  }
+
+  /** An uninstaller deletes the dependent first and the dependency at once, sooner than a watch reports it. */
+  async #forDeletion(view: Store, { object }: Deletion, signal: AbortSignal): Promise<void> {
+    const queries: Query[] = [];
+    if (isKind(object, 'Service')) queries.push({ kind: 'APIService' });
+    if (nameOf(object) === 'configmap/kube-system/kube-proxy') {
+      queries.push({ kind: 'DaemonSet', namespace: 'kube-system', name: 'kube-proxy' });
+    }
+    await readInto(view, this.sources, queries, signal);
+  }
+
+  async #forRemoval(place: Place, signal: AbortSignal): Promise<void> {
+    const { cluster } = place.site();
+    // The other holders still count if the Secret cannot be read in time.
+    const secret = cluster && readKubeconfigSecret(place.view, this.sources.client, cluster, signal);
+    await Promise.all([secret?.catch(() => undefined), this.#probe(place, signal)]);
+  }
+
+  async #surveyAll(view: Store, signal: AbortSignal): Promise<void> {
+    const limit = pLimit(8);
+    const surveys = view
+      .list('Cluster')
+      .flatMap(({ metadata }) => this.#workload(view, metadata) ?? [])
+      .map((place) => limit(() => within(WORKLOAD_SURVEY_MS, signal, (soon) => this.#survey(place, soon))));
+    await Promise.all([this.#survey(this.#home(view), signal), ...surveys]);
+  }
+
+  async #survey(place: Place, signal: AbortSignal): Promise<void> {
+    const { view } = place;
+    const { cluster, holders } = place.site();
+    const read = async (work: (client: KubeClient) => Promise<void>): Promise<void> =>
+      place
+        .client(signal)
+        .then(work)
+        .catch((error) => noteGap(view, error));
+    await Promise.all([
+      cluster &&
+        readKubeconfigSecret(view, this.sources.client, cluster, signal).catch((error) => noteGap(view, error)),
+      ...holders.map((holder) => read((client) => readConsumers(view, client, holder, signal))),
+      holders.some(({ role }) => role === 'cluster-info') &&
+        read(async (client) =>
+          addEvidence(view, { signatures: await checkSignatures(client, this.sources.now(), signal) }),
+        ),
+    ]);
+    await this.#probe(place, signal);
+  }
+
+  async #probe(place: Place, signal: AbortSignal): Promise<void> {
+    const site = place.site();
+    const authority = await authorityOf(site, await place.client(signal).catch(() => undefined));
+    await probeSite(place.view, site, { prober: this.#prober, authority, signal });
+  }
+
+  #home(view: Store): Place {
+    const { client, config } = this.sources;
+    return { view, client: () => Promise.resolve(client), site: () => siteOf(view, { settings: config() }) };
+  }
+
+  /** Nothing, for a workload cluster that was not read. */
+  #placeOf(management: Store, cluster: ClusterRef): Place | undefined {
+    return isSelfHosted(management, cluster) ? this.#home(management) : this.#workload(management, cluster);
+  }
+
+  #workload(management: Store, { namespace, name }: ClusterRef): Place | undefined {
+    const key = workloadKey({ namespace, name });
+    const view = management.workloads.get(key)?.fork();
+    if (!view) return undefined;
+    management.workloads.set(key, view);
+    return {
+      view,
+      client: (signal) => this.sources.workloads.connect(namespace, name, signal),
+      site: () => siteOf(view, { settings: this.sources.config(), workload: { management, namespace, name } }),
+    };
+  }
+}
+
+function noteGap(view: Store, error: unknown): void {
+  const cause = causeOf(error);
+  if (view.gaps.some((gap) => gap.cause === cause)) return;
+  view.gaps.push({
+    what: 'the holders of the API address',
+    cause,
+    remedy: 'Check the connection and the permissions.',
+  });
+}

@@ -1,0 +1,33 @@
+import { holderQueries } from './queries.ts';
+import { isUnderWay, recordOn, REPAIR_RECORD } from './repair-record.ts';
+import { ignoring } from '../../cluster/api/errors.ts';
+import { pathOf } from '../../cluster/api/paths.ts';
+import { nameOf } from '../../cluster/objects/fields.ts';
+import { snapshot } from '../../cluster/read.ts';
+import type { Release } from '../../actions/duty.ts';
+import { RECORD_MANAGER } from './repair/stored-holder.ts';
+
+/** A repaired address stays. Its record goes, unless someone still needs it to finish the repair. */
+export const releaseAddresses: Release = async (sources) => {
+  const view = await snapshot(sources, holderQueries);
+  const lines: string[] = [];
+  for (const kind of ['ConfigMap', 'DaemonSet'] as const) {
+    for (const object of view.list(kind)) {
+      const record = recordOn(object);
+      if (!record) continue;
+      const { from, to, phase } = record;
+      if (isUnderWay(record)) {
+        lines.push(
+          `${nameOf(object)}: its repair to ${to} is unfinished. Finish it with: kubectl interlock repair --yes`,
+        );
+        continue;
+      }
+      const patch = { metadata: { annotations: { [REPAIR_RECORD]: null } } };
+      await sources.client
+        .patch(pathOf(kind, object), 'merge', patch, { query: { fieldManager: RECORD_MANAGER } })
+        .catch(ignoring(404));
+      lines.push(`${nameOf(object)}: removed the record of its repair from ${from} to ${to} (${phase})`);
+    }
+  }
+  return lines;
+};

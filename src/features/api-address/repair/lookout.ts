@@ -1,0 +1,113 @@
+import { staleConsumers } from '../consumers.ts';
+import type { AddressEvidence } from '../evidence.ts';
+import { addEvidence, authorityOf, probeSite, readConsumers, readKubeconfigSecret } from '../examine.ts';
+import { type Holder, lastWriteOf } from '../holders.ts';
+import type { Prober } from '../prober.ts';
+import { holderQueries } from '../queries.ts';
+import { recordOn } from '../repair-record.ts';
+import { type Site, siteOf } from '../site.ts';
+import type { Address } from '../../../base/address.ts';
+import type { KubeClient } from '../../../cluster/api/client.ts';
+import type { ClusterRef } from '../../../topology/locate.ts';
+import { nameOf } from '../../../cluster/objects/fields.ts';
+import type { Pod } from '../../../cluster/objects/workloads.ts';
+import { snapshot } from '../../../cluster/read.ts';
+import type { Sources } from '../../../topology/sources.ts';
+import { Store } from '../../../cluster/store.ts';
+
+/** How often pods that are known to be stale are looked at again. */
+const RECHECK_MS = 300_000;
+
+export interface Sighting {
+  site: Site;
+  /** Cluster API's Secret is in the management cluster, and every other holder in the cluster itself. */
+  clientFor(holder: Holder): KubeClient;
+}
+
+/** Looks at one cluster's holders again and again, and remembers what no single look shows. */
+export class Lookout {
+  readonly #failingSince = new Map<string, number>();
+  readonly #addresses = new Map<string, string>();
+  readonly #formerly: Record<string, string> = {};
+  /** What is read only when a holder changes, so that an idle guard sends the API server nothing. */
+  #details: { of: string; until: number; stale: Pod[]; secret: AddressEvidence['kubeconfigSecret'] } | undefined;
+
+  constructor(
+    private readonly sources: Sources,
+    private readonly prober: Prober,
+    private readonly workload?: ClusterRef,
+  ) {}
+
+  /** `home` is the guard's own cluster. */
+  async look(home: Store, signal: AbortSignal): Promise<Sighting> {
+    const { sources, prober } = this;
+    const vantage = { settings: sources.config(), workload: this.workload && { ...this.workload, management: home } };
+    let { client } = sources;
+    let view = home.fork();
+    if (this.workload) {
+      client = await sources.workloads.connect(this.workload.namespace, this.workload.name, signal);
+      // The Secret's own address may be the dead one.
+      const declared = siteOf(new Store(), vantage).declared?.url;
+      if (declared) client.fallBackTo([declared]);
+      view = await snapshot({ client, now: sources.now }, holderQueries, signal);
+    }
+    this.#noteChanges(siteOf(view, vantage));
+    await this.#addDetails(view, siteOf(view, vantage), client, signal);
+    const site = siteOf(view, vantage);
+    await probeSite(view, site, { prober, authority: await authorityOf(site, client), signal });
+    this.#noteFailures(view);
+    return { site, clientFor: ({ role }) => (role === 'secret' ? sources.client : client) };
+  }
+
+  /** How long every probe of this address has failed. */
+  failingFor(address: Address): number {
+    return this.sources.now() - (this.#failingSince.get(keyOf(address)) ?? Infinity);
+  }
+
+  /** After a repair, or a look that failed. */
+  forgetDetails(): void {
+    this.#details = undefined;
+  }
+
+  #noteChanges({ holders }: Site): void {
+    for (const { object, address } of holders) {
+      const last = this.#addresses.get(nameOf(object));
+      if (!address || last === address.url) continue;
+      if (last) this.#formerly[nameOf(object)] = last;
+      this.#addresses.set(nameOf(object), address.url);
+    }
+  }
+
+  async #addDetails(view: Store, { holders, cluster }: Site, client: KubeClient, signal: AbortSignal): Promise<void> {
+    const { now } = this.sources;
+    addEvidence(view, { formerly: { ...this.#formerly } });
+    const of = JSON.stringify(
+      holders.map((holder) => [holder.address, lastWriteOf(holder)?.time, recordOn(holder.object)]),
+    );
+    if (this.#details?.of === of && now() < this.#details.until) {
+      for (const pod of this.#details.stale) view.put('Pod', pod);
+      return addEvidence(view, { kubeconfigSecret: this.#details.secret });
+    }
+    if (cluster) await readKubeconfigSecret(view, this.sources.client, cluster, signal);
+    for (const holder of holders) {
+      await readConsumers(view, client, holder, signal);
+      const name = nameOf(holder.object);
+      const former = view.evidence.addresses?.formerly?.[name];
+      if (former && staleConsumers(view, holder).length > 0) this.#formerly[name] = former;
+      else delete this.#formerly[name];
+    }
+    const stale = holders.flatMap((holder) => staleConsumers(view, holder));
+    const until = stale.length > 0 || this.workload ? now() + RECHECK_MS : Infinity;
+    this.#details = { of, until, stale, secret: view.evidence.addresses?.kubeconfigSecret };
+  }
+
+  #noteFailures(view: Store): void {
+    const failing = (view.evidence.addresses?.probes ?? []).filter(({ result }) => result !== 'good').map(keyOf);
+    for (const key of this.#failingSince.keys()) if (!failing.includes(key)) this.#failingSince.delete(key);
+    for (const key of failing) if (!this.#failingSince.has(key)) this.#failingSince.set(key, this.sources.now());
+  }
+}
+
+function keyOf({ url, serverName = '' }: Address): string {
+  return `${url} ${serverName}`;
+}

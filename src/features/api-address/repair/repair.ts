@@ -1,0 +1,216 @@
+import { formatDuration } from '../../../base/duration.ts';
+import { count, listOf } from '../../../base/text.ts';
+import { type Clock, sleep } from '../../../base/waiting.ts';
+import { daemonSetOf, isStale } from '../consumers.ts';
+import { isUnderWay, recordOn, type RepairRecord } from '../repair-record.ts';
+import type { KubeClient } from '../../../cluster/api/client.ts';
+import type { ClusterView } from '../../../cluster/view.ts';
+import { editOf } from './edit.ts';
+import type { Repair } from './plan.ts';
+import { type Consumer, Restarter } from './restarter.ts';
+import { Interrupted, StoredHolder } from './stored-holder.ts';
+
+export interface Means {
+  /** Of the cluster that has the holder. */
+  client: KubeClient;
+  view: ClusterView;
+  now: Clock;
+  restartTimeout: number;
+  signal: AbortSignal;
+  /** Asked before every step: the mode may have been lowered. */
+  mayAct(): boolean;
+  /** Told of every step, once it is taken. */
+  onStep(step: Step): void;
+}
+
+export interface Step {
+  action: 'repair' | 'restart' | 'roll-back' | 'halt';
+  message: string;
+  record: RepairRecord;
+}
+
+export type Outcome = 'done' | 'halted' | 'rolled-back' | 'interrupted';
+
+/** Lets kubelets see the new ConfigMap, and keeps a replaced pod's times apart from its replacement's. */
+const SETTLE_MS = 1100;
+const MOST_AT_ONCE = 20;
+const MOST_RECORDED = 50;
+/** A network plugin takes longer to become ready than kube-proxy takes to start. */
+const PLUGIN_PATIENCE = 3;
+
+/** Carries a repair out. Each phase is recorded on the holder before it starts, so that anyone can resume it. */
+export async function carryOut(repair: Repair, means: Means): Promise<Outcome> {
+  try {
+    return await new Procedure(repair, means).run();
+  } catch (error) {
+    if (error instanceof Interrupted) return 'interrupted';
+    throw error;
+  }
+}
+
+class Procedure {
+  readonly #stored: StoredHolder;
+  readonly #restarter: Restarter | undefined;
+  readonly #timeoutMs: number;
+  readonly #cutOff = new Set<string>();
+
+  constructor(
+    private readonly repair: Repair,
+    private readonly means: Means,
+  ) {
+    const { client, view, now, restartTimeout, signal } = means;
+    const daemonSet = daemonSetOf(view, repair.holder);
+    this.#timeoutMs = restartTimeout * (repair.holder.role === 'kube-proxy' ? 1 : PLUGIN_PATIENCE);
+    this.#stored = new StoredHolder(client, repair.holder, signal);
+    this.#restarter = daemonSet && new Restarter(client, daemonSet, { now, timeoutMs: this.#timeoutMs, signal });
+  }
+
+  async run(): Promise<Outcome> {
+    let record = await this.#begin();
+    if (!record || record.phase === 'done') return 'done';
+    const restarter = this.#restarter;
+    if (!restarter) return this.#finish(record, 0);
+    await sleep(SETTLE_MS, this.means.signal);
+
+    while (record.phase === 'canary' && record.canary) {
+      const { canary }: RepairRecord = record;
+      await this.#confirm();
+      const result = await restarter.restart(canary);
+      if (result === 'failed') return this.#undo(record, canary, restarter);
+      if (result === 'reached') {
+        record = await this.#save({ ...record, phase: 'rolling' });
+        this.#tell('restart', record, `the canary on ${canary.node} reached the API.`);
+      } else {
+        this.#cutOff.add(canary.node);
+        record = await this.#save({ ...record, canary: (await this.#stale(Date.parse(record.at)))[0] });
+      }
+    }
+    return this.#roll(record, restarter);
+  }
+
+  /** Resolves with nothing if there turns out to be nothing to do. */
+  async #begin(): Promise<RepairRecord | undefined> {
+    const { repair } = this;
+    const { from, to, cause } = repair;
+    if (repair.action === 'resume') {
+      const record = recordOn((await this.#stored.read(to)).holder.object);
+      return isUnderWay(record) ? record : undefined;
+    }
+    const [canary] = await this.#stale(repair.action === 'restart' ? repair.changedAt : undefined);
+    this.#checkAllowed();
+
+    if (repair.action === 'restart') {
+      if (!canary) return undefined;
+      const at = new Date(repair.changedAt).toISOString();
+      const record = await this.#stored.write(to, ({ holder }) => {
+        const last = recordOn(holder.object);
+        // Stragglers of a finished repair must not roll it back.
+        if (last?.to === to && last.phase === 'done') return { record: { ...last, phase: 'rolling' } };
+        return { record: { version: 1, phase: 'canary', from, to, at, writes: 0, canary } };
+      });
+      this.#tell('restart', record, `restarting its pods, because ${cause}.`);
+      return record;
+    }
+
+    const record = await this.#stored.write(from, ({ whole, holder }) => {
+      const edit = editOf(whole, holder, to);
+      const at = new Date(this.means.now()).toISOString();
+      const phase = canary ? 'canary' : 'done';
+      return {
+        edit,
+        record: { version: 1, phase, from, to, previous: edit.previous, at, writes: repair.writes, canary },
+      };
+    });
+    this.#tell(
+      'repair',
+      record,
+      `changed ${repair.holder.field} to ${to}, because ${cause}.${canary ? '' : this.#cutOffNote()}`,
+    );
+    return record;
+  }
+
+  async #roll(record: RepairRecord, restarter: Restarter): Promise<Outcome> {
+    const canary = record.canary?.node;
+    const waiting = (await this.#stale(Date.parse(record.at))).filter(
+      ({ node, uid }) => node !== canary || uid === record.canary?.uid,
+    );
+    const batchSize = Math.min(MOST_AT_ONCE, Math.ceil(waiting.length / 10));
+    const failed: string[] = [];
+    let reached = canary ? 1 : 0;
+    while (waiting.length > 0) {
+      await this.#confirm();
+      const restarts = waiting.splice(0, batchSize).map(async (consumer) => {
+        const result = await restarter.restart(consumer);
+        if (result === 'reached') reached++;
+        else if (result === 'failed') failed.push(consumer.node);
+        else this.#cutOff.add(consumer.node);
+      });
+      await Promise.all(restarts);
+      if (failed.length > 0 && !this.repair.outage) return this.#halt(record, failed);
+    }
+    return failed.length > 0 ? this.#halt(record, failed) : this.#finish(record, reached);
+  }
+
+  async #finish(record: RepairRecord, reached: number): Promise<Outcome> {
+    const done = await this.#save({ ...record, phase: 'done', canary: undefined });
+    this.#tell('restart', done, `${count(reached, 'restarted pod')} reached the API.${this.#cutOffNote()}`);
+    return 'done';
+  }
+
+  async #halt(record: RepairRecord, nodes: string[]): Promise<Outcome> {
+    const failed = { at: new Date(this.means.now()).toISOString(), nodes: nodes.toSorted().slice(0, MOST_RECORDED) };
+    const halted = await this.#save({ ...record, phase: 'halted', failed });
+    this.#tell('halt', halted, `${this.#failure(nodes)} No more pods are restarted.${this.#cutOffNote()}`);
+    return 'halted';
+  }
+
+  async #undo(record: RepairRecord, canary: Consumer, restarter: Restarter): Promise<Outcome> {
+    const { from, to, previous } = record;
+    if (previous === undefined) return this.#halt(record, [canary.node]);
+    const undone = await this.#stored.write(to, ({ whole, holder }) => ({
+      edit: editOf(whole, holder, from, previous),
+      record: { ...record, phase: 'rolled-back' },
+    }));
+    this.#tell('roll-back', undone, `${this.#failure([canary.node])} Put ${from} back.`);
+    await sleep(SETTLE_MS, this.means.signal);
+    await restarter.discardPodOn(canary.node);
+    return 'rolled-back';
+  }
+
+  /** The consumers from before `changedAt`, or all of them, that can be restarted. */
+  async #stale(changedAt?: number): Promise<Consumer[]> {
+    const { holder, to } = this.repair;
+    const repaired = { ...holder, address: { url: to }, problem: undefined };
+    const found = await this.#restarter?.find((pod) => changedAt === undefined || isStale(pod, repaired, changedAt));
+    for (const node of found?.cutOff ?? []) this.#cutOff.add(node);
+    return (found?.reachable ?? []).filter(({ node }) => !this.#cutOff.has(node));
+  }
+
+  /** No pod is restarted onto an address that someone has put back. */
+  async #confirm(): Promise<void> {
+    this.#checkAllowed();
+    await this.#stored.read(this.repair.to);
+  }
+
+  #checkAllowed(): void {
+    if (!this.means.mayAct()) throw new Interrupted('repairs were turned off');
+  }
+
+  #save(record: RepairRecord): Promise<RepairRecord> {
+    return this.#stored.write(record.to, () => ({ record }));
+  }
+
+  #failure(nodes: string[]): string {
+    return `the restarted pod on ${listOf(nodes)} did not reach ${this.repair.to} within ${formatDuration(this.#timeoutMs)}.`;
+  }
+
+  #cutOffNote(): string {
+    return this.#cutOff.size > 0
+      ? ` The kubelet on ${listOf(this.#cutOff)} is cut off and restarts nothing: check its kubelet.conf.`
+      : '';
+  }
+
+  #tell(action: Step['action'], record: RepairRecord, message: string): void {
+    this.means.onStep({ action, record, message });
+  }
+}

@@ -1,0 +1,59 @@
+import { type Holder, holderIn, holderInSecret } from '../holders.ts';
+import type { RepairRecord } from '../repair-record.ts';
+import type { KubeClient } from '../../../cluster/api/client.ts';
+import { ignoring } from '../../../cluster/api/errors.ts';
+import { apiPath } from '../../../cluster/api/paths.ts';
+import { kindOf, parseObject } from '../../../cluster/kinds.ts';
+import { GUARD_NAME } from '../../../cluster/marks.ts';
+import { type Edit, recordPatch, type WholeObject } from './edit.ts';
+
+/** A manager's entry has one time for all its fields, and the address's should not move when only the record does. */
+export const RECORD_MANAGER = `${GUARD_NAME}-record`;
+const MOST_CONFLICTS = 10;
+
+/** Someone else changed the holder, or the guard may no longer act. */
+export class Interrupted extends Error {}
+
+export interface Current {
+  whole: WholeObject;
+  holder: Holder;
+}
+
+/** One holder in the cluster itself, read afresh for every step. */
+export class StoredHolder {
+  readonly #path: string;
+
+  constructor(
+    private readonly client: KubeClient,
+    private readonly known: Holder,
+    private readonly signal: AbortSignal,
+  ) {
+    const { apiVersion, kind, metadata } = known.object;
+    this.#path = apiPath(apiVersion, `${kind.toLowerCase()}s`, metadata.namespace, metadata.name);
+  }
+
+  /** Throws Interrupted unless it still holds `url`. */
+  async read(url: string): Promise<Current> {
+    const whole = await this.client.get<WholeObject>(this.#path, { signal: this.signal }).catch(ignoring(404));
+    const kind = kindOf(this.known.object);
+    const holder = whole && (kind ? holderIn(parseObject(kind, whole)) : holderInSecret(whole));
+    if (!whole || holder?.address?.url !== url) throw new Interrupted('someone else changed it meanwhile');
+    return { whole, holder };
+  }
+
+  /** Writes a record, and any edit with it, on condition that the holder is as it was read and still holds `url`. */
+  async write(url: string, change: (current: Current) => { record: RepairRecord; edit?: Edit }): Promise<RepairRecord> {
+    for (let conflicts = 0; conflicts < MOST_CONFLICTS; conflicts++) {
+      const current = await this.read(url);
+      const { record, edit } = change(current);
+      const patch = [
+        { op: 'replace', path: '/metadata/resourceVersion', value: current.whole.metadata.resourceVersion },
+        ...(edit?.patch ?? []),
+        ...recordPatch(current.whole, record),
+      ];
+      const settings = { query: { fieldManager: edit ? GUARD_NAME : RECORD_MANAGER }, signal: this.signal };
+      if (await this.client.patch(this.#path, 'json', patch, settings).catch(ignoring(409))) return record;
+    }
+    throw new Interrupted('someone else keeps changing it');
+  }
+}

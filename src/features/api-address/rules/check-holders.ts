@@ -1,0 +1,185 @@
+import { count, listOf, shellWord } from '../../../base/text.ts';
+import { daemonSetOf, failedConsumers, formerUrl, isCutOff, staleConsumers } from '../consumers.ts';
+import { type Holder, lastWriteOf, type Role } from '../holders.ts';
+import { hasYielded, isUnderWay, recordOn } from '../repair-record.ts';
+import { failureOf, isGood, type Site, siteOf, type Wanted, wantedAt } from '../site.ts';
+import type { Address } from '../../../base/address.ts';
+import { nameOf } from '../../../cluster/objects/fields.ts';
+import type { ClusterView } from '../../../cluster/view.ts';
+import type { CheckContext, Diagnosis } from '../../../rules/rule.ts';
+import { repairCommand, whereToDeclare } from './advice.ts';
+
+const rule = 'api-address';
+
+/** What stops when a holder's address does. */
+const CONSEQUENCES: Record<Role, string> = {
+  'kube-proxy': 'kube-proxy follows no change to a Service or its endpoints, though its pods show Running',
+  cilium: 'Cilium cannot network new pods or follow Services',
+  calico: 'Calico cannot network new pods or follow policies',
+  'kubeadm-config': "the next kubeadm upgrade copies this address into kube-proxy's ConfigMap",
+  'cluster-info': 'no node can join',
+  secret: 'Cluster API cannot reach this cluster',
+  cluster: 'new Machines cannot join',
+  'control-plane': 'new control-plane Machines cannot join',
+};
+
+export function checkHolders(view: ClusterView, context: CheckContext): Diagnosis[] {
+  const site = siteOf(view, context);
+  const wanted = wantedAt(site);
+  return [
+    ...checkDeclaration(site),
+    ...site.holders.flatMap((holder) => [
+      ...checkHolder(site, holder, wanted, context.now),
+      ...checkConsumers(site, holder),
+      ...checkRestarts(site, holder),
+    ]),
+    ...checkSignatures(view),
+  ];
+}
+
+function checkDeclaration({ view, declared, cluster }: Site): Diagnosis[] {
+  if (!declared) return [];
+  const { url, source } = declared;
+  const failure = url === undefined ? 'it is not a URL' : failureOf(view, { url });
+  if (!failure) return [];
+  return [
+    {
+      rule,
+      severity: 'error',
+      object: cluster ? nameOf(cluster) : 'service/default/kubernetes',
+      message: `${source} declares ${url ?? 'an address'}, which does not work: ${failure}. Nothing is repaired meanwhile.`,
+      remedy: 'Make that address work, or declare another.',
+    },
+  ];
+}
+
+function checkHolder(site: Site, holder: Holder, wanted: Wanted | undefined, now: number): Diagnosis[] {
+  const { address, field, role } = holder;
+  const about = { rule, object: nameOf(holder.object) } as const;
+  const consequences = [CONSEQUENCES[role]];
+  if (!address) {
+    const message = `${field} cannot be read: ${holder.problem}.`;
+    return [{ ...about, severity: 'error', message, remedy: 'Correct it by hand: a repair leaves it alone.' }];
+  }
+  if (holder.indirect) return [];
+
+  const failure = failureOf(site.view, address);
+  if (failure) {
+    // A private cluster's every address fails from its management cluster, and works from its nodes.
+    const doubtful = site.remote && !wanted && role !== 'secret';
+    const message = `${field} points at ${address.url}, which does not work${site.remote ? ' from the management cluster' : ''}: ${failure}.`;
+    const remedy = remedyFor(site, holder, address, wanted, now);
+    return [{ ...about, severity: doubtful ? 'warning' : 'error', message, remedy, consequences }];
+  }
+
+  const reference = wanted ?? firstWorking(site);
+  if (!reference || reference.url === address.url) return [];
+  const standing = isGood(site.view, address) ? 'It works today.' : 'It was not probed.';
+  const message = `${field} points at ${address.url}, but ${reference.source} says ${reference.url}. ${standing}`;
+  const remedy = wanted?.declared
+    ? remedyFor(site, holder, address, wanted, now)
+    : `If ${address.url} is going away, declare the right address (${whereToDeclare(site)}), then run:\n${repairCommand(site)}`;
+  return [{ ...about, severity: 'warning', message, remedy }];
+}
+
+function firstWorking({ view, holders, declared }: Site): Omit<Wanted, 'declared'> | undefined {
+  const holder = holders.find(({ address, indirect }) => address && !indirect && !failureOf(view, address));
+  return holder?.address && !declared ? { url: holder.address.url, source: nameOf(holder.object) } : undefined;
+}
+
+function remedyFor(site: Site, holder: Holder, address: Address, wanted: Wanted | undefined, now: number): string {
+  if (!wanted) {
+    return (
+      `No address is known to work from here. If none works from the nodes either, restore ${address.url}, or ` +
+      `declare one that works (${whereToDeclare(site)}). Kubelets hold the address on disk: check kubelet.conf too.`
+    );
+  }
+  const target = { ...address, url: wanted.url };
+  if (address.serverName && failureOf(site.view, target)) return `Correct its tls-server-name, ${address.serverName}.`;
+  if (holder.role === 'cluster' || holder.role === 'control-plane') {
+    return `Restore it, or set ${holder.field} to ${wanted.url} at its source: a repair does not change Cluster API's spec.`;
+  }
+  const record = recordOn(holder.object);
+  if (hasYielded(holder, record, now)) {
+    return `${lastWriteOf(holder)?.manager ?? 'Something'} keeps writing this address back, so the guard has stopped repairing it. Set ${wanted.url} at that source.`;
+  }
+  if (record?.phase === 'rolled-back' && record.to === wanted.url) {
+    return `A repair was rolled back: a pod on ${record.canary?.node ?? 'one node'} could not reach ${wanted.url}. Find out why, then run:\n${repairCommand(site)} --yes`;
+  }
+  const first = site.remote && !wanted.declared ? `Declare ${wanted.url} (${whereToDeclare(site)}), then see` : 'See';
+  return `${first} the change to ${wanted.url}, and add --yes to make it:\n${repairCommand(site)}`;
+}
+
+function checkConsumers(site: Site, holder: Holder): Diagnosis[] {
+  const { view } = site;
+  const stale = holder.address ? staleConsumers(view, holder) : [];
+  const daemonSet = daemonSetOf(view, holder);
+  if (stale.length === 0 || !daemonSet) return [];
+  const url = formerUrl(view, holder);
+  const failure = url && failureOf(view, { ...holder.address, url });
+  const nodes = stale.flatMap(({ spec }) => spec.nodeName ?? []);
+  const cutOff = nodes.filter((node) => isCutOff(view.get('Node', '', node)));
+  const { namespace, name } = daemonSet.metadata;
+  const sentences = [
+    `${count(stale.length, 'pod')}, on ${listOf(nodes)}, started before the last change to ${holder.field} in ${nameOf(holder.object)}, which a pod reads only once.`,
+    url && `The address then was ${url}${failure ? `, which does not work: ${failure}` : ''}.`,
+    isUnderWay(recordOn(holder.object)) && 'A repair is restarting them.',
+    cutOff.length > 0 && `The kubelet on ${listOf(cutOff)} is cut off and restarts nothing: check its kubelet.conf.`,
+  ];
+  return [
+    {
+      rule,
+      severity: failure ? 'error' : 'warning',
+      object: nameOf(daemonSet),
+      message: sentences.filter(Boolean).join(' '),
+      remedy: failure
+        ? `Restart them, one first as a canary:\n${repairCommand(site)} --yes`
+        : `Restart them:\nkubectl -n ${shellWord(namespace)} rollout restart daemonset/${shellWord(name)}`,
+      consequences: failure ? [CONSEQUENCES[holder.role]] : undefined,
+    },
+  ];
+}
+
+/** Such a pod shows Running, and is newer than the change, so only the repair's record tells. */
+function checkRestarts({ view }: Site, holder: Holder): Diagnosis[] {
+  const failed = failedConsumers(view, holder);
+  const daemonSet = daemonSetOf(view, holder);
+  if (failed.length === 0 || !daemonSet) return [];
+  const pods = failed.map(({ metadata }) => shellWord(metadata.name)).sort();
+  return [
+    {
+      rule,
+      severity: 'warning',
+      object: nameOf(daemonSet),
+      message: `a repair halted: ${count(failed.length, 'restarted pod')}, on ${listOf(failed.flatMap(({ spec }) => spec.nodeName ?? []))}, did not reach ${holder.address?.url}.`,
+      remedy: `Make that address work from there, then restart what failed:\nkubectl -n ${shellWord(daemonSet.metadata.namespace)} delete pod ${pods.join(' ')}`,
+      consequences: [CONSEQUENCES[holder.role]],
+    },
+  ];
+}
+
+function checkSignatures(view: ClusterView): Diagnosis[] {
+  const about = { rule, object: 'configmap/kube-public/cluster-info' } as const;
+  switch (view.evidence.addresses?.signatures) {
+    case 'invalid': {
+      const message =
+        "a bootstrap token's signature is missing or does not match the kubeconfig, so kubeadm join fails with that token.";
+      const remedy =
+        'kube-controller-manager signs it: check that it runs, with bootstrapsigner among its --controllers.';
+      return [{ ...about, severity: 'warning', message, remedy }];
+    }
+    case 'forbidden': {
+      const message = 'its signatures were not checked: the bootstrap tokens may not be read.';
+      return [
+        {
+          ...about,
+          severity: 'info',
+          message,
+          remedy: 'To check them, run as a user who may list secrets in kube-system.',
+        },
+      ];
+    }
+    default:
+      return [];
+  }
+}

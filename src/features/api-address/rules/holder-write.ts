@@ -1,0 +1,79 @@
+import type { Probe } from '../evidence.ts';
+import type { Holder } from '../holders.ts';
+import { recordOn } from '../repair-record.ts';
+import { failureOf, probeOf, type Site, siteOf, wantedAt } from '../site.ts';
+import { sameAddress } from '../../../base/address.ts';
+import { holdersWritten } from '../writes.ts';
+import type { Write } from '../../../cluster/change.ts';
+import { nameOf } from '../../../cluster/objects/fields.ts';
+import type { ClusterView } from '../../../cluster/view.ts';
+import type { Settings } from '../../../config/config.ts';
+import type { Finding } from '../../../rules/rule.ts';
+
+const rule = 'api-address';
+
+/** A write that leaves the address alone passes, even if that address is broken. */
+export function judgeHolderWrite(view: ClusterView, write: Write, settings: Settings): Finding[] {
+  const { before, after } = holdersWritten(write);
+  const object = nameOf(write.after);
+  if (!after) {
+    const needed = before?.address && ['kube-proxy', 'cluster-info', 'secret'].includes(before.role);
+    return needed ? [broken(object, before.field, 'it would be gone')] : [];
+  }
+  if (!after.address) return before && !before.address ? [] : [broken(object, after.field, after.problem)];
+  if (sameAddress(before?.address, after.address) || after.indirect || isRollback(before, after)) return [];
+
+  const { url } = after.address;
+  const probe = probeOf(view, after.address);
+  const failure = failureOf(view, after.address);
+  const site = after.role === 'secret' ? undefined : siteOf(view, { settings });
+  const wanted = site && wantedAt(site);
+  // A broken kube-proxy can cut the guard off from DNS, and must not make it refuse the fix.
+  if (probe && isSilence(probe) && site && isVouchedFor(site, url)) {
+    const message = `this points ${object} at ${url}, as others do, but the guard could not check it: ${failure}.`;
+    return [{ rule, verdict: 'unknown', message, remedy: 'Run `interlock check` on the cluster afterwards.' }];
+  }
+  if (failure) {
+    const instead = wanted && wanted.url !== url ? `Use ${wanted.url}, as ${wanted.source} does, or make` : 'Make';
+    return [
+      {
+        rule,
+        verdict: 'deny',
+        message: `this would point ${object} at ${url}, which cannot work: ${failure}.`,
+        remedy: `${instead} that address work first: it must resolve, connect, and be in the API server's certificate.`,
+        evidence: { address: url, result: probe?.result ?? 'unusable' },
+      },
+    ];
+  }
+  if (!probe && wanted?.url !== url) {
+    const message = `this points ${object} at ${url}, which was not probed.`;
+    return [{ rule, verdict: 'unknown', message, remedy: 'Run `interlock check` on the cluster afterwards.' }];
+  }
+  if (!wanted?.declared || wanted.url === url) return [];
+  const message = `${url} works, but ${wanted.source} declares ${wanted.url}, so a repair would undo this write.`;
+  return [{ rule, verdict: 'allow', warning: true, message, remedy: 'Change the declared address too.' }];
+}
+
+/** Nothing answered, not even to say no. */
+function isSilence({ result, code }: Probe): boolean {
+  return result === 'timeout' || (result === 'no-such-host' && code !== undefined && code !== 'ENOTFOUND');
+}
+
+function isVouchedFor({ declared, holders }: Site, url: string): boolean {
+  return declared?.url === url || holders.some(({ address }) => address?.url === url);
+}
+
+function broken(object: string, field: string, problem: string): Finding {
+  return {
+    rule,
+    verdict: 'deny',
+    message: `this would break ${field} in ${object}: ${problem}.`,
+    remedy: `Correct ${field} and write it again.`,
+  };
+}
+
+/** A failed repair puts the dead address back, and `interlock repair` does that as an ordinary user. */
+function isRollback(before: Holder | undefined, after: Holder): boolean {
+  const [was, now] = [before && recordOn(before.object), recordOn(after.object)];
+  return was?.phase === 'canary' && now?.phase === 'rolled-back' && was.from === after.address?.url;
+}

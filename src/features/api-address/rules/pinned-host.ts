@@ -1,0 +1,57 @@
+import { listOf } from '../../../base/text.ts';
+import type { Holder } from '../holders.ts';
+import { failureOf, probeOf, type Site, siteFor, siteOf } from '../site.ts';
+import { normalHost } from '../../../base/address.ts';
+import type { Change } from '../../../cluster/change.ts';
+import type { Host } from '../../../topology/hosts.ts';
+import { clusterConcerned } from '../../../topology/locate.ts';
+import { type Removal, removalOf } from '../../../topology/removal.ts';
+import { nameOf } from '../../../cluster/objects/fields.ts';
+import { hostnameOf } from '../../../cluster/urls.ts';
+import type { ClusterView } from '../../../cluster/view.ts';
+import type { Settings } from '../../../config/config.ts';
+import type { Finding } from '../../../rules/rule.ts';
+import { repairCommand, whereToDeclare } from './advice.ts';
+
+export function judgePinnedHost(view: ClusterView, change: Change, settings: Settings): Finding[] {
+  const removal = removalOf(view, change);
+  if (!removal) return [];
+  const cluster = clusterConcerned(view, change);
+  const site = cluster ? siteFor(view, cluster, settings) : siteOf(view, { settings });
+  const own = namesOfAlone(removal, site);
+  const pinned = site.holders.filter((holder) => pointsAt(own, holder, site.view));
+  if (pinned.length === 0) return [];
+
+  const { host, onlyWarn } = removal;
+  const holders = pinned.map(({ object }) => nameOf(object));
+  const urls = listOf(pinned.flatMap(({ address }) => address?.url ?? []));
+  // Keeping a host that no longer serves helps no holder, and would block its replacement.
+  const lost =
+    host.apiServer?.ready === false || pinned.every(({ address }) => address && failureOf(site.view, address));
+  return [
+    {
+      rule: 'api-address',
+      ...(onlyWarn || lost ? { verdict: 'allow', warning: true } : { verdict: 'deny' }),
+      message: `${listOf(holders)} ${holders.length > 1 ? 'point' : 'points'} at ${host.name} alone (${urls}), and without it cannot reach the API.`,
+      remedy: `First declare an address that outlives this host (${whereToDeclare(site)}), then run:\n${repairCommand(site)}`,
+      evidence: { holders },
+    },
+  ];
+}
+
+/** The names and addresses that go when this host does. */
+function namesOfAlone({ host, plane }: Removal, site: Site): string[] {
+  const namesOf = ({ name, addresses }: Host): string[] => [name, ...addresses].map(normalHost);
+  const shared = plane.hosts.filter((other) => other !== host).flatMap(namesOf);
+  // A provider lists a floating address (kube-vip's) on the Machine that happens to hold it, though its Node does not.
+  const endpoint = site.cluster?.spec.controlPlaneEndpoint.host;
+  const onNode = host.node?.status.addresses.map(({ address }) => address);
+  if (endpoint && onNode && !onNode.includes(endpoint) && plane.hosts.length > 1) shared.push(normalHost(endpoint));
+  return namesOf(host).filter((name) => !shared.includes(name));
+}
+
+function pointsAt(names: readonly string[], { address, indirect }: Holder, view: ClusterView): boolean {
+  if (!address || indirect) return false;
+  const resolved = probeOf(view, address)?.resolved;
+  return names.includes(hostnameOf(address.url)) || (resolved?.every((ip) => names.includes(ip)) ?? false);
+}

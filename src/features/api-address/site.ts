@@ -1,0 +1,113 @@
+import { compare } from '../../base/text.ts';
+import type { Settings } from '../../config/config.ts';
+import { type ClusterRef, kcpOf, ownCluster, viewOfCluster } from '../../topology/locate.ts';
+import { CLUSTER_API_ADDRESS } from '../../cluster/marks.ts';
+import { kubeObject, nameOf } from '../../cluster/objects/fields.ts';
+import type { Cluster } from '../../cluster/objects/hosts.ts';
+import { Store } from '../../cluster/store.ts';
+import type { ClusterView } from '../../cluster/view.ts';
+import { explainProbe, type Probe } from './evidence.ts';
+import { type Holder, holderIn, HOLDING_CONFIG_MAPS, KUBECONFIG_SUFFIX, type Role } from './holders.ts';
+import { type Address, isNodeLocal, normalUrl, sameAddress, unusable } from '../../base/address.ts';
+
+/** One cluster, as far as its address goes. */
+export interface Site {
+  view: ClusterView;
+  cluster?: Cluster;
+  /** Seen from its management cluster, whose probes say little about what its nodes can reach. */
+  remote: boolean;
+  holders: Holder[];
+  /** Without `url` if what the user wrote is not one. */
+  declared?: { url?: string; source: string };
+}
+
+export interface Vantage {
+  settings: Settings;
+  workload?: ClusterRef & { management: ClusterView };
+}
+
+export interface Wanted {
+  url: string;
+  source: string;
+  declared: boolean;
+}
+
+/** Who is believed, in this order, when no address is declared. */
+const AUTHORITIES: readonly Role[] = ['cluster', 'kubeadm-config', 'cluster-info'];
+
+export function siteOf(view: ClusterView, { settings, workload }: Vantage): Site {
+  const management = workload?.management ?? view;
+  const ref = workload ?? ownCluster(view);
+  const cluster = ref && management.get('Cluster', ref.namespace, ref.name);
+  const objects = [
+    ...view.list('DaemonSet').sort((a, b) => compare(nameOf(a), nameOf(b))),
+    ...HOLDING_CONFIG_MAPS.map(({ namespace, name }) => view.get('ConfigMap', namespace, name)),
+    cluster,
+    ref && kcpOf(management, ref),
+  ];
+  const holders = [...objects.map((object) => object && holderIn(object)), cluster && secretHolder(view, cluster)];
+  return {
+    view,
+    cluster,
+    remote: workload !== undefined,
+    holders: holders.filter((holder) => holder !== undefined),
+    declared: declaredFor(cluster, workload ? undefined : settings.apiAddress.server),
+  };
+}
+
+/** The cluster that a Cluster describes. If it was not read, only its holders in the management cluster are known. */
+export function siteFor(management: ClusterView, cluster: ClusterRef, settings: Settings): Site {
+  const view = viewOfCluster(management, cluster) ?? new Store();
+  return siteOf(view, { settings, workload: view === management ? undefined : { ...cluster, management } });
+}
+
+function declaredFor(cluster: Cluster | undefined, configured: string | undefined): Site['declared'] {
+  if (configured) return { url: normalUrl(configured), source: 'the setting apiAddress.server' };
+  const text = cluster?.metadata.annotations[CLUSTER_API_ADDRESS]?.trim();
+  if (!cluster || !text) return undefined;
+  return { url: normalUrl(text, 6443), source: `${CLUSTER_API_ADDRESS} on ${nameOf(cluster)}` };
+}
+
+function secretHolder(view: ClusterView, { metadata: { namespace, name } }: Cluster): Holder | undefined {
+  const known = view.evidence.addresses?.kubeconfigSecret;
+  if (!known) return undefined;
+  const { address, problem = '', proxied, annotations } = known;
+  const metadata = { namespace, name: name + KUBECONFIG_SUFFIX, annotations };
+  return {
+    ...(address ? { address, indirect: proxied || isNodeLocal(address.url) } : { problem }),
+    role: 'secret',
+    object: kubeObject.parse({ apiVersion: 'v1', kind: 'Secret', metadata }),
+    field: 'value',
+  };
+}
+
+export function probeOf(view: ClusterView, address: Address): Probe | undefined {
+  return view.evidence.addresses?.probes.find((probe) => sameAddress(probe, address));
+}
+
+export function isGood(view: ClusterView, address: Address): boolean {
+  return probeOf(view, address)?.result === 'good';
+}
+
+/** Why an address does not work. One that was not probed is neither good nor failing. */
+export function failureOf(view: ClusterView, address: Address): string | undefined {
+  const probe = probeOf(view, address);
+  return unusable(address.url) ?? (probe && explainProbe(probe));
+}
+
+/** The address that every holder should have, unless all that come into question fail. It may be unprobed. */
+export function wantedAt({ view, holders, declared }: Site): Wanted | undefined {
+  if (declared) {
+    const { url, source } = declared;
+    return url === undefined || failureOf(view, { url }) ? undefined : { url, source, declared: true };
+  }
+  const candidates = AUTHORITIES.flatMap((role) =>
+    holders.flatMap(({ address, ...holder }) =>
+      holder.role === role && address && !holder.indirect ? [{ address, source: nameOf(holder.object) }] : [],
+    ),
+  );
+  const chosen =
+    candidates.find(({ address }) => isGood(view, address)) ??
+    candidates.find(({ address }) => !failureOf(view, address));
+  return chosen && { url: chosen.address.url, source: chosen.source, declared: false };
+}
