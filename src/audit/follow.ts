@@ -1,9 +1,9 @@
 import { causeOf } from '../base/errors.ts';
 import { backoff, sleep } from '../base/waiting.ts';
-import type { KubeClient } from '../cluster/api/client.ts';
-import { hasStatus } from '../cluster/api/errors.ts';
-import { pathTo } from '../cluster/api/paths.ts';
-import { watch, type WatchEvent } from '../cluster/api/watch.ts';
+import type { KubeClient } from '../kube/api/client.ts';
+import { hasStatus } from '../kube/api/errors.ts';
+import { pathTo } from '../kube/api/paths.ts';
+import { watch, type WatchEvent } from '../kube/api/watch.ts';
 import type { Entry } from './entry.ts';
 import { Ring } from './ring.ts';
 import { AUDIT_LABEL, decodeSegment, type Segment, type StoredSegment } from './segment.ts';

@@ -1,11 +1,11 @@
 import type { Logger } from 'pino';
 import { causeOf } from '../base/errors.ts';
 import { backoff, Bell, type Clock, sleep, within } from '../base/waiting.ts';
-import type { KubeClient } from '../cluster/api/client.ts';
-import { hasStatus } from '../cluster/api/errors.ts';
-import type { Recorder } from '../rules/decision.ts';
+import type { KubeClient } from '../kube/api/client.ts';
+import { hasStatus } from '../kube/api/errors.ts';
+import type { Recorder } from '../engine/decision.ts';
 import { writeEvent } from './events.ts';
-import { type Fold, Folds } from './folds.ts';
+import { type Fold, Folds } from './aggregator.ts';
 import type { Metrics } from './metrics.ts';
 import { Ring } from './ring.ts';
 

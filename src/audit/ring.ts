@@ -1,7 +1,7 @@
-import type { KubeClient } from '../cluster/api/client.ts';
-import { ignoring } from '../cluster/api/errors.ts';
-import { pathTo } from '../cluster/api/paths.ts';
-import { GUARD_NAME, OWN_LABELS } from '../cluster/marks.ts';
+import type { KubeClient } from '../kube/api/client.ts';
+import { ignoring } from '../kube/api/errors.ts';
+import { pathTo } from '../kube/api/paths.ts';
+import { GUARD_NAME, OWN_LABELS } from '../kube/marks.ts';
 import type { Entry } from './entry.ts';
 import { AUDIT_LABEL, decodeSegment, encodeSegment, type Segment, type StoredSegment } from './segment.ts';
 

@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import { bracketed, hostnameOf, isLoopback } from '../cluster/urls.ts';
+import { bracketed, hostnameOf, isLoopback } from './urls.ts';
 
 /** Where a client connects, and the name that it expects in the certificate if that is not the host's. */
 export interface Address {

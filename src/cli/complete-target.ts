@@ -1,8 +1,8 @@
 import { within } from '../base/waiting.ts';
-import { KubeClient } from '../cluster/api/client.ts';
-import { findCluster } from '../cluster/api/kubeconfig.ts';
-import { list } from '../cluster/api/list.ts';
-import { loadSaved } from '../cluster/saved/load.ts';
+import { KubeClient } from '../kube/api/client.ts';
+import { findCluster } from '../kube/api/kubeconfig.ts';
+import { list } from '../kube/api/list.ts';
+import { loadSaved } from '../kube/saved/load.ts';
 import type { OpenFlags } from './open.ts';
 import { kindNamed } from './target.ts';
 

@@ -1,6 +1,6 @@
-import type { KubeClient } from '../cluster/api/client.ts';
-import { ignoring } from '../cluster/api/errors.ts';
-import { apiKindOf, apiVersionOf, isNamespaced, KIND_NAMES, KINDS } from '../cluster/kinds.ts';
+import type { KubeClient } from '../kube/api/client.ts';
+import { ignoring } from '../kube/api/errors.ts';
+import { apiKindOf, apiVersionOf, isNamespaced, KIND_NAMES, KINDS } from '../kube/kinds.ts';
 import { kindNamed } from './target.ts';
 
 export interface Resource {

@@ -1,7 +1,7 @@
 import type { Clock } from '../base/waiting.ts';
-import type { Question } from '../cluster/change.ts';
-import { loadSaved } from '../cluster/saved/load.ts';
-import type { Store } from '../cluster/store.ts';
+import type { Question } from '../kube/change.ts';
+import { loadSaved } from '../kube/saved/load.ts';
+import type { Store } from '../kube/store.ts';
 import type { Config } from '../config/config.ts';
 import { loadConfig } from '../config/load.ts';
 import { note } from './output.ts';

@@ -1,16 +1,16 @@
 import { InputError } from '../base/errors.ts';
 import { compare, shellWord } from '../base/text.ts';
-import type { Actor, Change } from '../cluster/change.ts';
-import { KINDS } from '../cluster/kinds.ts';
-import { nameOf } from '../cluster/objects/fields.ts';
+import type { Actor, Change } from '../kube/change.ts';
+import { KINDS } from '../kube/kinds.ts';
+import { nameOf } from '../kube/objects/fields.ts';
 import { readyBackends } from '../features/pods/backends.ts';
 import { protectedServices, servicesSelecting } from '../features/pods/protection.ts';
-import type { Store } from '../cluster/store.ts';
-import type { ClusterView } from '../cluster/view.ts';
-import { RULES } from '../rules/all.ts';
-import { judge } from '../rules/judge.ts';
-import { overrideFor } from '../rules/override.ts';
-import { type Finding, type Verdict, VERDICTS, worstOf } from '../rules/rule.ts';
+import type { Store } from '../kube/store.ts';
+import type { ClusterView } from '../kube/view.ts';
+import { RULES } from '../features/index.ts';
+import { judge } from '../engine/judge.ts';
+import { overrideFor } from '../engine/override.ts';
+import { type Finding, type Verdict, VERDICTS, worstOf } from '../engine/rule.ts';
 import type { OpenCluster } from './open.ts';
 import { nearestTarget, type Target, targetName } from './target.ts';
 

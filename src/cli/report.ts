@@ -3,11 +3,11 @@ import { type Inventory, inventoryOf } from '../features/api-address/inventory.t
 import type { ControlPlane, Host } from '../topology/hosts.ts';
 import { controlPlaneIn } from '../topology/locate.ts';
 import { hexId } from '../topology/members.ts';
-import type { GuardEvidence } from '../cluster/guard/evidence.ts';
-import type { ClusterView } from '../cluster/view.ts';
-import { RULES } from '../rules/all.ts';
-import { type ClusterDiagnosis, diagnose, workloadContexts } from '../rules/diagnose.ts';
-import type { CheckContext, Context } from '../rules/rule.ts';
+import type { GuardEvidence } from '../engine/installation/evidence.ts';
+import type { ClusterView } from '../kube/view.ts';
+import { RULES } from '../features/index.ts';
+import { type ClusterDiagnosis, diagnose, workloadContexts } from '../engine/diagnose.ts';
+import type { CheckContext, Context } from '../engine/rule.ts';
 
 export interface HostReport {
   name: string;

@@ -1,7 +1,7 @@
 import { causeOf, codeOf } from '../base/errors.ts';
-import type { KubeClient } from '../cluster/api/client.ts';
-import { ApiError, hasStatus } from '../cluster/api/errors.ts';
-import { pathTo } from '../cluster/api/paths.ts';
+import type { KubeClient } from '../kube/api/client.ts';
+import { ApiError, hasStatus } from '../kube/api/errors.ts';
+import { pathTo } from '../kube/api/paths.ts';
 import type { ApiServerProbe } from './evidence.ts';
 
 /** Renewed every 2 s, so a member that has missed a write soon holds it at another version. */

@@ -1,5 +1,5 @@
-import type { KubeClient } from '../cluster/api/client.ts';
-import { apiPath } from '../cluster/api/paths.ts';
+import type { KubeClient } from '../kube/api/client.ts';
+import { apiPath } from '../kube/api/paths.ts';
 import type { ClusterRef } from './locate.ts';
 
 /** The decoded data of one of the Secrets that Cluster API keeps beside a Cluster, such as `NAME-kubeconfig`. */

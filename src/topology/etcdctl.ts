@@ -1,7 +1,7 @@
 // etcdctl prints protobuf messages as Go's JSON does: a field whose value is zero, false or empty is left out.
 import * as z from 'zod';
 import { parse } from '../base/parse.ts';
-import { many } from '../cluster/objects/fields.ts';
+import { many } from '../kube/objects/fields.ts';
 import type { ControlPlaneEvidence, EtcdEvidence } from './evidence.ts';
 
 /** What one etcdctl command printed. */

@@ -1,10 +1,10 @@
 import { compare } from '../base/text.ts';
-import { isTrue } from '../cluster/objects/fields.ts';
-import type { KubeadmControlPlane, Node } from '../cluster/objects/hosts.ts';
-import type { Pod } from '../cluster/objects/workloads.ts';
-import { apiServerUrls } from '../cluster/routing.ts';
-import { hostnameOf, hostnamesOf, isLoopback } from '../cluster/urls.ts';
-import type { ClusterView, Derivation } from '../cluster/view.ts';
+import { isTrue } from '../kube/objects/fields.ts';
+import type { KubeadmControlPlane, Node } from '../kube/objects/hosts.ts';
+import type { Pod } from '../kube/objects/workloads.ts';
+import { apiServerUrls } from '../kube/routing.ts';
+import { hostnameOf, hostnamesOf, isLoopback } from '../base/urls.ts';
+import type { ClusterView, Derivation } from '../kube/view.ts';
 import type { ApiServerProbe } from './evidence.ts';
 import { hexId, type Member, type Membership, membershipOf, quorumOf } from './members.ts';
 import {

@@ -1,9 +1,9 @@
 // Which control plane an object belongs to: the view's own, or that of one of its workload clusters.
-import type { Change } from '../cluster/change.ts';
-import type { KubeObject } from '../cluster/objects/fields.ts';
-import type { KubeadmControlPlane, Machine } from '../cluster/objects/hosts.ts';
-import { Store } from '../cluster/store.ts';
-import type { ClusterView, Derivation } from '../cluster/view.ts';
+import type { Change } from '../kube/change.ts';
+import type { KubeObject } from '../kube/objects/fields.ts';
+import type { KubeadmControlPlane, Machine } from '../kube/objects/hosts.ts';
+import { Store } from '../kube/store.ts';
+import type { ClusterView, Derivation } from '../kube/view.ts';
 import { type ControlPlane, joinHosts } from './hosts.ts';
 import { clusterNameOf, controlPlaneOf, subjectOf } from './ownership.ts';
 import { isControlPlaneMachine } from './roles.ts';

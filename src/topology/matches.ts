@@ -1,7 +1,7 @@
 import { CONTROL_PLANE_MACHINE, NODE_ROLES, OPENSHIFT_ROLE } from './roles.ts';
-import { type Kind, resourceOf } from '../cluster/kinds.ts';
-import { cel, type Match, type Operations, requestsTo } from '../cluster/match.ts';
-import type { ClusterView } from '../cluster/view.ts';
+import { type Kind, resourceOf } from '../kube/kinds.ts';
+import { cel, type Match, type Operations, requestsTo } from '../kube/match.ts';
+import type { ClusterView } from '../kube/view.ts';
 import type { Settings } from '../config/config.ts';
 
 /** Deleting a control-plane Machine or Node, and cordoning such a Node. Heartbeats go to `nodes/status`. */

@@ -1,8 +1,8 @@
-import { flagOf } from '../cluster/objects/containers.ts';
-import { isTrue } from '../cluster/objects/fields.ts';
-import type { Node } from '../cluster/objects/hosts.ts';
-import type { Pod } from '../cluster/objects/workloads.ts';
-import { hostnameOf, hostnamesOf, httpsUrl, portOf } from '../cluster/urls.ts';
+import { flagOf } from '../kube/objects/containers.ts';
+import { isTrue } from '../kube/objects/fields.ts';
+import type { Node } from '../kube/objects/hosts.ts';
+import type { Pod } from '../kube/objects/workloads.ts';
+import { hostnameOf, hostnamesOf, httpsUrl, portOf } from '../base/urls.ts';
 import type { Alarm, EtcdEvidence, ListedMember, MemberHash, MemberStatus } from './evidence.ts';
 import { ETCD_ROLE, isRancher, mainContainer } from './roles.ts';
 

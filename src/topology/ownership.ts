@@ -1,8 +1,8 @@
-import type { Change } from '../cluster/change.ts';
-import { isKind } from '../cluster/kinds.ts';
-import type { KubeObject } from '../cluster/objects/fields.ts';
-import type { Cluster, KubeadmControlPlane } from '../cluster/objects/hosts.ts';
-import type { ClusterView } from '../cluster/view.ts';
+import type { Change } from '../kube/change.ts';
+import { isKind } from '../kube/kinds.ts';
+import type { KubeObject } from '../kube/objects/fields.ts';
+import type { Cluster, KubeadmControlPlane } from '../kube/objects/hosts.ts';
+import type { ClusterView } from '../kube/view.ts';
 
 export const CLUSTER_NAME = 'cluster.x-k8s.io/cluster-name';
 const CONTROL_PLANE_NAME = 'cluster.x-k8s.io/control-plane-name';

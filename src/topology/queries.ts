@@ -1,7 +1,7 @@
-import type { ClusterView } from '../cluster/view.ts';
+import type { ClusterView } from '../kube/view.ts';
 import { type ClusterRef, kcpOf, machinesOf } from './locate.ts';
 import { CLUSTER_NAME } from './ownership.ts';
-import type { Planner, Query } from '../cluster/query.ts';
+import type { Planner, Query } from '../kube/query.ts';
 import {
   CONTROL_PLANE_MACHINE,
   isApiServerPod,

@@ -1,9 +1,9 @@
-import type { Change, HostRemoval } from '../cluster/change.ts';
-import { COLLECTORS } from '../cluster/controllers.ts';
-import { isKind } from '../cluster/kinds.ts';
-import type { KubeObject } from '../cluster/objects/fields.ts';
-import type { Node } from '../cluster/objects/hosts.ts';
-import type { ClusterView } from '../cluster/view.ts';
+import type { Change, HostRemoval } from '../kube/change.ts';
+import { COLLECTORS } from '../kube/system-users.ts';
+import { isKind } from '../kube/kinds.ts';
+import type { KubeObject } from '../kube/objects/fields.ts';
+import type { Node } from '../kube/objects/hosts.ts';
+import type { ClusterView } from '../kube/view.ts';
 import type { ControlPlane, Host } from './hosts.ts';
 import { type ClusterRef, clusterRefOf, controlPlaneIn, controlPlaneOfCluster, kcpOf, ownCluster } from './locate.ts';
 import { type AnyMachine, hasCleanupHook, isControlPlaneMachine, isControlPlaneNode, isRancher } from './roles.ts';

@@ -1,10 +1,10 @@
 // How each distribution marks the parts of its control plane.
-import { isKind } from '../cluster/kinds.ts';
-import { GUARD_NAME } from '../cluster/marks.ts';
-import { type Container, flagOf } from '../cluster/objects/containers.ts';
-import type { KubeObject } from '../cluster/objects/fields.ts';
-import type { Machine, Node, OpenShiftMachine } from '../cluster/objects/hosts.ts';
-import type { Pod } from '../cluster/objects/workloads.ts';
+import { isKind } from '../kube/kinds.ts';
+import { GUARD_NAME } from '../kube/marks.ts';
+import { type Container, flagOf } from '../kube/objects/containers.ts';
+import type { KubeObject } from '../kube/objects/fields.ts';
+import type { Machine, Node, OpenShiftMachine } from '../kube/objects/hosts.ts';
+import type { Pod } from '../kube/objects/workloads.ts';
 
 export type AnyMachine = Machine | OpenShiftMachine;
 

@@ -1,8 +1,8 @@
 import type { Clock } from '../base/waiting.ts';
 import type { Config } from '../config/config.ts';
-import type { KubeClient } from '../cluster/api/client.ts';
-import type { Question } from '../cluster/change.ts';
-import type { Store } from '../cluster/store.ts';
+import type { KubeClient } from '../kube/api/client.ts';
+import type { Question } from '../kube/change.ts';
+import type { Store } from '../kube/store.ts';
 
 /** Connections to a management cluster's workload clusters. */
 export interface WorkloadClients {

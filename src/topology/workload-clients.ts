@@ -1,8 +1,8 @@
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { CORE_SCHEMA, load } from 'js-yaml';
 import * as z from 'zod';
-import { KubeClient } from '../cluster/api/client.ts';
-import { many, text } from '../cluster/objects/fields.ts';
+import { KubeClient } from '../kube/api/client.ts';
+import { many, text } from '../kube/objects/fields.ts';
 import type { WorkloadClients } from './sources.ts';
 import { readClusterSecret } from './cluster-secrets.ts';
 import { workloadKey } from './locate.ts';

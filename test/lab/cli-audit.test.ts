@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from 'vitest';
 import { Daemon, INTERLOCK, outputOf, referenceTo, startLab, until } from '../../lab/index.ts';
 import { Ring } from '../../src/audit/ring.ts';
-import { KubeClient } from '../../src/cluster/api/client.ts';
-import { findCluster } from '../../src/cluster/api/kubeconfig.ts';
+import { KubeClient } from '../../src/kube/api/client.ts';
+import { findCluster } from '../../src/kube/api/kubeconfig.ts';
 
 let lab;
 let guard;

@@ -1,5 +1,5 @@
-import { KIND_NAMES, kindOf, parseObject } from '../../src/cluster/kinds.ts';
-import { Store } from '../../src/cluster/store.ts';
+import { KIND_NAMES, kindOf, parseObject } from '../../src/kube/kinds.ts';
+import { Store } from '../../src/kube/store.ts';
 import { configSchema } from '../../src/config/config.ts';
 
 export const NOW = Date.parse('2026-01-05T12:00:00Z');

@@ -1,4 +1,4 @@
-import type { Verdict } from '../../rules/rule.ts';
+import type { Verdict } from '../../engine/rule.ts';
 import { durationFlag } from '../flags.ts';
 import { type OpenFlags, openCluster } from '../open.ts';
 import { note, type OutputFlags, print, printJson } from '../output.ts';

@@ -1,6 +1,6 @@
 import { count, printable } from '../../base/text.ts';
-import { requireEmpty, writeDump } from '../../cluster/saved/dump.ts';
-import { DUMP_FORMAT } from '../../cluster/saved/manifest.ts';
+import { requireEmpty, writeDump } from '../../kube/saved/dump.ts';
+import { DUMP_FORMAT } from '../../kube/saved/manifest.ts';
 import { type OpenFlags, openCluster } from '../open.ts';
 import { note, type OutputFlags, print, printJson } from '../output.ts';
 

@@ -1,5 +1,5 @@
-import { RULES } from '../../rules/all.ts';
-import type { Rule } from '../../rules/rule.ts';
+import { RULES } from '../../features/index.ts';
+import type { Rule } from '../../engine/rule.ts';
 import { ruleNamed } from '../flags.ts';
 import { type OutputFlags, print, printJson } from '../output.ts';
 import { Screen } from '../text/screen.ts';

@@ -1,8 +1,8 @@
 import { createReadStream } from 'node:fs';
-import { wrap } from '../../admission/answer.ts';
-import { MAX_REVIEW_BYTES, parseJson } from '../../admission/json.ts';
-import { parseReview } from '../../admission/review.ts';
-import { answerFrom } from '../../admission/validate.ts';
+import { wrap } from '../../webhook/answer.ts';
+import { MAX_REVIEW_BYTES, parseJson } from '../../webhook/json.ts';
+import { parseReview } from '../../webhook/review.ts';
+import { answerFrom } from '../../engine/validate.ts';
 import { decodeText } from '../../base/encoding.ts';
 import { causeOf, InputError } from '../../base/errors.ts';
 import { openCluster, type OpenFlags } from '../open.ts';

@@ -1,11 +1,11 @@
 import { setMaxListeners } from 'node:events';
 import { Metrics } from '../../audit/metrics.ts';
 import { ReloadingConfig } from '../../config/reload.ts';
-import { readClientAuthorities } from '../../install/callers.ts';
-import { createOpsServer } from '../serve/ops.ts';
+import { readClientAuthorities } from '../../webhook/callers.ts';
+import { createOpsServer } from '../../manager/health.ts';
 import { createLog, keepHeapSmall, surviveErrors, untilTerminated } from '../serve/process.ts';
 import type { ServeFlags } from '../serve/service.ts';
-import { listen, parseSocket } from '../serve/sockets.ts';
+import { listen, parseSocket } from '../../base/sockets.ts';
 
 export async function run(_args: string[], flags: ServeFlags): Promise<number> {
   keepHeapSmall();

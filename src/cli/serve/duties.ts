@@ -1,8 +1,8 @@
 import { addressDuty } from '../../features/api-address/index.ts';
-import type { Duty, Runtime } from '../../actions/duty.ts';
+import type { Duty, Runtime } from '../../engine/feature.ts';
 import { hostDuty } from '../../features/control-plane/index.ts';
 import { podDuty } from '../../features/pods/index.ts';
-import { supervise } from '../../install/supervise.ts';
+import { supervise } from '../../manager/supervise.ts';
 
 const DUTIES = { 'the pod guard': podDuty, 'the host guard': hostDuty, 'the address guard': addressDuty };
 

@@ -2,7 +2,7 @@ import { setFlagsFromString } from 'node:v8';
 import { type Logger, levels, pino, stdTimeFunctions } from 'pino';
 import type { Metrics } from '../../audit/metrics.ts';
 import { InputError } from '../../base/errors.ts';
-import { withoutSecretPath } from '../../install/identity.ts';
+import { withoutSecretPath } from '../../manager/identity.ts';
 
 /** A replica that is stuck leaving must still go before the kubelet's SIGKILL. */
 const EXIT_WITHIN_MS = 29_000;

@@ -1,15 +1,15 @@
-import { createWebhooks } from '../../admission/webhooks.ts';
+import { createWebhooks } from '../../webhook/webhooks.ts';
 import { createRecorder } from '../../audit/recorder.ts';
 import { sleep } from '../../base/waiting.ts';
-import { loadSaved } from '../../cluster/saved/load.ts';
+import { loadSaved } from '../../kube/saved/load.ts';
 import type { Config } from '../../config/config.ts';
-import { hostOf, parseAddress } from '../../install/address.ts';
-import { fillCertDir, readCertDir } from '../../install/cert-dir.ts';
-import { expiryOf } from '../../install/certificates.ts';
-import { Task } from '../../install/supervise.ts';
-import { Trouble } from '../../install/trouble.ts';
+import { hostOf, parseAddress } from '../../manager/address.ts';
+import { fillCertDir, readCertDir } from '../../manager/cert-dir.ts';
+import { expiryOf } from '../../base/certificates.ts';
+import { Task } from '../../manager/supervise.ts';
+import { Trouble } from '../../base/failure-log.ts';
 import { note } from '../output.ts';
-import { Listener } from './listener.ts';
+import { Listener } from '../../webhook/listener.ts';
 import type { Basics, Service } from './service.ts';
 
 /** The webhooks over a saved cluster, on /validate and /mutate. It registers nothing and has no duties. */

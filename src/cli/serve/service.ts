@@ -1,8 +1,8 @@
 import type { Logger } from 'pino';
 import type { Metrics } from '../../audit/metrics.ts';
 import type { ReloadingConfig } from '../../config/reload.ts';
-import type { Health } from './ops.ts';
-import type { Socket } from './sockets.ts';
+import type { Health } from '../../manager/health.ts';
+import type { Socket } from '../../base/sockets.ts';
 
 export interface ServeFlags {
   kubeconfig?: string;

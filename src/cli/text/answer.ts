@@ -1,4 +1,4 @@
-import type { Verdict } from '../../rules/rule.ts';
+import type { Verdict } from '../../engine/rule.ts';
 import type { RemovalAnswer } from '../removal.ts';
 import type { Colour, Screen } from './screen.ts';
 

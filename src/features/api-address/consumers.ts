@@ -1,10 +1,10 @@
-import type { DaemonSet } from '../../cluster/objects/configuration.ts';
-import { conditionOf, nameOf } from '../../cluster/objects/fields.ts';
-import type { Node } from '../../cluster/objects/hosts.ts';
-import type { Pod } from '../../cluster/objects/workloads.ts';
+import type { DaemonSet } from '../../kube/objects/configuration.ts';
+import { conditionOf, nameOf } from '../../kube/objects/fields.ts';
+import type { Node } from '../../kube/objects/hosts.ts';
+import type { Pod } from '../../kube/objects/workloads.ts';
 import { isLive } from '../pods/backends.ts';
-import { selects } from '../../cluster/selectors.ts';
-import type { ClusterView } from '../../cluster/view.ts';
+import { selects } from '../../kube/selectors.ts';
+import type { ClusterView } from '../../kube/view.ts';
 import { addressInEnvironment, type Holder, lastWriteOf, type Role } from './holders.ts';
 import { recordOn } from './repair-record.ts';
 

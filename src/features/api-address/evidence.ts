@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { listOf } from '../../base/text.ts';
-import { hostnameOf } from '../../cluster/urls.ts';
+import { hostnameOf } from '../../base/urls.ts';
 import { expectedName } from '../../base/address.ts';
 
 const PROBE_RESULTS = ['good', 'no-such-host', 'refused', 'timeout', 'wrong-ca', 'wrong-name'] as const;

@@ -1,17 +1,17 @@
 // The reads and probes that fill one cluster's address evidence, for the gatherer and for repairs.
 import { readFile } from 'node:fs/promises';
-import type { KubeClient } from '../../cluster/api/client.ts';
-import { ignoring } from '../../cluster/api/errors.ts';
-import { list } from '../../cluster/api/list.ts';
-import { apiPath, pathOf } from '../../cluster/api/paths.ts';
-import type { DaemonSet } from '../../cluster/objects/configuration.ts';
-import { nameOf } from '../../cluster/objects/fields.ts';
-import type { Cluster } from '../../cluster/objects/hosts.ts';
-import type { Pod } from '../../cluster/objects/workloads.ts';
-import { selectorText, selects } from '../../cluster/selectors.ts';
-import type { Store } from '../../cluster/store.ts';
+import type { KubeClient } from '../../kube/api/client.ts';
+import { ignoring } from '../../kube/api/errors.ts';
+import { list } from '../../kube/api/list.ts';
+import { apiPath, pathOf } from '../../kube/api/paths.ts';
+import type { DaemonSet } from '../../kube/objects/configuration.ts';
+import { nameOf } from '../../kube/objects/fields.ts';
+import type { Cluster } from '../../kube/objects/hosts.ts';
+import type { Pod } from '../../kube/objects/workloads.ts';
+import { selectorText, selects } from '../../kube/selectors.ts';
+import type { Store } from '../../kube/store.ts';
 import { daemonSetOf, formerUrl, staleConsumers } from './consumers.ts';
-import { certificatesIn } from '../../cluster/objects/documents.ts';
+import { certificatesIn } from '../../kube/objects/documents.ts';
 import type { AddressEvidence } from './evidence.ts';
 import { type Holder, holderInSecret, KUBECONFIG_SUFFIX } from './holders.ts';
 import type { Prober } from './prober.ts';

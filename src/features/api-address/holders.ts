@@ -1,11 +1,11 @@
 import * as z from 'zod';
 import { compare } from '../../base/text.ts';
-import { isKind } from '../../cluster/kinds.ts';
-import type { ConfigMap, DaemonSet } from '../../cluster/objects/configuration.ts';
-import type { Container } from '../../cluster/objects/containers.ts';
-import { type KubeObject, kubeObject, stringMap } from '../../cluster/objects/fields.ts';
-import { joinHostPort } from '../../cluster/urls.ts';
-import { certificatesIn, findEndpoint, findServer, type Found } from '../../cluster/objects/documents.ts';
+import { isKind } from '../../kube/kinds.ts';
+import type { ConfigMap, DaemonSet } from '../../kube/objects/configuration.ts';
+import type { Container } from '../../kube/objects/containers.ts';
+import { type KubeObject, kubeObject, stringMap } from '../../kube/objects/fields.ts';
+import { joinHostPort } from '../../base/urls.ts';
+import { certificatesIn, findEndpoint, findServer, type Found } from '../../kube/objects/documents.ts';
 import { isNodeLocal, readAddress, type Reading } from '../../base/address.ts';
 
 export const HOST_VARIABLE = 'KUBERNETES_SERVICE_HOST';

@@ -4,12 +4,12 @@ import { Bell } from '../../base/waiting.ts';
 import { Prober } from './prober.ts';
 import { isSelfHosted, workloadKey } from '../../topology/locate.ts';
 import { isGoing } from '../../topology/removal.ts';
-import { CLUSTER_API_ADDRESS, CLUSTER_MODE } from '../../cluster/marks.ts';
-import type { Cluster } from '../../cluster/objects/hosts.ts';
-import type { Kind } from '../../cluster/kinds.ts';
+import { CLUSTER_API_ADDRESS, CLUSTER_MODE } from '../../kube/marks.ts';
+import type { Cluster } from '../../kube/objects/hosts.ts';
+import type { Kind } from '../../kube/kinds.ts';
 import { modeOf } from '../../config/mode.ts';
 import { holderMatches } from './rules/matches.ts';
-import type { Duty, Runtime } from '../../actions/duty.ts';
+import type { Duty, Runtime } from '../../engine/feature.ts';
 import { correct } from './repair/correction.ts';
 import { Keeper } from './repair/keeper.ts';
 

@@ -1,6 +1,6 @@
 import { count, listOf } from '../../base/text.ts';
-import { nameOf } from '../../cluster/objects/fields.ts';
-import type { ClusterView } from '../../cluster/view.ts';
+import { nameOf } from '../../kube/objects/fields.ts';
+import type { ClusterView } from '../../kube/view.ts';
 import { isCutOff } from './consumers.ts';
 import type { Probe } from './evidence.ts';
 import type { Holder } from './holders.ts';

@@ -4,7 +4,7 @@ import { isIP } from 'node:net';
 import { connect, type TLSSocket } from 'node:tls';
 import { codeOf } from '../../base/errors.ts';
 import { within } from '../../base/waiting.ts';
-import { hostnameOf, portOf } from '../../cluster/urls.ts';
+import { hostnameOf, portOf } from '../../base/urls.ts';
 import type { Probe } from './evidence.ts';
 import { type Address, coversName, expectedName, normalHost } from '../../base/address.ts';
 

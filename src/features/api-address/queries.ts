@@ -1,7 +1,7 @@
-import { isTrue } from '../../cluster/objects/fields.ts';
-import type { Query } from '../../cluster/query.ts';
-import { hasLabels, selectorText } from '../../cluster/selectors.ts';
-import type { ClusterView } from '../../cluster/view.ts';
+import { isTrue } from '../../kube/objects/fields.ts';
+import type { Query } from '../../kube/query.ts';
+import { hasLabels, selectorText } from '../../kube/selectors.ts';
+import type { ClusterView } from '../../kube/view.ts';
 import { CONSUMERS } from './consumers.ts';
 import { HOLDING_CONFIG_MAPS } from './holders.ts';
 import { isOpenShift, MARKER, REGISTRARS } from '../../topology/distributions/openshift.ts';

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { KubeObject } from '../../cluster/objects/fields.ts';
+import type { KubeObject } from '../../kube/objects/fields.ts';
 import type { Holder } from './holders.ts';
 
 /** On a holder: its last repair, as JSON. It lets a repair resume after a crash, and keeps the previous value. */

@@ -1,6 +1,6 @@
-import type { KubeClient } from '../../cluster/api/client.ts';
-import { ignoring } from '../../cluster/api/errors.ts';
-import { apiPath, pathTo } from '../../cluster/api/paths.ts';
+import type { KubeClient } from '../../kube/api/client.ts';
+import { ignoring } from '../../kube/api/errors.ts';
+import { apiPath, pathTo } from '../../kube/api/paths.ts';
 import type { AddressEvidence } from './evidence.ts';
 
 interface Data {

@@ -1,12 +1,12 @@
 // What a write does to the address: the rule and the gatherer both need to know.
-import type { Write } from '../../cluster/change.ts';
+import type { Write } from '../../kube/change.ts';
 import { clusterRefOf, kcpOf } from '../../topology/locate.ts';
 import { isDismantled } from '../../topology/removal.ts';
-import { isKind } from '../../cluster/kinds.ts';
-import type { KubeObject } from '../../cluster/objects/fields.ts';
-import type { Cluster, KubeadmControlPlane } from '../../cluster/objects/hosts.ts';
-import { hostnameOf } from '../../cluster/urls.ts';
-import type { ClusterView } from '../../cluster/view.ts';
+import { isKind } from '../../kube/kinds.ts';
+import type { KubeObject } from '../../kube/objects/fields.ts';
+import type { Cluster, KubeadmControlPlane } from '../../kube/objects/hosts.ts';
+import { hostnameOf } from '../../base/urls.ts';
+import type { ClusterView } from '../../kube/view.ts';
 import { type Holder, holderIn, holderInSecret } from './holders.ts';
 import { normalHost } from '../../base/address.ts';
 

@@ -13,11 +13,11 @@ import {
   workloadKey,
 } from '../../topology/locate.ts';
 import { freshHostQueries } from '../../topology/queries.ts';
-import { CLUSTER_MODE, GUARD_NAME } from '../../cluster/marks.ts';
+import { CLUSTER_MODE, GUARD_NAME } from '../../kube/marks.ts';
 import type { Mode } from '../../config/config.ts';
 import { modeOf } from '../../config/mode.ts';
 import { describeDivergence } from './divergence.ts';
-import type { Runtime } from '../../actions/duty.ts';
+import type { Runtime } from '../../engine/feature.ts';
 
 /** However many workload clusters there are, the watch visits one a second at most. */
 const SHORTEST_PAUSE_MS = 1000;

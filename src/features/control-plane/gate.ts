@@ -3,7 +3,7 @@ import type { ControlPlane } from '../../topology/hosts.ts';
 import { controlPlaneIn } from '../../topology/locate.ts';
 import { type Removal, removalOf } from '../../topology/removal.ts';
 import type { RuleId } from '../../config/config.ts';
-import type { CheckContext, Context, Diagnosis, Finding, Rule } from '../../rules/rule.ts';
+import type { CheckContext, Context, Diagnosis, Finding, Rule } from '../../engine/rule.ts';
 import { hostRemovalMatches } from '../../topology/matches.ts';
 import { accessRemedy } from './wording.ts';
 

@@ -3,11 +3,11 @@ import { causeOf } from '../../base/errors.ts';
 import { until } from '../../base/flights.ts';
 import { within } from '../../base/waiting.ts';
 import { addressQueries, holderQueries } from '../api-address/queries.ts';
-import type { Change } from '../../cluster/change.ts';
-import { merged, type Planner, type Query } from '../../cluster/query.ts';
-import { readInto } from '../../cluster/read.ts';
+import type { Change } from '../../kube/change.ts';
+import { merged, type Planner, type Query } from '../../kube/query.ts';
+import { readInto } from '../../kube/read.ts';
 import type { Gatherer, Sources } from '../../topology/sources.ts';
-import type { Store } from '../../cluster/store.ts';
+import type { Store } from '../../kube/store.ts';
 import { Inspector, quickPace, THOROUGH } from '../../topology/inspector.ts';
 import {
   type ClusterRef,

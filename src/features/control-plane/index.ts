@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import type { Duty, Runtime } from '../../actions/duty.ts';
+import type { Duty, Runtime } from '../../engine/feature.ts';
 import { watchDivergence } from './divergence-watch.ts';
 import { tendHooks } from './retirement/hooks.ts';
 import { Turns } from './turns.ts';

@@ -1,10 +1,10 @@
-import { ignoring } from '../../cluster/api/errors.ts';
-import { list } from '../../cluster/api/list.ts';
-import { pathTo } from '../../cluster/api/paths.ts';
+import { ignoring } from '../../kube/api/errors.ts';
+import { list } from '../../kube/api/list.ts';
+import { pathTo } from '../../kube/api/paths.ts';
 import { hasOwnHook } from '../../topology/roles.ts';
-import { nameOf } from '../../cluster/objects/fields.ts';
-import type { Machine } from '../../cluster/objects/hosts.ts';
-import type { Release } from '../../actions/duty.ts';
+import { nameOf } from '../../kube/objects/fields.ts';
+import type { Machine } from '../../kube/objects/hosts.ts';
+import type { Release } from '../../engine/feature.ts';
 import { dropHook } from './retirement/progress.ts';
 import { TURN } from './turns.ts';
 

@@ -3,8 +3,8 @@ import { isIP } from 'node:net';
 import type { ControlPlane } from '../../topology/hosts.ts';
 import type { Rollout } from './rollout.ts';
 import { isBelow, lowestOf, versionOf } from '../../topology/versions.ts';
-import { isKind } from '../../cluster/kinds.ts';
-import type { KubeadmControlPlane } from '../../cluster/objects/hosts.ts';
+import { isKind } from '../../kube/kinds.ts';
+import type { KubeadmControlPlane } from '../../kube/objects/hosts.ts';
 import type { Answer } from './gate.ts';
 
 type Specs = NonNullable<Rollout['specs']>;

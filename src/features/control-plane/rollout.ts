@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Change } from '../../cluster/change.ts';
-import { isKind } from '../../cluster/kinds.ts';
-import type { KubeadmControlPlane } from '../../cluster/objects/hosts.ts';
-import type { ClusterView } from '../../cluster/view.ts';
+import type { Change } from '../../kube/change.ts';
+import { isKind } from '../../kube/kinds.ts';
+import type { KubeadmControlPlane } from '../../kube/objects/hosts.ts';
+import type { ClusterView } from '../../kube/view.ts';
 import type { ControlPlane } from '../../topology/hosts.ts';
 import { clusterRefOf, controlPlaneIn, controlPlaneOfCluster } from '../../topology/locate.ts';
 import { isDismantled, isGoing } from '../../topology/removal.ts';

@@ -4,7 +4,7 @@ import type { ControlPlane, Host } from '../../topology/hosts.ts';
 import type { Member } from '../../topology/members.ts';
 import { isDeleting } from '../../topology/removal.ts';
 import { apiServerFlag, isRancher, OPENSHIFT_API_SERVER } from '../../topology/roles.ts';
-import { hostnamesOf } from '../../cluster/urls.ts';
+import { hostnamesOf } from '../../base/urls.ts';
 
 export function isSound({ down, alarms }: Member): boolean {
   return !down && alarms.length === 0;

@@ -1,18 +1,18 @@
 import { once } from 'node:events';
 import { causeOf } from '../../base/errors.ts';
 import { backoff, sleep } from '../../base/waiting.ts';
-import { ignoring } from '../../cluster/api/errors.ts';
-import { pathOf } from '../../cluster/api/paths.ts';
-import type { Change, HostRemoval } from '../../cluster/change.ts';
+import { ignoring } from '../../kube/api/errors.ts';
+import { pathOf } from '../../kube/api/paths.ts';
+import type { Change, HostRemoval } from '../../kube/change.ts';
 import { clusterConcerned, isSelfHosted } from '../../topology/locate.ts';
 import { removalOf } from '../../topology/removal.ts';
-import { kindOf } from '../../cluster/kinds.ts';
-import type { Lease } from '../../cluster/objects/hosts.ts';
-import type { Reader } from '../../cluster/read.ts';
+import { kindOf } from '../../kube/kinds.ts';
+import type { Lease } from '../../kube/objects/hosts.ts';
+import type { Reader } from '../../kube/read.ts';
 import { isExpendable } from './standing.ts';
-import { type Finding, worstOf } from '../../rules/rule.ts';
-import type { Enforcement, Runtime } from '../../actions/duty.ts';
-import { isHeld, reserve, unreserve } from '../../actions/reservation.ts';
+import { type Finding, worstOf } from '../../engine/rule.ts';
+import type { Enforcement, Runtime } from '../../engine/feature.ts';
+import { isHeld, reserve, unreserve } from '../../kube/reservation.ts';
 
 /** In the guarded cluster, under one name, so that its own guard and its management cluster's share it. */
 export const TURN = { namespace: 'kube-system', name: 'kube-interlock-control-plane' };

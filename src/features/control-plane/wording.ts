@@ -3,8 +3,8 @@ import { listOf, shellWord } from '../../base/text.ts';
 import { type ControlPlane, type Host, memberName } from '../../topology/hosts.ts';
 import { hexId, type Member } from '../../topology/members.ts';
 import { hasCleanupHook } from '../../topology/roles.ts';
-import { isKind } from '../../cluster/kinds.ts';
-import { conditionOf, nameOf } from '../../cluster/objects/fields.ts';
+import { isKind } from '../../kube/kinds.ts';
+import { conditionOf, nameOf } from '../../kube/objects/fields.ts';
 
 /** How a finding names a host. */
 export function objectOf({ node, machine, name, member }: Host): string {

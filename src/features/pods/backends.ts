@@ -1,9 +1,9 @@
-import { controllerOf, isTrue } from '../../cluster/objects/fields.ts';
-import type { Service } from '../../cluster/objects/networking.ts';
-import type { Pod, ReplicaSet } from '../../cluster/objects/workloads.ts';
-import { type Route, routesOf } from '../../cluster/routing.ts';
-import { hasLabels } from '../../cluster/selectors.ts';
-import type { ClusterView } from '../../cluster/view.ts';
+import { controllerOf, isTrue } from '../../kube/objects/fields.ts';
+import type { Service } from '../../kube/objects/networking.ts';
+import type { Pod, ReplicaSet } from '../../kube/objects/workloads.ts';
+import { type Route, routesOf } from '../../kube/routing.ts';
+import { hasLabels } from '../../kube/selectors.ts';
+import type { ClusterView } from '../../kube/view.ts';
 import { holdOf, ownLabels } from './holds.ts';
 
 /** Neither terminating nor finished. */

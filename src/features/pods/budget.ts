@@ -1,9 +1,9 @@
-import type { DisruptionBudget, Pod } from '../../cluster/objects/workloads.ts';
+import type { DisruptionBudget, Pod } from '../../kube/objects/workloads.ts';
 import { isLive, isServing } from './backends.ts';
 import { holdOf, ownLabels } from './holds.ts';
-import { isTrue } from '../../cluster/objects/fields.ts';
-import { keysOf, selects } from '../../cluster/selectors.ts';
-import type { ClusterView } from '../../cluster/view.ts';
+import { isTrue } from '../../kube/objects/fields.ts';
+import { keysOf, selects } from '../../kube/selectors.ts';
+import type { ClusterView } from '../../kube/view.ts';
 
 function budgetsOf(view: ClusterView, pod: Pod): DisruptionBudget[] {
   const labels = ownLabels(pod);

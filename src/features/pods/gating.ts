@@ -1,12 +1,12 @@
-import { MANAGED } from '../../cluster/marks.ts';
-import { controllerOf } from '../../cluster/objects/fields.ts';
-import type { Pod } from '../../cluster/objects/workloads.ts';
+import { MANAGED } from '../../kube/marks.ts';
+import { controllerOf } from '../../kube/objects/fields.ts';
+import type { Pod } from '../../kube/objects/workloads.ts';
 import { isMirror } from './backends.ts';
 import { GATE, hasGate } from './holds.ts';
 import { type ProtectedService, servicesSelecting } from './protection.ts';
-import type { ClusterView } from '../../cluster/view.ts';
+import type { ClusterView } from '../../kube/view.ts';
 import { serviceName } from './wording.ts';
-import type { Mutation } from '../../actions/duty.ts';
+import type { Mutation } from '../../engine/feature.ts';
 import type { Keeper } from './keeper.ts';
 
 /** A gate withdraws nothing from a Service that publishes unready addresses. */

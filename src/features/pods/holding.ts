@@ -1,10 +1,10 @@
 import { causeOf } from '../../base/errors.ts';
 import { Bell } from '../../base/waiting.ts';
 import { servicesSelecting } from './protection.ts';
-import type { ClusterView } from '../../cluster/view.ts';
+import type { ClusterView } from '../../kube/view.ts';
 import { nextStep, type Step } from './step.ts';
-import { type Finding, worstOf } from '../../rules/rule.ts';
-import type { Enforcement, Judgement, Runtime } from '../../actions/duty.ts';
+import { type Finding, worstOf } from '../../engine/rule.ts';
+import type { Enforcement, Judgement, Runtime } from '../../engine/feature.ts';
 import { awaitReplacement, type Removal, withdraw } from './withdraw.ts';
 import { writeHold } from './writes.ts';
 

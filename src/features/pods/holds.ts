@@ -1,8 +1,8 @@
 import * as z from 'zod';
-import { MANAGED } from '../../cluster/marks.ts';
-import { conditionOf, type StringMap } from '../../cluster/objects/fields.ts';
-import type { Pod } from '../../cluster/objects/workloads.ts';
-import type { ClusterView } from '../../cluster/view.ts';
+import { MANAGED } from '../../kube/marks.ts';
+import { conditionOf, type StringMap } from '../../kube/objects/fields.ts';
+import type { Pod } from '../../kube/objects/workloads.ts';
+import type { ClusterView } from '../../kube/view.ts';
 
 /** The readiness gate: `True` unless the pod is withdrawn. */
 export const GATE = 'kube-interlock.dev/in-rotation';

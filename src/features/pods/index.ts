@@ -1,7 +1,7 @@
 import { protectedServices } from './protection.ts';
 import { modeOf } from '../../config/mode.ts';
 import { podCreationMatch } from './matches.ts';
-import type { Duty, Runtime } from '../../actions/duty.ts';
+import type { Duty, Runtime } from '../../engine/feature.ts';
 import { addGate, wantsGates } from './gating.ts';
 import { Holding } from './holding.ts';
 import { Keeper } from './keeper.ts';

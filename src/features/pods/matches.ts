@@ -1,7 +1,7 @@
-import { MANAGED } from '../../cluster/marks.ts';
-import { cel, type Match } from '../../cluster/match.ts';
+import { MANAGED } from '../../kube/marks.ts';
+import { cel, type Match } from '../../kube/match.ts';
 import { type ProtectedService, protectedServices } from './protection.ts';
-import type { ClusterView } from '../../cluster/view.ts';
+import type { ClusterView } from '../../kube/view.ts';
 import { KUBELETS, NEVER_HELD } from './parties.ts';
 
 /** Beyond this many Services the API server would spend longer on the expression than the guard on the review. */

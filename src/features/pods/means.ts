@@ -1,11 +1,11 @@
 // The two things that the guard can do to a pod, and when each is safe.
-import { controllerOf, type LabelSelector, type StringMap } from '../../cluster/objects/fields.ts';
-import type { Service } from '../../cluster/objects/networking.ts';
-import type { Pod } from '../../cluster/objects/workloads.ts';
+import { controllerOf, type LabelSelector, type StringMap } from '../../kube/objects/fields.ts';
+import type { Service } from '../../kube/objects/networking.ts';
+import type { Pod } from '../../kube/objects/workloads.ts';
 import { ownerOf, replicaSetOf } from './backends.ts';
 import { hasGate } from './holds.ts';
-import { selects } from '../../cluster/selectors.ts';
-import type { ClusterView } from '../../cluster/view.ts';
+import { selects } from '../../kube/selectors.ts';
+import type { ClusterView } from '../../kube/view.ts';
 
 export const TEMPLATE_HASH = 'pod-template-hash';
 

@@ -1,5 +1,5 @@
-import type { Actor } from '../../cluster/change.ts';
-import { COLLECTORS, CONTROLLER_MANAGER, controllerUser } from '../../cluster/controllers.ts';
+import type { Actor } from '../../kube/change.ts';
+import { COLLECTORS, CONTROLLER_MANAGER, controllerUser } from '../../kube/system-users.ts';
 
 export const KUBELETS = 'system:nodes';
 

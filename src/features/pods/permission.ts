@@ -1,7 +1,7 @@
-import type { KubeClient } from '../../cluster/api/client.ts';
-import { hasStatus } from '../../cluster/api/errors.ts';
-import { pathTo } from '../../cluster/api/paths.ts';
-import { GUARD_NAME } from '../../cluster/marks.ts';
+import type { KubeClient } from '../../kube/api/client.ts';
+import { hasStatus } from '../../kube/api/errors.ts';
+import { pathTo } from '../../kube/api/paths.ts';
+import { GUARD_NAME } from '../../kube/marks.ts';
 
 const PROOF_LASTS_MS = 1000;
 

@@ -1,9 +1,9 @@
 import { compare } from '../../base/text.ts';
-import { GUARD_NAME, PROTECT } from '../../cluster/marks.ts';
-import type { Service } from '../../cluster/objects/networking.ts';
-import type { Pod } from '../../cluster/objects/workloads.ts';
-import { hasLabels } from '../../cluster/selectors.ts';
-import type { ClusterView, Derivation } from '../../cluster/view.ts';
+import { GUARD_NAME, PROTECT } from '../../kube/marks.ts';
+import type { Service } from '../../kube/objects/networking.ts';
+import type { Pod } from '../../kube/objects/workloads.ts';
+import { hasLabels } from '../../kube/selectors.ts';
+import type { ClusterView, Derivation } from '../../kube/view.ts';
 import { ownLabels } from './holds.ts';
 
 export interface ProtectedService {

@@ -1,11 +1,11 @@
 // What kube-proxy does with a Service's endpoints.
 import { parseDuration } from '../../base/duration.ts';
-import { SETTLE } from '../../cluster/marks.ts';
-import type { Service } from '../../cluster/objects/networking.ts';
-import type { Pod } from '../../cluster/objects/workloads.ts';
+import { SETTLE } from '../../kube/marks.ts';
+import type { Service } from '../../kube/objects/networking.ts';
+import type { Pod } from '../../kube/objects/workloads.ts';
 import { readyBackends } from './backends.ts';
 import type { ProtectedService } from './protection.ts';
-import type { ClusterView } from '../../cluster/view.ts';
+import type { ClusterView } from '../../kube/view.ts';
 import type { Settings } from '../../config/config.ts';
 
 /** kube-proxy's own default, which it also uses in place of `0s`. */

@@ -1,7 +1,7 @@
-import { MANAGED } from '../../cluster/marks.ts';
-import type { Query } from '../../cluster/query.ts';
-import { hasLabels, selectorText } from '../../cluster/selectors.ts';
-import type { ClusterView } from '../../cluster/view.ts';
+import { MANAGED } from '../../kube/marks.ts';
+import type { Query } from '../../kube/query.ts';
+import { hasLabels, selectorText } from '../../kube/selectors.ts';
+import type { ClusterView } from '../../kube/view.ts';
 import { type ProtectedService, protectedServices, PROTECTION_KINDS } from './protection.ts';
 
 const PER_NAMESPACE = [

@@ -1,13 +1,13 @@
-import { list } from '../../cluster/api/list.ts';
-import { MANAGED } from '../../cluster/marks.ts';
-import { nameOf } from '../../cluster/objects/fields.ts';
-import type { Pod } from '../../cluster/objects/workloads.ts';
+import { list } from '../../kube/api/list.ts';
+import { MANAGED } from '../../kube/marks.ts';
+import { nameOf } from '../../kube/objects/fields.ts';
+import type { Pod } from '../../kube/objects/workloads.ts';
 import { isLive, replicaSetOf } from './backends.ts';
 import { gateDue, holdOf } from './holds.ts';
-import { type Reader, readInto } from '../../cluster/read.ts';
-import { Store } from '../../cluster/store.ts';
+import { type Reader, readInto } from '../../kube/read.ts';
+import { Store } from '../../kube/store.ts';
 import { listOf } from '../../base/text.ts';
-import type { Release } from '../../actions/duty.ts';
+import type { Release } from '../../engine/feature.ts';
 import { deletePod, putBack, turnGate, unmark } from './writes.ts';
 
 const PASSES = 20;

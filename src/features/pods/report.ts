@@ -1,9 +1,9 @@
-import { GUARD_NAME } from '../../cluster/marks.ts';
-import type { Pod } from '../../cluster/objects/workloads.ts';
+import { GUARD_NAME } from '../../kube/marks.ts';
+import type { Pod } from '../../kube/objects/workloads.ts';
 import type { Hold } from './holds.ts';
 import type { RuleId } from '../../config/config.ts';
 import { modeOf } from '../../config/mode.ts';
-import type { Runtime } from '../../actions/duty.ts';
+import type { Runtime } from '../../engine/feature.ts';
 
 /** The rule on whose behalf a pod is held. */
 export function ruleOf(hold: Hold): RuleId {

@@ -1,13 +1,13 @@
 // The table in docs/pods.md. The two pod rules put a step into words, and the pod duty carries it out.
-import type { Actor, PodRemoval } from '../../cluster/change.ts';
-import { controllerOf } from '../../cluster/objects/fields.ts';
-import type { Service } from '../../cluster/objects/networking.ts';
-import type { DisruptionBudget, Pod } from '../../cluster/objects/workloads.ts';
+import type { Actor, PodRemoval } from '../../kube/change.ts';
+import { controllerOf } from '../../kube/objects/fields.ts';
+import type { Service } from '../../kube/objects/networking.ts';
+import type { DisruptionBudget, Pod } from '../../kube/objects/workloads.ts';
 import { isLive, isMirror, isRouted, isServing, podsOf, readyBackends, replicaSetOf } from './backends.ts';
 import { type Hold, holdOf } from './holds.ts';
 import { type ProtectedService, protectedServices, servicesSelecting } from './protection.ts';
-import { type ClusterView, type Derivation, isCurrent } from '../../cluster/view.ts';
-import type { Context } from '../../rules/rule.ts';
+import { type ClusterView, type Derivation, isCurrent } from '../../kube/view.ts';
+import type { Context } from '../../engine/rule.ts';
 import { refusingBudget, wouldTrapIfUnready } from './budget.ts';
 import { obstacleToSurge, type Withdrawal, withdrawalFor } from './means.ts';
 import { isNeverHeld, isOwner } from './parties.ts';

@@ -1,10 +1,10 @@
 import { formatDuration } from '../../base/duration.ts';
-import type { Pod } from '../../cluster/objects/workloads.ts';
+import type { Pod } from '../../kube/objects/workloads.ts';
 import { isRouted, replicaSetOf } from './backends.ts';
 import type { Hold } from './holds.ts';
 import { servicesSelecting } from './protection.ts';
-import type { ClusterView } from '../../cluster/view.ts';
-import type { Context } from '../../rules/rule.ts';
+import type { ClusterView } from '../../kube/view.ts';
+import type { Context } from '../../engine/rule.ts';
 import { settleOf } from './proxy.ts';
 
 /** What a hold needs between requests. */

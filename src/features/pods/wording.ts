@@ -1,8 +1,8 @@
 import { formatDuration } from '../../base/duration.ts';
-import type { Actor, PodRemoval } from '../../cluster/change.ts';
+import type { Actor, PodRemoval } from '../../kube/change.ts';
 import type { Hold } from './holds.ts';
 import type { ProtectedService } from './protection.ts';
-import type { Context, Finding } from '../../rules/rule.ts';
+import type { Context, Finding } from '../../engine/rule.ts';
 import { isOwner } from './parties.ts';
 
 export function serviceName({ service }: ProtectedService): string {

@@ -1,13 +1,13 @@
 // Every write to a pod. Each that rests on a decision names the version that it was made on,
 // so a replica that is behind loses with a 409.
-import type { KubeClient } from '../../cluster/api/client.ts';
-import { ignoring } from '../../cluster/api/errors.ts';
-import { pathOf } from '../../cluster/api/paths.ts';
-import { parseObject } from '../../cluster/kinds.ts';
-import { MANAGED } from '../../cluster/marks.ts';
-import type { Pod } from '../../cluster/objects/workloads.ts';
+import type { KubeClient } from '../../kube/api/client.ts';
+import { ignoring } from '../../kube/api/errors.ts';
+import { pathOf } from '../../kube/api/paths.ts';
+import { parseObject } from '../../kube/kinds.ts';
+import { MANAGED } from '../../kube/marks.ts';
+import type { Pod } from '../../kube/objects/workloads.ts';
 import { encodeHold, GATE, gateDue, hasGate, HOLD, type Hold, holdOf } from './holds.ts';
-import type { Reader } from '../../cluster/read.ts';
+import type { Reader } from '../../kube/read.ts';
 
 const NUDGE = 'kube-interlock.dev/nudge';
 

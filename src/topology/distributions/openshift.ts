@@ -1,4 +1,4 @@
-import type { ClusterView } from '../../cluster/view.ts';
+import type { ClusterView } from '../../kube/view.ts';
 
 /** OpenShift's operators register no APIService until this ConfigMap says `status: complete`. */
 export const MARKER = { namespace: 'kube-system', name: 'bootstrap' } as const;

@@ -1,7 +1,7 @@
 import 'reflect-metadata';
 import { createPrivateKey, KeyObject } from 'node:crypto';
 import * as x509 from '@peculiar/x509';
-import { GUARD_NAME } from '../../cluster/marks.ts';
+import { GUARD_NAME } from '../../kube/marks.ts';
 import type { EtcdTls } from './connection.ts';
 
 const CLOCK_SKEW_MS = 5 * 60_000;

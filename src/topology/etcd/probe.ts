@@ -1,6 +1,6 @@
 import { causeOf } from '../../base/errors.ts';
 import { compare } from '../../base/text.ts';
-import { hasStatus } from '../../cluster/api/errors.ts';
+import { hasStatus } from '../../kube/api/errors.ts';
 import { isMissingWrites } from '../agreement.ts';
 import type { ControlPlaneEvidence, ListedMember, MemberHash, MemberStatus } from '../evidence.ts';
 import { quorumOf } from '../members.ts';

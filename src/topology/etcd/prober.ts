@@ -1,7 +1,7 @@
 import { causeOf } from '../../base/errors.ts';
 import { Flights } from '../../base/flights.ts';
 import { sleep, within } from '../../base/waiting.ts';
-import { hasStatus } from '../../cluster/api/errors.ts';
+import { hasStatus } from '../../kube/api/errors.ts';
 import type { ControlPlaneEvidence, MemberHash } from '../evidence.ts';
 import type { ControlPlane } from '../hosts.ts';
 import { workloadKey } from '../locate.ts';

@@ -5,8 +5,8 @@ import { Writable } from 'node:stream';
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { PortForward } from '@kubernetes/client-node/dist/portforward.js';
 import type WebSocket from 'ws';
-import { ApiError } from '../../cluster/api/errors.ts';
-import type { KubeObject } from '../../cluster/objects/fields.ts';
+import { ApiError } from '../../kube/api/errors.ts';
+import type { KubeObject } from '../../kube/objects/fields.ts';
 import type { Tunnel } from './connection.ts';
 
 /**

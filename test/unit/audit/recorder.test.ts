@@ -1,9 +1,9 @@
 import { pino } from 'pino';
 import { describe, expect, test, vi } from 'vitest';
-import { Folds } from '../../../src/audit/folds.ts';
+import { Folds } from '../../../src/audit/aggregator.ts';
 import { Metrics } from '../../../src/audit/metrics.ts';
 import { createRecorder } from '../../../src/audit/recorder.ts';
-import { ApiError } from '../../../src/cluster/api/errors.ts';
+import { ApiError } from '../../../src/kube/api/errors.ts';
 import { NOW } from '../../support/view.ts';
 
 const decision = (fields = {}, name = 'a') => ({

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { parseReview } from '../../../src/admission/review.ts';
-import { answerFrom } from '../../../src/admission/validate.ts';
+import { parseReview } from '../../../src/webhook/review.ts';
+import { answerFrom } from '../../../src/engine/validate.ts';
 import { openCluster } from '../../../src/cli/open.ts';
 import { askRemoval } from '../../../src/cli/removal.ts';
 import { CASES, clusterOf, contentsOf } from '../../support/cases.ts';

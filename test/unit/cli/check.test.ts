@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { reportText } from '../../../src/cli/text/report.ts';
 import { isCommand, Screen } from '../../../src/cli/text/screen.ts';
-import { diagnose } from '../../../src/rules/diagnose.ts';
+import { diagnose } from '../../../src/engine/diagnose.ts';
 import { CASES, clusterOf, contentsOf, edited } from '../../support/cases.ts';
 import { folderOf, inProcess, jsonOf } from '../../support/cli.ts';
 import { contextOf, viewOf } from '../../support/view.ts';

@@ -4,7 +4,7 @@ import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { helm } from '../../../lab/programs.ts';
 import { CHART } from '../../../scripts/chart.ts';
-import { KINDS } from '../../../src/cluster/kinds.ts';
+import { KINDS } from '../../../src/kube/kinds.ts';
 import { parseConfig } from '../../../src/config/load.ts';
 import { EVERY_OPTION, objectsOf } from '../../support/chart.ts';
 import { lacks } from './programs.ts';

@@ -5,7 +5,7 @@ import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Flights } from '../../../src/base/flights.ts';
 import { within } from '../../../src/base/waiting.ts';
-import { KubeClient } from '../../../src/cluster/api/client.ts';
+import { KubeClient } from '../../../src/kube/api/client.ts';
 import { controlPlaneGatherer } from '../../../src/features/control-plane/gatherer.ts';
 import { kubeConfigFrom } from '../../../src/topology/workload-clients.ts';
 import { issueClientCertificate } from '../../../src/topology/etcd/client-certificate.ts';

@@ -3,12 +3,12 @@ import type { Prober } from '../prober.ts';
 import { recordOn } from '../repair-record.ts';
 import { failureOf, isGood, siteOf } from '../site.ts';
 import { holdersWritten } from '../writes.ts';
-import type { Change } from '../../../cluster/change.ts';
-import { nameOf } from '../../../cluster/objects/fields.ts';
+import type { Change } from '../../../kube/change.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
 import type { Sources } from '../../../topology/sources.ts';
-import type { Store } from '../../../cluster/store.ts';
-import { overrideFor } from '../../../rules/override.ts';
-import type { Mutation } from '../../../actions/duty.ts';
+import type { Store } from '../../../kube/store.ts';
+import { overrideFor } from '../../../engine/override.ts';
+import type { Mutation } from '../../../engine/feature.ts';
 import { editOf, recordPatch, type WholeObject } from './edit.ts';
 
 /** Corrects a write that brings back the very address that a repair replaced, while that address is still dead. */

@@ -7,13 +7,13 @@ import { holderQueries } from '../queries.ts';
 import { recordOn } from '../repair-record.ts';
 import { type Site, siteOf } from '../site.ts';
 import type { Address } from '../../../base/address.ts';
-import type { KubeClient } from '../../../cluster/api/client.ts';
+import type { KubeClient } from '../../../kube/api/client.ts';
 import type { ClusterRef } from '../../../topology/locate.ts';
-import { nameOf } from '../../../cluster/objects/fields.ts';
-import type { Pod } from '../../../cluster/objects/workloads.ts';
-import { snapshot } from '../../../cluster/read.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
+import type { Pod } from '../../../kube/objects/workloads.ts';
+import { snapshot } from '../../../kube/read.ts';
 import type { Sources } from '../../../topology/sources.ts';
-import { Store } from '../../../cluster/store.ts';
+import { Store } from '../../../kube/store.ts';
 
 /** How often pods that are known to be stale are looked at again. */
 const RECHECK_MS = 300_000;

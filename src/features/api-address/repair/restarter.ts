@@ -2,17 +2,17 @@ import { compare } from '../../../base/text.ts';
 import { type Clock, sleep } from '../../../base/waiting.ts';
 import { isCutOff, isOnNode } from '../consumers.ts';
 import { listConsumers } from '../examine.ts';
-import type { KubeClient } from '../../../cluster/api/client.ts';
-import { ignoring } from '../../../cluster/api/errors.ts';
-import { list } from '../../../cluster/api/list.ts';
-import { apiPath, pathOf, pathTo } from '../../../cluster/api/paths.ts';
+import type { KubeClient } from '../../../kube/api/client.ts';
+import { ignoring } from '../../../kube/api/errors.ts';
+import { list } from '../../../kube/api/list.ts';
+import { apiPath, pathOf, pathTo } from '../../../kube/api/paths.ts';
 import { isControlPlaneNode } from '../../../topology/roles.ts';
-import { parseObject } from '../../../cluster/kinds.ts';
-import type { DaemonSet } from '../../../cluster/objects/configuration.ts';
-import { controllerOf, isTrue } from '../../../cluster/objects/fields.ts';
-import type { Node } from '../../../cluster/objects/hosts.ts';
-import type { Pod } from '../../../cluster/objects/workloads.ts';
-import { selectorText } from '../../../cluster/selectors.ts';
+import { parseObject } from '../../../kube/kinds.ts';
+import type { DaemonSet } from '../../../kube/objects/configuration.ts';
+import { controllerOf, isTrue } from '../../../kube/objects/fields.ts';
+import type { Node } from '../../../kube/objects/hosts.ts';
+import type { Pod } from '../../../kube/objects/workloads.ts';
+import { selectorText } from '../../../kube/selectors.ts';
 
 /** A pod to replace. */
 export interface Consumer {

@@ -4,7 +4,7 @@ import { judgeHolderWrite } from './holder-write.ts';
 import { addressMatches } from './matches.ts';
 import { judgePinnedHost } from './pinned-host.ts';
 import { controlPlaneMatches, hostRemovalMatches } from '../../../topology/matches.ts';
-import type { Rule } from '../../../rules/rule.ts';
+import type { Rule } from '../../../engine/rule.ts';
 
 export const apiAddress: Rule = {
   id: 'api-address',

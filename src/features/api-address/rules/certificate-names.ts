@@ -3,12 +3,12 @@ import { holderIn } from '../holders.ts';
 import { siteFor } from '../site.ts';
 import { coversName, expectedName } from '../../../base/address.ts';
 import { droppedNames } from '../writes.ts';
-import type { Write } from '../../../cluster/change.ts';
-import { nameOf } from '../../../cluster/objects/fields.ts';
-import { hostnameOf } from '../../../cluster/urls.ts';
-import type { ClusterView } from '../../../cluster/view.ts';
+import type { Write } from '../../../kube/change.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
+import { hostnameOf } from '../../../base/urls.ts';
+import type { ClusterView } from '../../../kube/view.ts';
 import type { Settings } from '../../../config/config.ts';
-import type { Finding } from '../../../rules/rule.ts';
+import type { Finding } from '../../../engine/rule.ts';
 
 const rule = 'api-address';
 

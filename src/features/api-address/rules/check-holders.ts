@@ -4,9 +4,9 @@ import { type Holder, lastWriteOf, type Role } from '../holders.ts';
 import { hasYielded, isUnderWay, recordOn } from '../repair-record.ts';
 import { failureOf, isGood, type Site, siteOf, type Wanted, wantedAt } from '../site.ts';
 import type { Address } from '../../../base/address.ts';
-import { nameOf } from '../../../cluster/objects/fields.ts';
-import type { ClusterView } from '../../../cluster/view.ts';
-import type { CheckContext, Diagnosis } from '../../../rules/rule.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
+import type { ClusterView } from '../../../kube/view.ts';
+import type { CheckContext, Diagnosis } from '../../../engine/rule.ts';
 import { repairCommand, whereToDeclare } from './advice.ts';
 
 const rule = 'api-address';

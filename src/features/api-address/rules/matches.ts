@@ -1,7 +1,7 @@
 import { HOLDING_CONFIG_MAPS, KUBECONFIG_SUFFIX } from '../holders.ts';
-import { resourceOf } from '../../../cluster/kinds.ts';
-import { cel, type Match, requestsTo } from '../../../cluster/match.ts';
-import type { ClusterView } from '../../../cluster/view.ts';
+import { resourceOf } from '../../../kube/kinds.ts';
+import { cel, type Match, requestsTo } from '../../../kube/match.ts';
+import type { ClusterView } from '../../../kube/view.ts';
 
 /** Writes to the objects that a repair changes. Only a write that changes their content can change the address. */
 export function holderMatches(view: ClusterView, phase: Match['phase']): Match[] {

@@ -2,15 +2,15 @@ import { listOf } from '../../../base/text.ts';
 import type { Holder } from '../holders.ts';
 import { failureOf, probeOf, type Site, siteFor, siteOf } from '../site.ts';
 import { normalHost } from '../../../base/address.ts';
-import type { Change } from '../../../cluster/change.ts';
+import type { Change } from '../../../kube/change.ts';
 import type { Host } from '../../../topology/hosts.ts';
 import { clusterConcerned } from '../../../topology/locate.ts';
 import { type Removal, removalOf } from '../../../topology/removal.ts';
-import { nameOf } from '../../../cluster/objects/fields.ts';
-import { hostnameOf } from '../../../cluster/urls.ts';
-import type { ClusterView } from '../../../cluster/view.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
+import { hostnameOf } from '../../../base/urls.ts';
+import type { ClusterView } from '../../../kube/view.ts';
 import type { Settings } from '../../../config/config.ts';
-import type { Finding } from '../../../rules/rule.ts';
+import type { Finding } from '../../../engine/rule.ts';
 import { repairCommand, whereToDeclare } from './advice.ts';
 
 export function judgePinnedHost(view: ClusterView, change: Change, settings: Settings): Finding[] {

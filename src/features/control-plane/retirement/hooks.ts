@@ -1,18 +1,18 @@
 import { causeOf } from '../../../base/errors.ts';
 import { backoff, Bell, sleep } from '../../../base/waiting.ts';
-import { hasStatus } from '../../../cluster/api/errors.ts';
+import { hasStatus } from '../../../kube/api/errors.ts';
 import { clusterRefOf } from '../../../topology/locate.ts';
 import { clusterOf, controlPlaneOf } from '../../../topology/ownership.ts';
 import { isDismantled, isGoing } from '../../../topology/removal.ts';
 import { hasCleanupHook, hasOwnHook, PRE_DRAIN, PRE_TERMINATE } from '../../../topology/roles.ts';
 import { waitsForHooks } from '../../../topology/versions.ts';
-import { CLUSTER_MODE, GUARD_NAME } from '../../../cluster/marks.ts';
-import { nameOf } from '../../../cluster/objects/fields.ts';
-import type { Machine } from '../../../cluster/objects/hosts.ts';
-import type { ClusterView } from '../../../cluster/view.ts';
+import { CLUSTER_MODE, GUARD_NAME } from '../../../kube/marks.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
+import type { Machine } from '../../../kube/objects/hosts.ts';
+import type { ClusterView } from '../../../kube/view.ts';
 import type { Config } from '../../../config/config.ts';
 import { modeOf } from '../../../config/mode.ts';
-import type { Runtime } from '../../../actions/duty.ts';
+import type { Runtime } from '../../../engine/feature.ts';
 import { dropHook, setHook } from './progress.ts';
 import { Retirements } from './retirement.ts';
 

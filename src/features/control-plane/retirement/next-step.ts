@@ -15,15 +15,15 @@ import {
   PRE_TERMINATE,
 } from '../../../topology/roles.ts';
 import { waitsForHooks } from '../../../topology/versions.ts';
-import { GUARD_NAME } from '../../../cluster/marks.ts';
-import { conditionOf, isTrue } from '../../../cluster/objects/fields.ts';
-import type { Machine } from '../../../cluster/objects/hosts.ts';
+import { GUARD_NAME } from '../../../kube/marks.ts';
+import { conditionOf, isTrue } from '../../../kube/objects/fields.ts';
+import type { Machine } from '../../../kube/objects/hosts.ts';
 import type { RuleId, Settings } from '../../../config/config.ts';
 import { judgeDivergence } from '../rules/etcd-divergence.ts';
 import { judgeVoter } from '../rules/etcd-quorum.ts';
 import { healthInDoubt, unread } from '../gate.ts';
 import { isServing, isSound } from '../standing.ts';
-import type { Finding } from '../../../rules/rule.ts';
+import type { Finding } from '../../../engine/rule.ts';
 import type { Progress } from './progress.ts';
 
 export type Step =

@@ -1,11 +1,11 @@
 // What the guard writes on a Machine: its hook, and how far the retirement has come.
 import * as z from 'zod';
-import type { KubeClient } from '../../../cluster/api/client.ts';
-import { ignoring } from '../../../cluster/api/errors.ts';
-import { pathOf } from '../../../cluster/api/paths.ts';
+import type { KubeClient } from '../../../kube/api/client.ts';
+import { ignoring } from '../../../kube/api/errors.ts';
+import { pathOf } from '../../../kube/api/paths.ts';
 import { OWN_HOOKS } from '../../../topology/roles.ts';
-import { GUARD_NAME } from '../../../cluster/marks.ts';
-import type { Machine } from '../../../cluster/objects/hosts.ts';
+import { GUARD_NAME } from '../../../kube/marks.ts';
+import type { Machine } from '../../../kube/objects/hosts.ts';
 
 /** For people: what the hook is waiting for. */
 export const RETIREMENT = 'kube-interlock.dev/retirement';

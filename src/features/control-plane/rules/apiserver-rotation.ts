@@ -3,11 +3,11 @@ import type { ControlPlane, Host } from '../../../topology/hosts.ts';
 import { isDeleting, type Removal } from '../../../topology/removal.ts';
 import { apiServerFlag, hasOwnHook } from '../../../topology/roles.ts';
 import { waitsForHooks } from '../../../topology/versions.ts';
-import { nameOf } from '../../../cluster/objects/fields.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
 import { type Answer, gate, inspect, type Report, unread } from '../gate.ts';
 import { isRotationKnown, isServing, lacksMember } from '../standing.ts';
 import { deleteMachineCommand, inference, objectOf } from '../wording.ts';
-import type { CheckContext, Rule } from '../../../rules/rule.ts';
+import type { CheckContext, Rule } from '../../../engine/rule.ts';
 
 const STOP = 'mv /etc/kubernetes/manifests/kube-apiserver.yaml /etc/kubernetes/';
 

@@ -5,7 +5,7 @@ import { effectOf, type Removal } from '../../../topology/removal.ts';
 import { type Answer, gate } from '../gate.ts';
 import { departureOf, isExpendable, isVoting } from '../standing.ts';
 import { removeMemberCommand, replaceCommand } from '../wording.ts';
-import type { Rule } from '../../../rules/rule.ts';
+import type { Rule } from '../../../engine/rule.ts';
 
 interface Obstacle {
   host: Host;

@@ -4,7 +4,7 @@ import type { Removal } from '../../../topology/removal.ts';
 import { describeDivergence } from '../divergence.ts';
 import { type Answer, gate, inspect, type Report } from '../gate.ts';
 import { objectOfMember } from '../wording.ts';
-import type { Rule } from '../../../rules/rule.ts';
+import type { Rule } from '../../../engine/rule.ts';
 
 export const etcdDivergence: Rule = {
   id: 'etcd-divergence',

@@ -5,7 +5,7 @@ import { ETCD_ROLE, isRancher } from '../../../topology/roles.ts';
 import { inspect, type Report } from '../gate.ts';
 import { isHostless } from '../standing.ts';
 import { deleteMachineCommand, inference, objectOf, removeMemberCommand } from '../wording.ts';
-import type { Rule } from '../../../rules/rule.ts';
+import type { Rule } from '../../../engine/rule.ts';
 
 type Mismatch = Omit<Report, 'object'> | undefined;
 

@@ -13,7 +13,7 @@ import {
   removeMemberCommand,
   replaceCommand,
 } from '../wording.ts';
-import type { Context, Rule } from '../../../rules/rule.ts';
+import type { Context, Rule } from '../../../engine/rule.ts';
 
 const RESTORE =
   'Bring a stopped member back. If none can come back, restore etcd from a snapshot: no removal can help.';

@@ -3,7 +3,7 @@ import type { Answer } from '../gate.ts';
 import { controlPlaneMatches, scaleMatches } from '../../../topology/matches.ts';
 import { judgeHealth, judgeJoin } from '../rollout-health.ts';
 import { downgrade, etcdVersion, fixedAddress, growthFromOne, isRevert } from '../rollout-spec.ts';
-import type { Rule } from '../../../rules/rule.ts';
+import type { Rule } from '../../../engine/rule.ts';
 
 export const rolloutPreflight: Rule = {
   id: 'rollout-preflight',

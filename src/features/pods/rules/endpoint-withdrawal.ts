@@ -1,20 +1,20 @@
 import { formatDuration, parseDuration } from '../../../base/duration.ts';
 import { count, listOf, shellWord } from '../../../base/text.ts';
-import type { Actor, PodRemoval } from '../../../cluster/change.ts';
-import { PROTECT, SETTLE } from '../../../cluster/marks.ts';
-import { nameOf } from '../../../cluster/objects/fields.ts';
-import type { Service } from '../../../cluster/objects/networking.ts';
+import type { Actor, PodRemoval } from '../../../kube/change.ts';
+import { PROTECT, SETTLE } from '../../../kube/marks.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
+import type { Service } from '../../../kube/objects/networking.ts';
 import { hasAddress, isMirror, isServing, podsOf } from '../backends.ts';
 import { hasGate } from '../holds.ts';
 import { type ProtectedService, protectedServices } from '../protection.ts';
-import { type Route, routesOf } from '../../../cluster/routing.ts';
-import type { ClusterView } from '../../../cluster/view.ts';
+import { type Route, routesOf } from '../../../kube/routing.ts';
+import type { ClusterView } from '../../../kube/view.ts';
 import { podRemovalMatches } from '../matches.ts';
 import { withdrawalFor } from '../means.ts';
 import { hasPreStop, isLastOnItsNode, localPolicyOf } from '../proxy.ts';
 import { nextStep, type Step } from '../step.ts';
 import { deadline, retry, serviceName } from '../wording.ts';
-import type { Context, Diagnosis, Finding, Rule } from '../../../rules/rule.ts';
+import type { Context, Diagnosis, Finding, Rule } from '../../../engine/rule.ts';
 
 const rule = 'endpoint-withdrawal';
 const PRE_STOP =

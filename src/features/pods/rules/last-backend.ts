@@ -1,15 +1,15 @@
 import { formatDuration } from '../../../base/duration.ts';
 import { shellWord } from '../../../base/text.ts';
-import { nameOf } from '../../../cluster/objects/fields.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
 import { isLive, podsOf, readyBackends } from '../backends.ts';
 import { type ProtectedService, protectedServices } from '../protection.ts';
-import { routesOf } from '../../../cluster/routing.ts';
-import { selectorText } from '../../../cluster/selectors.ts';
-import type { ClusterView } from '../../../cluster/view.ts';
+import { routesOf } from '../../../kube/routing.ts';
+import { selectorText } from '../../../kube/selectors.ts';
+import type { ClusterView } from '../../../kube/view.ts';
 import { podRemovalMatches } from '../matches.ts';
 import { nextStep } from '../step.ts';
 import { deadline, retry, serviceName } from '../wording.ts';
-import type { Diagnosis, Rule } from '../../../rules/rule.ts';
+import type { Diagnosis, Rule } from '../../../engine/rule.ts';
 
 const rule = 'last-backend';
 

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { editOf } from '../../../../src/features/api-address/repair/edit.ts';
 import { splice } from '../../../../src/features/api-address/repair/splice.ts';
-import { findServer, loadDocument, redactKubeconfig } from '../../../../src/cluster/objects/documents.ts';
+import { findServer, loadDocument, redactKubeconfig } from '../../../../src/kube/objects/documents.ts';
 import { holderIn, holderInSecret } from '../../../../src/features/api-address/holders.ts';
 import { normalUrl } from '../../../../src/base/address.ts';
 import { parsed } from '../../../support/view.ts';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { Keeper } from '../../../../src/features/api-address/repair/keeper.ts';
-import { ApiError } from '../../../../src/cluster/api/errors.ts';
+import { ApiError } from '../../../../src/kube/api/errors.ts';
 import { contextOf, NOW, viewOf } from '../../../support/view.ts';
 import * as f from './fixtures.ts';
 

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { inventoryOf } from '../../../../src/features/api-address/inventory.ts';
-import { Store } from '../../../../src/cluster/store.ts';
+import { Store } from '../../../../src/kube/store.ts';
 import { apiAddress } from '../../../../src/features/api-address/rules/api-address.ts';
 import { ADMIN, contextOf, parsed, viewOf } from '../../../support/view.ts';
 import * as f from './fixtures.ts';

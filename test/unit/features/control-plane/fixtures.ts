@@ -1,11 +1,11 @@
-import { evidenceSchema } from '../../../../src/cluster/evidence.ts';
+import { evidenceSchema } from '../../../../src/engine/evidence.ts';
 import { apiserverRotation } from '../../../../src/features/control-plane/rules/apiserver-rotation.ts';
 import { controlPlaneBudget } from '../../../../src/features/control-plane/rules/control-plane-budget.ts';
 import { etcdDivergence } from '../../../../src/features/control-plane/rules/etcd-divergence.ts';
 import { etcdMembership } from '../../../../src/features/control-plane/rules/etcd-membership.ts';
 import { etcdQuorum } from '../../../../src/features/control-plane/rules/etcd-quorum.ts';
 import { rolloutPreflight } from '../../../../src/features/control-plane/rules/rollout-preflight.ts';
-import { worstOf } from '../../../../src/rules/rule.ts';
+import { worstOf } from '../../../../src/engine/rule.ts';
 import { ADMIN, contextOf, NOW, parsed, viewOf } from '../../../support/view.ts';
 
 const RULES = [etcdQuorum, etcdMembership, etcdDivergence, apiserverRotation, controlPlaneBudget, rolloutPreflight];

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { Store } from '../../../../src/cluster/store.ts';
+import { Store } from '../../../../src/kube/store.ts';
 import { apiserviceAvailability } from '../../../../src/features/critical-objects/rules/apiservice-availability.ts';
 import { protectedObject } from '../../../../src/features/critical-objects/rules/protected-object.ts';
 import { contextOf, parsed, viewOf } from '../../../support/view.ts';

@@ -1,0 +1,112 @@
+import { formatDuration } from '../../base/duration.ts';
+import { compare, shellWord } from '../../base/text.ts';
+import { hasOwnHook } from '../../topology/roles.ts';
+import type { GuardEvidence } from './evidence.ts';
+import { KIND_NAMES } from '../../kube/kinds.ts';
+import { GUARD_NAME, OVERRIDE_REASON, OVERRIDE_UNTIL } from '../../kube/marks.ts';
+import { type KubeObject, nameOf } from '../../kube/objects/fields.ts';
+import { isLive } from '../../features/pods/backends.ts';
+import { gateDue, heldPods, holdOf } from '../../features/pods/holds.ts';
+import type { ClusterView } from '../../kube/view.ts';
+import { overrideOn } from '../override.ts';
+import type { Context, Diagnosis, Severity } from '../rule.ts';
+
+const REGISTRATION = `validatingwebhookconfiguration/${GUARD_NAME}`;
+/** A certificate is renewed with a third of its life left, by the guard as by cert-manager. */
+const OVERDUE_SHARE = 1 / 4;
+const EXPIRING_MS = 7 * 24 * 3_600_000;
+
+/** The guard's own installation, and what it holds or lets through right now. */
+export function checkGuard(view: ClusterView, context: Context): Diagnosis[] {
+  const evidence = view.evidence.guard ?? fromObjects(view);
+  return [...(evidence ? installation(evidence, context) : []), ...holds(view, context), ...overrides(view, context)];
+}
+
+/** A cluster that was saved without `dump` shows the registration, but not whether anything answers it. */
+function fromObjects(view: ClusterView): GuardEvidence | undefined {
+  const stateOf = (kind: `${'Validating' | 'Mutating'}WebhookConfiguration`): GuardEvidence['validate'] => {
+    const found = view.get(kind, '', GUARD_NAME);
+    return found ? (found.webhooks.length > 0 ? 'filled' : 'empty') : 'missing';
+  };
+  if (!view.saved || !view.covers('ValidatingWebhookConfiguration')) return undefined;
+  const validate = stateOf('ValidatingWebhookConfiguration');
+  const mutate = view.covers('MutatingWebhookConfiguration') ? stateOf('MutatingWebhookConfiguration') : validate;
+  return { namespace: GUARD_NAME, validate, mutate };
+}
+
+function installation({ namespace, validate, mutate, leader }: GuardEvidence, context: Context): Diagnosis[] {
+  const logs = `kubectl logs -n ${shellWord(namespace)} -l app.kubernetes.io/name=${GUARD_NAME}`;
+  const one = (severity: Severity, message: string, remedy: string): Diagnosis[] => [
+    { rule: 'guard', severity, object: REGISTRATION, message, remedy },
+  ];
+  if (validate === 'missing' && mutate === 'missing') {
+    const message = 'the guard is not installed, so nothing gates drains or removals.';
+    return one('info', message, 'To install it, from its package or repository:\nkubectl apply -k manifests/');
+  }
+  if (validate === 'missing' || mutate === 'missing') {
+    const message = `the guard's ${validate === 'missing' ? 'validating' : 'mutating'} webhook configuration is missing.`;
+    return one('warning', message, 'Apply its manifests again:\nkubectl apply -k manifests/');
+  }
+  if (validate === 'empty' || mutate === 'empty') {
+    return one('warning', 'the guard is installed, but has not registered its webhooks.', `See why:\n${logs}`);
+  }
+  if (!leader) return [];
+  if (!leader.alive) {
+    const message =
+      'the guard is registered, but no replica is renewing its Lease. While none runs, nothing is checked.';
+    return one('warning', message, `Get it running again, or remove it with "kubectl interlock uninstall":\n${logs}`);
+  }
+  const left = Date.parse(leader.certificateExpires ?? '') - context.now;
+  const renew = `Renew a supplied certificate. If the guard makes its own, see why it has not:\n${logs}`;
+  const bypassed = 'the guard is running, but its self-test does not reach it: requests are admitted unchecked.';
+  const reach = `Check that API servers can reach its port, and that it accepts them as callers:\n${logs}`;
+  const expiring = left < Math.min(EXPIRING_MS, context.settings.certificate.lifetime * OVERDUE_SHARE);
+  const expiry = left > 0 ? `expires in ${formatDuration(left)}` : `expired ${formatDuration(-left)} ago`;
+  return [
+    ...(leader.selfTest === 'failed' ? one('error', bypassed, reach) : []),
+    ...(expiring ? one(left > 0 ? 'warning' : 'error', `the guard's certificate ${expiry}.`, renew) : []),
+  ];
+}
+
+/** A hold ends by itself, but only while a guard runs. */
+function holds(view: ClusterView, { now }: Context): Diagnosis[] {
+  const guard = view.evidence.guard;
+  const abandoned = guard !== undefined && (guard.leader?.alive === false || guard.validate === 'missing');
+  const held = (object: KubeObject, what: string): Diagnosis => ({
+    rule: 'guard',
+    severity: abandoned ? 'warning' : 'info',
+    object: nameOf(object),
+    message: abandoned ? `${what}, and no guard is running to release it.` : `${what}.`,
+    remedy: abandoned
+      ? 'Start the guard, or release everything that it holds:\nkubectl interlock uninstall'
+      : 'The guard releases it by itself. To see why it is held:\nkubectl interlock audit',
+  });
+  const pods = heldPods(view).flatMap((pod) => {
+    const hold = holdOf(pod);
+    const state = hold?.withdrawnBy ? 'withdrawn' : 'waiting for a replacement';
+    return hold ? [held(pod, `it has been ${state} for ${formatDuration(now - hold.since)}`)] : [];
+  });
+  const gates = (abandoned ? view.list('Pod') : [])
+    .filter((pod) => isLive(pod) && gateDue(pod) === 'True')
+    .map((pod) => held(pod, "it is unready until the guard's readiness gate is set"));
+  const machines = view
+    .list('Machine')
+    .filter((machine) => hasOwnHook(machine) && (abandoned || machine.metadata.deletionTimestamp))
+    .map((machine) => held(machine, "its deletion waits for the guard's hook"));
+  return [...pods, ...gates, ...machines].sort((a, b) => compare(a.object, b.object));
+}
+
+function overrides(view: ClusterView, { now }: Context): Diagnosis[] {
+  return KIND_NAMES.flatMap((kind): KubeObject[] => view.list(kind))
+    .flatMap((object): Diagnosis[] => {
+      const override = overrideOn(object, now);
+      if (!override) return [];
+      const { namespace, name } = object.metadata;
+      const target = [object.kind.toLowerCase(), name, ...(namespace ? ['-n', namespace] : [])].map(shellWord);
+      const left = formatDuration(Date.parse(override.until) - now);
+      const message = `an override lets it past every rule for another ${left}: ${override.reason}`;
+      const remedy = `To end it early:\nkubectl annotate ${target.join(' ')} ${OVERRIDE_REASON}- ${OVERRIDE_UNTIL}-`;
+      return [{ rule: 'guard', severity: 'info', object: nameOf(object), message, remedy }];
+    })
+    .sort((a, b) => compare(a.object, b.object));
+}

@@ -1,0 +1,67 @@
+import { sleep } from '../../base/waiting.ts';
+import { getObject } from '../../kube/api/get.ts';
+import { GUARD_NAME } from '../../kube/marks.ts';
+import type { Lease } from '../../kube/objects/hosts.ts';
+import type { Query } from '../../kube/query.ts';
+import { gapFor } from '../../kube/read.ts';
+import type { Gatherer, Sources } from '../../topology/sources.ts';
+import type { Store } from '../../kube/store.ts';
+import type { GuardEvidence } from './evidence.ts';
+import {
+  CERTIFICATE_EXPIRES,
+  homeOf,
+  LEADER_LEASE,
+  readRegistration,
+  type Registration,
+  SELF_TEST_RESULT,
+} from './installation.ts';
+
+/** Longer than a leader takes to renew, or a follower to take a Lease that was released. */
+const RENEWED_WITHIN_MS = 3000;
+
+export function guardGatherer(sources: Sources): Gatherer {
+  return { gather: (view, { type }, signal) => (type === 'survey' ? survey(sources, view, signal) : undefined) };
+}
+
+async function survey(sources: Sources, view: Store, signal: AbortSignal): Promise<void> {
+  let reading: Query = { kind: 'ValidatingWebhookConfiguration', name: GUARD_NAME };
+  try {
+    const validate = await readRegistration(sources.client, 'validate', signal);
+    const mutate = await readRegistration(sources.client, 'mutate', signal);
+    const namespace = homeOf([validate, mutate]) ?? sources.namespace;
+    const evidence: GuardEvidence = { namespace, validate: stateOf(validate), mutate: stateOf(mutate) };
+    view.evidence.guard = evidence;
+    reading = { kind: 'Lease', namespace, name: LEADER_LEASE };
+    if (validate ?? mutate) evidence.leader = await leaderIn(sources, namespace, signal);
+  } catch (error) {
+    view.gaps.push(gapFor(reading, error));
+  }
+}
+
+function stateOf(found: Registration | undefined): GuardEvidence['validate'] {
+  return found ? (found.webhooks?.length ? 'filled' : 'empty') : 'missing';
+}
+
+async function leaderIn(
+  { client, now }: Sources,
+  namespace: string,
+  signal: AbortSignal,
+): Promise<GuardEvidence['leader']> {
+  const read = (): Promise<Lease | undefined> =>
+    getObject(client, 'Lease', { namespace, name: LEADER_LEASE }, { signal });
+  const first = await read();
+  const fresh = Math.abs(now() - Date.parse(first?.spec.renewTime ?? '')) < RENEWED_WITHIN_MS;
+  let [lease, alive] = [first, fresh && Boolean(first?.spec.holderIdentity)];
+  // Its clock and ours may differ, so a Lease that looks old gets the time to be renewed.
+  for (const deadline = performance.now() + RENEWED_WITHIN_MS; !alive && performance.now() < deadline;) {
+    await sleep(250, signal);
+    lease = await read();
+    alive = Boolean(lease?.spec.holderIdentity) && lease?.metadata.resourceVersion !== first?.metadata.resourceVersion;
+  }
+  const published = lease?.metadata.annotations ?? {};
+  return {
+    alive,
+    selfTest: (['passed', 'failed'] as const).find((result) => result === published[SELF_TEST_RESULT]),
+    certificateExpires: published[CERTIFICATE_EXPIRES],
+  };
+}

@@ -1,0 +1,131 @@
+import type { Logger } from 'pino';
+import { Bell, type Clock } from '../base/waiting.ts';
+import type { KubeClient, RequestSettings } from '../kube/api/client.ts';
+import { ignoring } from '../kube/api/errors.ts';
+import { getObject } from '../kube/api/get.ts';
+import { pathTo } from '../kube/api/paths.ts';
+import { LEADER_LEASE } from '../engine/installation/installation.ts';
+import { OWN_LABELS } from '../kube/marks.ts';
+import { microTime } from '../kube/objects/fields.ts';
+import type { Lease } from '../kube/objects/hosts.ts';
+import { Task } from './supervise.ts';
+import { Trouble } from '../base/failure-log.ts';
+
+export interface ElectionOptions {
+  client: KubeClient;
+  namespace: string;
+  identity: string;
+  now: Clock;
+  log: Logger;
+  /** Runs while this replica is the leader. Must not reject. */
+  lead: (signal: AbortSignal) => Promise<unknown>;
+  /** What the leader publishes on its Lease. */
+  annotations: () => Record<string, string>;
+}
+
+/** The control plane's own: a leader gives up well before anyone may replace it. */
+const TIMING = { leaseMs: 15_000, giveUpMs: 10_000, retryMs: 2000 };
+
+/**
+ * Leader election on a Lease. It has expired once this replica has seen it unchanged for its duration, by a monotonic
+ * clock: the times in it are for people, so skew between replicas does not matter.
+ */
+export class Election {
+  readonly #path: string;
+  readonly #bell = new Bell();
+  #observed = { version: '', at: 0 };
+  #term: { task: Task; deadline?: NodeJS.Timeout } | undefined;
+  #ending: Promise<void> = Promise.resolve();
+
+  constructor(private readonly options: ElectionOptions) {
+    this.#path = pathTo('Lease', options.namespace, LEADER_LEASE);
+  }
+
+  get leading(): boolean {
+    return this.#term !== undefined;
+  }
+
+  /** The annotations have changed. */
+  readonly poke = (): void => this.#bell.ring();
+
+  async run(signal: AbortSignal): Promise<void> {
+    const trouble = new Trouble(this.options.log, 'leader election failed; retrying');
+    while (!signal.aborted) {
+      try {
+        await this.#campaign(signal);
+        trouble.over();
+      } catch (error) {
+        if (!signal.aborted) trouble.report(error);
+      }
+      await this.#bell.wait(TIMING.retryMs, signal);
+    }
+    this.#stepDown('this replica is stopping');
+    await this.#ending;
+    await this.#release().catch((error: unknown) => trouble.report(error));
+  }
+
+  async #campaign(signal: AbortSignal): Promise<void> {
+    const { client, namespace, identity, now, annotations } = this.options;
+    const { leaseMs, giveUpMs } = TIMING;
+    const settings = { signal, timeoutMs: giveUpMs / 2 };
+    const lease = await this.#read(settings);
+    const version = lease?.metadata.resourceVersion ?? '';
+    const holder = lease?.spec.holderIdentity;
+    // A deleted Lease keeps the last observation: its holder leads until it notices.
+    if (lease && version !== this.#observed.version) this.#observed = { version, at: performance.now() };
+    const unchangedFor = performance.now() - this.#observed.at;
+    if (holder && holder !== identity) {
+      this.#stepDown(`${holder} holds the Lease`);
+      if (unchangedFor < (lease.spec.leaseDurationSeconds ?? leaseMs / 1000) * 1000) return;
+    }
+    if (!lease && !this.leading && this.#observed.version && unchangedFor < leaseMs) return;
+
+    const sentAt = performance.now();
+    const renewTime = microTime(now());
+    const claim = {
+      metadata: { name: LEADER_LEASE, resourceVersion: version, labels: OWN_LABELS, annotations: annotations() },
+      spec: {
+        holderIdentity: identity,
+        leaseDurationSeconds: Math.ceil(leaseMs / 1000),
+        acquireTime: holder === identity ? lease?.spec.acquireTime : renewTime,
+        renewTime,
+      },
+    };
+    const won = await (lease
+      ? client.replace(this.#path, claim, settings).catch(ignoring(409))
+      : client.create(pathTo('Lease', namespace), claim, settings).catch(ignoring(409)));
+    if (won) await this.#leadUntil(sentAt + giveUpMs);
+  }
+
+  async #leadUntil(deadline: number): Promise<void> {
+    await this.#ending;
+    if (performance.now() >= deadline) return;
+    if (!this.#term) this.options.log.info({ identity: this.options.identity }, 'elected leader');
+    this.#term ??= { task: new Task(this.options.lead) };
+    clearTimeout(this.#term.deadline);
+    const giveUp = (): void => this.#stepDown('the Lease could not be renewed');
+    this.#term.deadline = setTimeout(giveUp, deadline - performance.now());
+  }
+
+  #stepDown(cause: string): void {
+    if (!this.#term) return;
+    clearTimeout(this.#term.deadline);
+    this.#ending = this.#term.task.stop();
+    this.#term = undefined;
+    this.options.log.info({ cause }, 'no longer the leader');
+  }
+
+  async #release(): Promise<void> {
+    const settings = { timeoutMs: 1000 };
+    this.#observed = { version: '', at: 0 };
+    const lease = await this.#read(settings);
+    if (lease?.spec.holderIdentity !== this.options.identity) return;
+    const vacant = { metadata: lease.metadata, spec: { renewTime: lease.spec.renewTime } };
+    await this.options.client.replace(this.#path, vacant, settings).catch(ignoring(409));
+  }
+
+  #read(settings: RequestSettings): Promise<Lease | undefined> {
+    const { client, namespace } = this.options;
+    return getObject(client, 'Lease', { namespace, name: LEADER_LEASE }, settings);
+  }
+}

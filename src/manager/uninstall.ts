@@ -1,0 +1,67 @@
+import { count, listOf } from '../base/text.ts';
+import { sleep } from '../base/waiting.ts';
+import { ignoring } from '../kube/api/errors.ts';
+import { pathTo } from '../kube/api/paths.ts';
+import {
+  CONFIGURATION_KINDS,
+  IDENTITY_SECRET,
+  LEADER_LEASE,
+  PHASES,
+  registrationPath,
+  secretPath,
+} from '../engine/installation/installation.ts';
+import { GUARD_NAME } from '../kube/marks.ts';
+import type { Sources } from '../topology/sources.ts';
+import { Roster } from './replicas.ts';
+
+/** A living replica notices at once, and its last review is over within 4 s. */
+const STOP_WITHIN_MS = 7000;
+/** For API servers to drop the webhooks, and to store a pod that was given a gate at the last moment. */
+const SETTLE_MS = 1000;
+
+/** Tells every replica to stop writing, and waits until each has said that it did. */
+export async function stopReplicas({ client, namespace }: Sources): Promise<string[]> {
+  const home = await client
+    .get<{ metadata: { deletionTimestamp?: string } }>(pathTo('Namespace', undefined, namespace))
+    .catch(ignoring(404));
+  const roster = new Roster(client, namespace);
+  // Nothing can be created in a namespace that is being deleted.
+  if (!home || (home.metadata.deletionTimestamp && !(await roster.read()))) return [];
+  const { replicas } = await roster.setUninstall('requested');
+  let silent = replicas;
+  for (const deadline = performance.now() + STOP_WITHIN_MS; silent.length > 0 && performance.now() < deadline;) {
+    await sleep(100);
+    silent = (await roster.read())?.replicas ?? [];
+  }
+  await roster.remove(silent);
+  const stopped = replicas.length - silent.length;
+  return [
+    ...(stopped > 0 ? [`stopped ${count(stopped, 'replica')}`] : []),
+    ...(silent.length > 0 ? [`no answer from ${listOf(silent)}: taken for dead`] : []),
+  ];
+}
+
+export async function unregister({ client, namespace }: Sources): Promise<string[]> {
+  const lines: string[] = [];
+  for (const phase of PHASES) {
+    const deleted = await client.delete(registrationPath(phase)).catch(ignoring(404));
+    if (deleted) lines.push(`deleted ${CONFIGURATION_KINDS[phase].toLowerCase()}/${GUARD_NAME}`);
+  }
+  const roster = new Roster(client, namespace);
+  if (await roster.read()) await roster.setUninstall('unregistered');
+  if (lines.length > 0) await sleep(SETTLE_MS);
+  return lines;
+}
+
+/** The audit history stays, and so does the mark that keeps a restarted replica from registering again. */
+export async function removeState({ client, namespace }: Sources): Promise<string[]> {
+  const paths = {
+    [`secret/${namespace}/${IDENTITY_SECRET}`]: secretPath(namespace, IDENTITY_SECRET),
+    [`lease/${namespace}/${LEADER_LEASE}`]: pathTo('Lease', namespace, LEADER_LEASE),
+  };
+  const lines: string[] = [];
+  for (const [name, path] of Object.entries(paths)) {
+    if (await client.delete(path).catch(ignoring(404))) lines.push(`deleted ${name}`);
+  }
+  return lines;
+}

@@ -1,0 +1,123 @@
+import * as z from 'zod';
+import { parse } from '../base/parse.ts';
+import type { Actor, Change } from '../kube/change.ts';
+import { isKind, kindOf, KINDS } from '../kube/kinds.ts';
+import { type KubeObject, kubeObject } from '../kube/objects/fields.ts';
+
+export const REVIEW_VERSION = 'admission.k8s.io/v1';
+
+const reviewSchema = z.object({
+  apiVersion: z.literal(REVIEW_VERSION),
+  kind: z.literal('AdmissionReview'),
+  request: z.object({
+    uid: z.string().min(1).max(256),
+    kind: z.object({ group: z.string().default(''), version: z.string(), kind: z.string() }),
+    resource: z.object({ group: z.string().default(''), resource: z.string() }),
+    subResource: z.string().optional(),
+    name: z.string().default(''),
+    namespace: z.string().default(''),
+    operation: z.enum(['CREATE', 'UPDATE', 'DELETE', 'CONNECT']),
+    userInfo: z.object({ username: z.string().default(''), groups: z.array(z.string()).nullish() }).prefault({}),
+    object: z.unknown().optional(),
+    oldObject: z.unknown().optional(),
+    dryRun: z.boolean().nullish(),
+  }),
+});
+type Request = z.output<typeof reviewSchema>['request'];
+
+const eviction = z.object({ deleteOptions: z.object({ dryRun: z.array(z.string()).nullish() }).nullish() }).nullish();
+const scale = z.object({ spec: z.object({ replicas: z.number().default(0) }).prefault({}) });
+
+export interface Review {
+  uid: string;
+  namespace: string;
+  dryRun: boolean;
+  /** Unset for a request that no rule is about. */
+  change: Change | undefined;
+}
+
+export type ChangeReview = Review & { change: Change };
+
+/** Throws an InputError that names what is wrong with it. */
+export function parseReview(document: unknown): Review {
+  const { request } = parse(reviewSchema, document, 'not a usable AdmissionReview');
+  const actor = { username: request.userInfo.username, groups: request.userInfo.groups ?? [] };
+  return {
+    uid: request.uid,
+    namespace: request.namespace,
+    dryRun: isDryRun(request),
+    change: changeOf(request, actor),
+  };
+}
+
+function isDryRun({ dryRun, subResource, object }: Request): boolean {
+  // `kubectl drain --dry-run=server` says so only inside the Eviction.
+  const options = subResource === 'eviction' ? parse(eviction, object, 'request.object')?.deleteOptions : undefined;
+  return Boolean(dryRun) || Boolean(options?.dryRun?.length);
+}
+
+function changeOf(request: Request, actor: Actor): Change | undefined {
+  const { operation, subResource, namespace, name } = request;
+  const resource = [request.resource.resource, request.resource.group].filter(Boolean).join('.');
+  if (resource === 'pods' && subResource === 'eviction') {
+    return { actor, type: 'remove-pod', by: 'eviction', namespace, name };
+  }
+  if (resource === 'kubeadmcontrolplanes.controlplane.cluster.x-k8s.io' && subResource === 'scale') {
+    const from = parse(scale, request.oldObject, 'request.oldObject').spec.replicas;
+    const to = parse(scale, request.object, 'request.object').spec.replicas;
+    return { actor, type: 'scale-control-plane', namespace, name, from, to };
+  }
+  if (subResource || operation === 'CONNECT') return undefined;
+  return operation === 'DELETE' ? deletion(request, resource, actor) : write(request, actor);
+}
+
+function deletion(request: Request, resource: string, actor: Actor): Change {
+  const object = objectOf(request, 'oldObject');
+  const { namespace, name } = object.metadata;
+  // The items of a collection are reviewed one by one, each with an empty name.
+  const by = request.name ? 'delete' : 'delete-collection';
+  if (isKind(object, 'Pod')) return { actor, type: 'remove-pod', by, namespace, name, pod: object };
+  if (isKind(object, 'Node')) return { actor, type: 'remove-host', step: 'delete-node', node: object };
+  if (isKind(object, 'Machine') || isKind(object, 'OpenShiftMachine')) {
+    return { actor, type: 'remove-host', step: 'delete-machine', machine: object };
+  }
+  return { actor, type: 'delete', object, resource };
+}
+
+function write(request: Request, actor: Actor): Change {
+  const after = objectOf(request, 'object');
+  const before = request.operation === 'UPDATE' ? objectOf(request, 'oldObject') : undefined;
+  if (!before && isKind(after, 'Pod')) return { actor, type: 'create-pod', pod: after };
+  if (
+    before &&
+    isKind(before, 'Node') &&
+    isKind(after, 'Node') &&
+    after.spec.unschedulable &&
+    !before.spec.unschedulable
+  ) {
+    return { actor, type: 'remove-host', step: 'cordon', node: after };
+  }
+  return {
+    actor,
+    type: 'write',
+    before,
+    after,
+    raw: { before: request.oldObject ?? undefined, after: request.object },
+  };
+}
+
+function objectOf(request: Request, field: 'object' | 'oldObject'): KubeObject {
+  const { group, version, kind } = request.kind;
+  const type = { apiVersion: group ? `${group}/${version}` : version, kind };
+  const typed = Object.assign(parse(anObject, request[field], `request.${field}`), type);
+  const known = kindOf(type);
+  const object = parse<KubeObject>(known ? KINDS[known].schema : kubeObject, typed, `request.${field}`);
+  // A new object's own namespace may still be empty. A Namespace is reviewed as if it were inside itself.
+  if (kind !== 'Namespace') object.metadata.namespace ||= request.namespace;
+  return object;
+}
+
+const anObject = z.custom<object>(
+  (value) => typeof value === 'object' && value !== null && !Array.isArray(value),
+  'expected an object',
+);

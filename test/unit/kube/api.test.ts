@@ -1,0 +1,154 @@
+// The protocol's corners, against a scripted server. The fault suite meets the same ones on a real API server.
+import { once } from 'node:events';
+import { createServer } from 'node:https';
+import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { Authority, base64 } from '../../../lab/pki.ts';
+import { KubeClient } from '../../../src/kube/api/client.ts';
+import { ServerClock } from '../../../src/kube/api/clock.ts';
+import { Feed } from '../../../src/kube/informer.ts';
+import { pathTo } from '../../../src/kube/api/paths.ts';
+import { Store } from '../../../src/kube/store.ts';
+
+let authority;
+beforeAll(async () => {
+  authority = await Authority.create('cluster');
+});
+
+async function serve(handle, issuer = authority) {
+  const tls = await issuer.issue({ commonName: 'api', names: ['127.0.0.1', 'kubernetes.default.svc'] });
+  const requests = [];
+  const server = createServer(tls, (request, response) => {
+    const query = Object.fromEntries(new URL(request.url, 'https://api').searchParams);
+    requests.push(query);
+    handle(query, response);
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const stop = () => server.close().closeAllConnections();
+  onTestFinished(stop);
+  return { url: `https://127.0.0.1:${server.address().port}`, requests, stop };
+}
+
+function clientOf({ url }) {
+  const kubeConfig = new KubeConfig();
+  kubeConfig.loadFromClusterAndUser(
+    { name: 'c', server: url, caData: base64(authority.cert) },
+    { name: 'u', token: 't' },
+  );
+  const client = new KubeClient(kubeConfig);
+  onTestFinished(() => client.close());
+  return client;
+}
+
+describe('a feed', () => {
+  const node = (name, resourceVersion = '1') => ({ metadata: { name, resourceVersion } });
+  const page = (response, names, metadata) =>
+    response.end(JSON.stringify({ items: names.map((name) => node(name)), metadata }));
+  const event = (type, object) => `${JSON.stringify({ type, object })}\n`;
+
+  async function follow(handle, options) {
+    const server = await serve(handle);
+    const store = new Store();
+    const errors = [];
+    const feed = new Feed(
+      { kind: 'Node' },
+      {
+        client: clientOf(server),
+        store,
+        now: Date.now,
+        onChange() {},
+        onError: (error) => errors.push(error),
+        ...options,
+      },
+    );
+    onTestFinished(() => feed.stop());
+    const names = () =>
+      store
+        .list('Node')
+        .map(({ metadata }) => metadata.name)
+        .sort();
+    return { ...server, errors, store, shows: (expected) => expect.poll(names, { timeout: 20_000 }).toEqual(expected) };
+  }
+
+  test('pages, applies events that span chunks, and resumes from a bookmark', async () => {
+    const feed = await follow((query, response) => {
+      if (!query.watch)
+        return query.continue
+          ? page(response, ['b'], { resourceVersion: '5' })
+          : page(response, ['a'], { resourceVersion: '5', continue: 'more' });
+      if (query.resourceVersion === '9') return response.write(event('ADDED', node('d', '10')));
+      const events =
+        event('DELETED', node('a', '6')) + event('ADDED', node('c', '7')) + event('BOOKMARK', node('', '9'));
+      response.write(events.slice(0, 30), () => response.end(events.slice(30)));
+    });
+    await feed.shows(['b', 'c', 'd']);
+    expect(feed.requests.filter(({ watch }) => watch)).toMatchObject([
+      { resourceVersion: '5', allowWatchBookmarks: 'true' },
+      { resourceVersion: '9' },
+    ]);
+  });
+
+  test('lists again after a 410, and drops what was deleted meanwhile', async () => {
+    let lists = 0;
+    const feed = await follow((query, response) => {
+      if (!query.watch) page(response, ++lists === 1 ? ['a'] : ['b'], { resourceVersion: String(lists) });
+      else if (lists === 1) response.end(event('ERROR', { code: 410, message: 'too old' }));
+    });
+    await feed.shows(['b']);
+    expect(feed.errors).toEqual([]);
+  });
+
+  test('gives up on a watch that has gone silent', async () => {
+    let lists = 0;
+    const handle = (query, response) =>
+      query.watch ? response.flushHeaders() : page(response, ++lists === 1 ? ['a'] : ['b'], { resourceVersion: '1' });
+    const feed = await follow(handle, { watchSeconds: 1 });
+    await feed.shows(['b']);
+  });
+
+  test('that is refused covers nothing', async () => {
+    const feed = await follow((_, response) => response.writeHead(403).end('{"message":"forbidden"}'));
+    await expect.poll(() => feed.errors[0]?.status, { timeout: 20_000 }).toBe(403);
+    expect(feed.store.ageOf('Node', '', Date.now())).toBe(Infinity);
+  });
+});
+
+describe('the client', () => {
+  const answering = (name) => (_, response) => response.end(JSON.stringify({ name }));
+
+  test("moves to an API server's own address when the kubeconfig's stops answering", async () => {
+    const [home, other] = [await serve(answering('home')), await serve(answering('other'))];
+    const client = clientOf(home);
+    client.fallBackTo([other.url]);
+    expect(await client.get('/x')).toEqual({ name: 'home' });
+    home.stop();
+    expect(await client.create('/x', {})).toEqual({ name: 'other' });
+  });
+
+  test('sends nothing to an address with another CA', async () => {
+    const [home, stranger] = [
+      await serve(answering('home')),
+      await serve(answering('stranger'), await Authority.create('other')),
+    ];
+    const client = clientOf(home);
+    client.fallBackTo([stranger.url]);
+    home.stop();
+    await expect(client.get('/x')).rejects.toThrow(`cannot reach the API server at ${home.url}`);
+    expect(stranger.requests).toEqual([]);
+  });
+
+  test('keeps a name within its path', () => {
+    expect(pathTo('Pod', 'a', '../../secrets?x')).toBe('/api/v1/namespaces/a/pods/..%2F..%2Fsecrets%3Fx');
+    expect(() => pathTo('Pod', 'a', '..')).toThrow('no object is named');
+  });
+});
+
+test.each([0, 300_000, -300_000])("the clock follows a server's that is %i ms ahead", (skew) => {
+  const clock = new ServerClock();
+  for (let sent = 1e12; sent < 1e12 + 3000; sent += 37)
+    clock.observe(new Date(sent + 2 + skew).toUTCString(), sent, sent + 5);
+  const before = Date.now();
+  const seen = clock.now() - skew;
+  expect(seen).toBeGreaterThan(before - 50);
+  expect(seen).toBeLessThan(Date.now() + 50);
+});
