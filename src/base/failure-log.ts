@@ -4,7 +4,7 @@ import { causeOf } from './errors.ts';
 const REMIND_AFTER_MS = 60_000;
 
 /** A failure that a loop keeps meeting: logged when it begins or changes, and then once a minute. */
-export class Trouble {
+export class FailureLog {
   #last: { cause: string; at: number } | undefined;
 
   constructor(

@@ -7,7 +7,7 @@ import { type Address, hostOf } from './address.ts';
 import { readCertDir } from './cert-dir.ts';
 import { coversHost, expiryOf, type Serving } from '../base/certificates.ts';
 import { type Identity, isDueForRenewal, shareIdentity } from './identity.ts';
-import { Trouble } from '../base/failure-log.ts';
+import { FailureLog } from '../base/failure-log.ts';
 
 export interface CredentialsOptions extends Pick<Sources, 'client' | 'config' | 'now' | 'namespace'> {
   address: Address;
@@ -25,7 +25,7 @@ export class Credentials {
   presented: Serving | undefined;
 
   readonly #host: string;
-  readonly #badFiles: Trouble;
+  readonly #badFiles: FailureLog;
   #supplied: Serving | undefined;
   #paths: { bytes: Buffer; until: number }[] = [];
   #registeredAt = new Map<string, number>();
@@ -33,7 +33,7 @@ export class Credentials {
 
   constructor(private readonly options: CredentialsOptions) {
     this.#host = hostOf(options.address, options.namespace);
-    this.#badFiles = new Trouble(options.log, 'supplied certificate refused; keeping the previous one');
+    this.#badFiles = new FailureLog(options.log, 'supplied certificate refused; keeping the previous one');
   }
 
   /** Whether the registration points at this replica's own address. */

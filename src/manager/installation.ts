@@ -7,7 +7,7 @@ import { type Account, ensureNamespace } from './account.ts';
 import { Roster, type State } from './replicas.ts';
 import { Task } from './supervise.ts';
 import { tripwire } from './tripwire.ts';
-import { Trouble } from '../base/failure-log.ts';
+import { FailureLog } from '../base/failure-log.ts';
 
 export interface TenureOptions {
   client: KubeClient;
@@ -55,7 +55,7 @@ export class Tenure {
 
   async run(signal: AbortSignal): Promise<void> {
     const { client, account, identity, log } = this.options;
-    const trouble = new Trouble(log, `cannot use configmap ${STATE_CONFIG_MAP}; retrying`);
+    const trouble = new FailureLog(log, `cannot use configmap ${STATE_CONFIG_MAP}; retrying`);
     const state = { collection: pathTo('ConfigMap', account.namespace), name: STATE_CONFIG_MAP };
     void tripwire(client, state, this.#bell.ring, signal);
     while (!signal.aborted) {

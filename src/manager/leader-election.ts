@@ -9,7 +9,7 @@ import { OWN_LABELS } from '../kube/marks.ts';
 import { microTime } from '../kube/objects/fields.ts';
 import type { Lease } from '../kube/objects/hosts.ts';
 import { Task } from './supervise.ts';
-import { Trouble } from '../base/failure-log.ts';
+import { FailureLog } from '../base/failure-log.ts';
 
 export interface ElectionOptions {
   client: KubeClient;
@@ -49,7 +49,7 @@ export class Election {
   readonly poke = (): void => this.#bell.ring();
 
   async run(signal: AbortSignal): Promise<void> {
-    const trouble = new Trouble(this.options.log, 'leader election failed; retrying');
+    const trouble = new FailureLog(this.options.log, 'leader election failed; retrying');
     while (!signal.aborted) {
       try {
         await this.#campaign(signal);

@@ -21,7 +21,7 @@ import type { Match } from '../kube/match.ts';
 import type { Account } from './account.ts';
 import type { Credentials } from './credentials.ts';
 import type { Identity } from './identity.ts';
-import { Trouble } from '../base/failure-log.ts';
+import { FailureLog } from '../base/failure-log.ts';
 import { clientConfigOf, sameWebhooks, webhooksFor, withForeignTerms } from './webhooks.ts';
 
 export interface RegistrarOptions {
@@ -77,7 +77,7 @@ export class Registrar {
 
   async run(signal: AbortSignal): Promise<void> {
     const { cluster, log } = this.options;
-    const trouble = new Trouble(log, `cannot register the ${this.#kind}; retrying`);
+    const trouble = new FailureLog(log, `cannot register the ${this.#kind}; retrying`);
     const unsubscribe = cluster.onChange(KIND_NAMES, this.poke);
     for (let failures = 0; !signal.aborted;) {
       try {

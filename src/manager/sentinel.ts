@@ -3,7 +3,7 @@ import { sleep } from '../base/waiting.ts';
 import type { Sources } from '../topology/sources.ts';
 import type { Credentials } from './credentials.ts';
 import { selfTest } from './self-test.ts';
-import { Trouble } from '../base/failure-log.ts';
+import { FailureLog } from '../base/failure-log.ts';
 
 export interface SentinelOptions extends Pick<Sources, 'client' | 'namespace' | 'config'> {
   credentials: Credentials;
@@ -28,7 +28,7 @@ export class Sentinel {
 
   async run(signal: AbortSignal): Promise<void> {
     const { client, namespace, credentials, log, armed } = this.options;
-    const trouble = new Trouble(log, 'self-test failed');
+    const trouble = new FailureLog(log, 'self-test failed');
     while (!armed() && !signal.aborted) await sleep(100, signal);
     for (let misses = 0; !signal.aborted;) {
       try {

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { backoff, sleep } from '../base/waiting.ts';
-import { Trouble } from '../base/failure-log.ts';
+import { FailureLog } from '../base/failure-log.ts';
 
 const HEALTHY_AFTER_MS = 30_000;
 
@@ -11,7 +11,7 @@ export async function supervise<T>(
   signal: AbortSignal,
   work: (signal: AbortSignal) => Promise<T> | undefined,
 ): Promise<T | undefined> {
-  const trouble = new Trouble(log, `${name} failed; retrying`);
+  const trouble = new FailureLog(log, `${name} failed; retrying`);
   for (let failures = 0; !signal.aborted; failures++) {
     const startedAt = performance.now();
     // Ends whatever a failed attempt left running.

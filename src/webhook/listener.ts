@@ -7,7 +7,7 @@ import { sleep } from '../base/waiting.ts';
 import type { KubeClient } from '../kube/api/client.ts';
 import { Callers, readClientAuthorities } from './callers.ts';
 import type { KeyPair } from '../base/certificates.ts';
-import { Trouble } from '../base/failure-log.ts';
+import { FailureLog } from '../base/failure-log.ts';
 import { listen, type Socket } from '../base/sockets.ts';
 
 export interface ListenerOptions extends Pick<
@@ -26,12 +26,12 @@ const ANSWERED_WITHIN_MS = 5000;
 /** The webhooks' HTTPS server: changes certificates in place, and closes without failing a review. */
 export class Listener {
   readonly #server: Server;
-  readonly #badAuthorities: Trouble;
+  readonly #badAuthorities: FailureLog;
   #tls: (KeyPair & { ca: string[] }) | undefined;
 
   constructor(private readonly options: ListenerOptions) {
     const { client, config, log } = options;
-    this.#badAuthorities = new Trouble(log, 'client CA refused; keeping the previous one');
+    this.#badAuthorities = new FailureLog(log, 'client CA refused; keeping the previous one');
     this.#server = createWebhookServer({
       ...options,
       // Asked for always and checked per request, so that a reload can turn the check on.

@@ -7,7 +7,7 @@ import { hostOf, parseAddress } from '../../manager/address.ts';
 import { fillCertDir, readCertDir } from '../../manager/cert-dir.ts';
 import { expiryOf } from '../../base/certificates.ts';
 import { Task } from '../../manager/supervise.ts';
-import { Trouble } from '../../base/failure-log.ts';
+import { FailureLog } from '../../base/failure-log.ts';
 import { note } from '../output.ts';
 import { Listener } from '../../webhook/listener.ts';
 import type { Basics, Service } from './service.ts';
@@ -37,7 +37,7 @@ export async function savedService(dir: string, { flags, settings, metrics, log 
       await present();
       await listener.open(socket);
       const background = new Task((own) => Promise.all([recorder.run(own), settings.run(log, () => undefined, own)]));
-      const trouble = new Trouble(log, 'certificate refused; keeping the previous one');
+      const trouble = new FailureLog(log, 'certificate refused; keeping the previous one');
       while (!signal.aborted) {
         await sleep(2000, signal);
         await present().catch((error: unknown) => trouble.report(error));
