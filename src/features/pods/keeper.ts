@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { causeOf } from '../../base/errors.ts';
 import { backoff, Bell, sleep, within } from '../../base/waiting.ts';
-import { Feed } from '../../kube/informer.ts';
+import { Reflector } from '../../kube/reflector.ts';
 import { MANAGED } from '../../kube/marks.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
@@ -29,7 +29,7 @@ export class Keeper {
   readonly #failures = new Map<string, number>();
   readonly #limit = pLimit(16);
   readonly #permission: Permission;
-  #feed: Feed | undefined;
+  #feed: Reflector | undefined;
   #expectedBy: number | undefined;
 
   constructor(private readonly runtime: Runtime) {
@@ -51,7 +51,7 @@ export class Keeper {
 
   async run(signal: AbortSignal): Promise<void> {
     const { client, now, cluster, log } = this.runtime;
-    const feed = new Feed(
+    const feed = new Reflector(
       { kind: 'Pod', labelSelector: MANAGED, fromCache: true },
       {
         client,
@@ -70,7 +70,7 @@ export class Keeper {
       while (!signal.aborted) {
         if (this.#expectedBy !== undefined && performance.now() > this.#expectedBy) {
           this.#expectedBy = undefined;
-          feed.retarget(feed.query);
+          feed.reconnect();
         }
         const holding = this.#sweep(signal);
         await this.#bell.wait(holding || this.#expectedBy !== undefined ? 100 : 5000, signal);
