@@ -180,6 +180,19 @@ rules:
     resourceNames: [cluster-info]
     verbs: [get, list, watch, patch]
 ---
+# The control-plane kubelets' Leases, one by one. RBAC cannot know their names.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kube-interlock-node-leases
+  namespace: "kube-node-lease"
+  labels:
+    app.kubernetes.io/name: kube-interlock
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+---
 # A restarted kube-proxy proves that it reached the API with an Event on its Node.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -236,6 +249,22 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: kube-interlock-cluster-info
+subjects:
+  - kind: ServiceAccount
+    name: kube-interlock
+    namespace: "kube-interlock"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kube-interlock-node-leases
+  namespace: "kube-node-lease"
+  labels:
+    app.kubernetes.io/name: kube-interlock
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: kube-interlock-node-leases
 subjects:
   - kind: ServiceAccount
     name: kube-interlock

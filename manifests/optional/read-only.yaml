@@ -76,6 +76,19 @@ subjects:
     kind: Group
     name: kube-interlock:readers
 ---
+# The control-plane kubelets' Leases, one by one. RBAC cannot know their names.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kube-interlock-read-only
+  namespace: "kube-node-lease"
+  labels:
+    app.kubernetes.io/name: kube-interlock
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+---
 # The history that `interlock audit` lists.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -88,6 +101,22 @@ rules:
   - apiGroups: ['']
     resources: [configmaps]
     verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kube-interlock-read-only
+  namespace: "kube-node-lease"
+  labels:
+    app.kubernetes.io/name: kube-interlock
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: kube-interlock-read-only
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: kube-interlock:readers
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -15,7 +15,16 @@ export interface HostReport {
   node?: string;
   /** A part of it is being deleted. */
   deleting: boolean;
-  member?: { id?: string; healthy: boolean; leader: boolean; learner: boolean; revision?: number; alarms: string[] };
+  member?: {
+    id?: string;
+    healthy: boolean;
+    /** Why nothing shows whether it is healthy. */
+    unknown?: string;
+    leader: boolean;
+    learner: boolean;
+    revision?: number;
+    alarms: string[];
+  };
   apiServer?: { ready?: boolean; inRotation: boolean };
 }
 
@@ -64,7 +73,7 @@ export function reportOn(name: string, view: ClusterView, context: Context): Rep
 
 function describe(cluster: string, view: ClusterView, context: CheckContext): ClusterReport {
   const { hosts, source, external, voters, spare } = controlPlaneIn(view, context.workload);
-  const healthy = spare === undefined ? undefined : voters.filter(({ down }) => !down).length;
+  const healthy = spare === undefined ? undefined : voters.filter(({ down, unknown }) => !down && !unknown).length;
   const { wanted, rows } = inventoryOf(view, context);
   return {
     cluster,
@@ -91,7 +100,8 @@ function describeHost({ name, machine, node, member, apiServer }: Host): HostRep
     deleting: [machine, node].some((part) => part?.metadata.deletionTimestamp !== undefined),
     member: member && {
       id: member.id === undefined ? undefined : hexId(member.id),
-      healthy: !member.down,
+      healthy: !member.down && !member.unknown,
+      unknown: member.unknown,
       leader: member.leader,
       learner: member.learner,
       revision: member.status?.revision,

@@ -1,7 +1,8 @@
 import { causeOf, codeOf } from '../base/errors.ts';
 import type { KubeClient } from '../kube/api/client.ts';
-import { ApiError, hasStatus } from '../kube/api/errors.ts';
+import { ApiError } from '../kube/api/errors.ts';
 import { pathTo } from '../kube/api/paths.ts';
+import { Unreachable } from '../kube/api/transport.ts';
 import type { ApiServerProbe } from './evidence.ts';
 
 /** Renewed every 2 s, so a member that has missed a write soon holds it at another version. */
@@ -19,15 +20,18 @@ export async function probeApiServers(
   const cluster = client.kubeConfig.getCurrentCluster();
   // The addresses come from the cluster's data, so only the cluster's CA can vouch for them.
   if (!cluster || cluster.skipTLSVerify || !(cluster.caData ?? cluster.caFile)) return [];
-  const [readiness, versions] = await Promise.all([
+  const [readiness, reads] = await Promise.all([
     Promise.all(urls.map((url) => askReady(client, url, signal))),
-    urls.length > 1 ? askVersions(client, urls, signal) : [],
+    Promise.all(urls.map((url) => read(client, url, signal))),
   ]);
-  // Where no server can be reached, a refusal is more likely a firewall's.
-  const reachable = readiness.some(({ ready }) => ready !== undefined);
+  const versions = await confirmed(client, urls, reads, signal);
+  // Where no server answers, a refusal is more likely a firewall's. So is silence, where most cannot be reached.
+  const anyAnswers = readiness.some(({ ready }) => ready !== undefined);
+  const mostReached = 2 * reads.filter(({ outcome }) => outcome !== 'unreached').length >= urls.length;
   return readiness.map(({ refused, ...probe }, index) => ({
     ...probe,
-    ready: probe.ready ?? (refused && reachable ? false : undefined),
+    ready: probe.ready ?? (refused && anyAnswers ? false : undefined),
+    silent: reads[index]?.outcome === 'failed' || (reads[index]?.outcome === 'unreached' && mostReached),
     answer: versions[index] ? { object: WITNESS.object, resourceVersion: versions[index] } : undefined,
   }));
 }
@@ -42,26 +46,43 @@ async function askReady(
     return { url, ready: true };
   } catch (error) {
     if (error instanceof ApiError && error.status >= 500) {
-      const failed = [...error.message.matchAll(/\[-\](\S+)/g)].map(([, check]) => check);
-      return { url, ready: false, cause: `/readyz fails${failed.length > 0 ? ` its check ${failed.join(', ')}` : ''}` };
+      const failing = [...error.message.matchAll(/\[-\](\S+)/g)].map(([, check = '']) => check);
+      const cause = `/readyz fails${failing.length > 0 ? ` its check ${failing.join(', ')}` : ''}`;
+      return { url, ready: false, failing, cause };
     }
-    const refused = !hasStatus(error, 401, 403) && codeOf((error as Error).cause) === 'ECONNREFUSED';
+    const refused = codeOf((error as Error).cause) === 'ECONNREFUSED';
     return { url, refused, cause: refused ? 'it refuses connections' : causeOf(error) };
   }
 }
 
+interface Read {
+  outcome: 'answered' | 'failed' | 'unreached';
+  version?: string;
+}
+
+/** A GET is linearizable, so it fails from the moment that the server's member does. `/readyz` takes seconds more. */
+async function read(client: KubeClient, server: string, signal: AbortSignal): Promise<Read> {
+  try {
+    const found = await client.get<{ metadata?: { resourceVersion?: string } }>(WITNESS.path, { server, signal });
+    return { outcome: 'answered', version: found.metadata?.resourceVersion };
+  } catch (error) {
+    if (error instanceof ApiError && error.status < 500) return { outcome: 'answered' };
+    return { outcome: error instanceof Unreachable && error.unsent ? 'unreached' : 'failed' };
+  }
+}
+
 /**
- * A GET is linearizable. So servers that differ, and then each give the same version again, hold different data: on one
- * history, the second round could not be behind any answer of the first.
+ * Servers that differ, and then each give the same version again, hold different data: on one history, the second
+ * round could not be behind any answer of the first.
  */
-async function askVersions(client: KubeClient, urls: string[], signal: AbortSignal): Promise<(string | undefined)[]> {
-  const versionAt = (server: string): Promise<string | undefined> =>
-    client.get<{ metadata?: { resourceVersion?: string } }>(WITNESS.path, { server, signal }).then(
-      ({ metadata }) => metadata?.resourceVersion,
-      () => undefined,
-    );
-  const first = await Promise.all(urls.map(versionAt));
+async function confirmed(
+  client: KubeClient,
+  urls: string[],
+  reads: Read[],
+  signal: AbortSignal,
+): Promise<(string | undefined)[]> {
+  const first = reads.map(({ version }) => version);
   if (new Set(first.filter(Boolean)).size < 2) return first;
-  const second = await Promise.all(urls.map(versionAt));
-  return first.every((version, index) => version === undefined || version === second[index]) ? first : [];
+  const second = await Promise.all(urls.map((url) => read(client, url, signal)));
+  return first.every((version, index) => version === undefined || version === second[index]?.version) ? first : [];
 }

@@ -61,6 +61,10 @@ const apiServerProbe = z.object({
   /** Unset if the server cannot be reached from here, which says nothing about its clients. */
   ready: z.boolean().optional(),
   cause: z.string().optional(),
+  /** The checks of `/readyz` that failed. */
+  failing: z.array(z.string()).optional(),
+  /** It served no read in time, and the way from here is not to blame. */
+  silent: z.boolean().optional(),
   /** The version that it returned of an object, which no server's answer changed on a second reading. */
   answer: z.object({ object: z.string(), resourceVersion: z.string() }).optional(),
 });

@@ -1,11 +1,12 @@
 import { compare } from '../base/text.ts';
+import { hostnameOf, hostnamesOf, isLoopback } from '../base/urls.ts';
 import { isTrue } from '../kube/objects/fields.ts';
 import type { KubeadmControlPlane, Node } from '../kube/objects/hosts.ts';
 import type { Pod } from '../kube/objects/workloads.ts';
-import { apiServerUrls } from '../kube/routing.ts';
-import { hostnameOf, hostnamesOf, isLoopback } from '../base/urls.ts';
+import { apiServerUrl, apiServerUrls } from '../kube/routing.ts';
 import type { ClusterView, Derivation } from '../kube/view.ts';
 import type { ApiServerProbe } from './evidence.ts';
+import { inferHealth } from './inference.ts';
 import { hexId, type Member, type Membership, membershipOf, quorumOf } from './members.ts';
 import {
   type AnyMachine,
@@ -20,7 +21,7 @@ import {
 } from './roles.ts';
 
 export interface ApiServer {
-  /** Its address in the `kubernetes` endpoints. */
+  /** Where it alone answers: its address in the `kubernetes` endpoints, else its pod's. */
   url?: string;
   pod?: Pod;
   inRotation: boolean;
@@ -51,7 +52,7 @@ export interface ControlPlane extends Membership {
   /** etcd runs elsewhere, so removing a host costs no member. */
   external: boolean;
   voters: Member[];
-  /** How many more voters may fail; negative once quorum is lost, and unset if that is unknown. */
+  /** How many more voters may surely fail; negative once quorum is lost, and unset if nothing shows their health. */
   spare?: number;
 }
 
@@ -80,9 +81,14 @@ export function joinHosts(view: ClusterView, machines: readonly AnyMachine[], kc
   const external = isExternal(view, hosts, membership.members, kcp);
   if (!external) placeMembers(hosts, membership.members);
   placeApiServers(hosts, apiServerUrls(view), evidence?.apiServers ?? []);
+  for (const host of membership.source === 'etcd' ? [] : hosts) {
+    if (host.member?.name) Object.assign(host.member, { down: undefined, ...inferHealth(view, hosts, host) });
+  }
 
   const voters = membership.members.filter(({ learner }) => !learner);
-  const spare = voters.filter(({ down }) => !down).length - quorumOf(voters.length);
+  const [surely, atBest] = [voters.filter((one) => !one.down && !one.unknown), voters.filter((one) => !one.down)];
+  const quorum = quorumOf(voters.length);
+  const spare = Math.max(surely.length - quorum, Math.min(0, atBest.length - quorum));
   return {
     ...membership,
     view,
@@ -108,15 +114,28 @@ function hostNamed(name: string, view: ClusterView, etcdPods: Pod[], apiServerPo
   const etcdPod = etcdPods.find(({ spec }) => spec.nodeName === name);
   const pod = apiServerPods.find(({ spec }) => spec.nodeName === name);
   const host: Host = { name, addresses: [], node, etcdPod };
-  if (pod) host.apiServer = { pod, inRotation: false, ready: isTrue(pod.status.conditions, 'Ready') };
-  const endpoint = pod?.metadata.annotations['kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint'];
+  const advertised = advertisedBy(pod);
+  // An address that several servers advertise is a balancer's.
+  const own = apiServerPods.some((other) => other.spec.nodeName !== name && advertisedBy(other) === advertised)
+    ? undefined
+    : advertised;
+  if (pod) {
+    const address = own ?? pod.status.hostIP;
+    const url = address && apiServerUrl(address, Number(apiServerFlag(pod, 'secure-port')) || undefined);
+    host.apiServer = { url, pod, inRotation: false, ready: isTrue(pod.status.conditions, 'Ready') };
+  }
   learn(host, [
     ...(node?.status.addresses ?? []).map(({ address }) => address),
     etcdPod?.status.hostIP,
     pod?.status.hostIP,
-    apiServerFlag(pod, 'advertise-address') ?? (endpoint && hostnameOf(endpoint)),
+    own,
   ]);
   return host;
+}
+
+function advertisedBy(pod: Pod | undefined): string | undefined {
+  const endpoint = pod?.metadata.annotations['kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint'];
+  return apiServerFlag(pod, 'advertise-address') ?? (endpoint && hostnameOf(endpoint));
 }
 
 function placeMachine(hosts: Host[], machine: AnyMachine): void {
@@ -162,15 +181,26 @@ function byName(host: Host, { name }: Member): boolean {
 
 function placeApiServers(hosts: Host[], rotation: string[], probes: readonly ApiServerProbe[]): void {
   if (hosts.length === 0) return;
-  for (const url of new Set([...rotation, ...probes.map((probe) => probe.url)])) {
+  const shared = new Set<Host>();
+  for (const url of rotation) {
     const address = hostnameOf(url) || url;
-    const inRotation = rotation.includes(url);
     const known = hosts.find((one) => isAtAny(one, [address]));
-    if (known?.apiServer?.inRotation || !(known ?? inRotation)) continue;
+    const sharing = hosts.filter(({ apiServer }) => advertisedBy(apiServer?.pod) === address);
+    if (sharing.length > 1) for (const host of sharing) shared.add(host);
+    if (sharing.length > 1 || known?.apiServer?.inRotation) continue;
     const host = known ?? added(hosts, address);
-    const probe = probes.find((one) => one.url === url);
     learn(host, [address]);
-    host.apiServer = { ...host.apiServer, url, inRotation, probe, ready: probe?.ready ?? host.apiServer?.ready };
+    host.apiServer = { ...host.apiServer, url, inRotation: true };
+  }
+  for (const host of hosts) {
+    const probe =
+      probes.find(({ url }) => url === host.apiServer?.url) ??
+      probes.find(({ url }) => isAtAny(host, [hostnameOf(url)]));
+    if (!host.apiServer && !probe) continue;
+    const ready = probe?.ready ?? host.apiServer?.ready;
+    // A balancer sends requests to those that are ready.
+    const inRotation = shared.has(host) ? ready === true : host.apiServer?.inRotation === true;
+    host.apiServer = { ...host.apiServer, inRotation, probe, ready };
   }
 }
 

@@ -4,17 +4,16 @@ import { within } from '../base/waiting.ts';
 import type { Settings } from '../config/config.ts';
 import type { KubeClient } from '../kube/api/client.ts';
 import { hasStatus } from '../kube/api/errors.ts';
-import type { EtcdOwner } from './etcd/access.ts';
-import { EtcdProber, type Patience } from './etcd/prober.ts';
 import type { Planner } from '../kube/query.ts';
 import { snapshot } from '../kube/read.ts';
-import { apiServerUrls } from '../kube/routing.ts';
-import type { Sources } from './sources.ts';
 import { Store } from '../kube/store.ts';
 import { probeApiServers } from './api-servers.ts';
+import type { EtcdOwner } from './etcd/access.ts';
+import { EtcdProber, type Patience } from './etcd/prober.ts';
 import type { ApiServerProbe } from './evidence.ts';
 import type { ControlPlane } from './hosts.ts';
 import { type ClusterRef, controlPlaneIn, controlPlaneOfCluster, ownCluster, workloadKey } from './locate.ts';
+import type { Sources } from './sources.ts';
 
 /** How long each part of a look may take. */
 export interface Pace extends Patience {
@@ -24,7 +23,7 @@ export interface Pace extends Patience {
 
 /** For one change. By default it fits the 2.5 s that a review has for its evidence. */
 export function quickPace({ etcd: { timeout } }: Settings): Pace {
-  return { readMs: timeout + 900, answerMs: timeout, hashMs: 500, apiServerMs: 1000 };
+  return { readMs: timeout + 900, answerMs: timeout, hashMs: 500, apiServerMs: 1500 };
 }
 
 export const THOROUGH: Pace = { readMs: 10_000, answerMs: 4000, hashMs: 20_000, apiServerMs: 3000 };
@@ -89,7 +88,7 @@ export class Inspector {
     signal: AbortSignal,
   ): Promise<void> {
     if (plane.hosts.length === 0) return;
-    const urls = apiServerUrls(store);
+    const urls = plane.hosts.flatMap(({ apiServer }) => apiServer?.url ?? []);
     const key = `${owner.cluster ? workloadKey(owner.cluster) : ''} ${pace.apiServerMs} ${urls.join()}`;
     const askApiServers = (): Promise<ApiServerProbe[]> =>
       within(pace.apiServerMs, undefined, async (bounded) => probeApiServers(await connect(bounded), urls, bounded));

@@ -19,6 +19,8 @@ export interface Member {
   leader: boolean;
   /** Why it casts no vote now, such as `does not answer`. */
   down?: string;
+  /** Why nothing recent shows whether it votes, such as `its kubelet has stopped reporting`. */
+  unknown?: string;
   alarms: string[];
   version?: string;
   status?: MemberStatus;

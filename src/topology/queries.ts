@@ -1,7 +1,8 @@
-import type { ClusterView } from '../kube/view.ts';
-import { type ClusterRef, kcpOf, machinesOf } from './locate.ts';
-import { CLUSTER_NAME } from './ownership.ts';
 import type { Planner, Query } from '../kube/query.ts';
+import type { ClusterView } from '../kube/view.ts';
+import { NODE_LEASES } from './inference.ts';
+import { type ClusterRef, controlPlaneIn, kcpOf, machinesOf } from './locate.ts';
+import { CLUSTER_NAME } from './ownership.ts';
 import {
   CONTROL_PLANE_MACHINE,
   isApiServerPod,
@@ -50,7 +51,14 @@ export const freshHostQueries: Planner = (view) => [
   ),
   ...NODE_ROLES.map((role): Query => ({ kind: 'Node', labelSelector: role })),
   ...(view.list('OpenShiftMachine').length > 0 ? [OPENSHIFT_MACHINES] : []),
+  ...leaseQueries(view),
 ];
+
+/** By name, and never watched: every Node has a Lease, and renews it every 10 s. */
+export const leaseQueries: Planner = (view) =>
+  controlPlaneIn(view).hosts.flatMap(({ node }): Query[] =>
+    node ? [{ kind: 'Lease', namespace: NODE_LEASES, name: node.metadata.name }] : [],
+  );
 
 /** One Cluster's objects in its management cluster. */
 export function clusterQueries(management: ClusterView, cluster: ClusterRef): Query[] {

@@ -110,6 +110,17 @@ rules:
 ---
 {{ include "interlock.binding" (dict "root" . "name" "kube-interlock-cluster-info" "namespace" "kube-public") }}
 ---
+# The control-plane kubelets' Leases, one by one. RBAC cannot know their names.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "interlock.metadata" (list "kube-interlock-node-leases" "kube-node-lease") }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+---
+{{ include "interlock.binding" (dict "root" . "name" "kube-interlock-node-leases" "namespace" "kube-node-lease") }}
+---
 # A restarted kube-proxy proves that it reached the API with an Event on its Node.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -16,6 +16,17 @@ rules:
 ---
 {{ include "interlock.binding" (dict "name" "kube-interlock-read-only" "subjects" .Values.readers) }}
 ---
+# The control-plane kubelets' Leases, one by one. RBAC cannot know their names.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "interlock.metadata" (list "kube-interlock-read-only" "kube-node-lease") }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+---
+{{ include "interlock.binding" (dict "name" "kube-interlock-read-only" "namespace" "kube-node-lease" "subjects" .Values.readers) }}
+---
 # The history that `interlock audit` lists.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -37,7 +37,8 @@ function rowOf({ name, node, machine, deleting, member, apiServer }: HostReport,
   ];
 }
 
-function memberCell({ healthy, learner, alarms }: NonNullable<HostReport['member']>, etcd: EtcdReport): Cell {
+function memberCell({ healthy, unknown, learner, alarms }: NonNullable<HostReport['member']>, etcd: EtcdReport): Cell {
+  if (unknown) return { text: 'unknown', colour: 'yellow' };
   if (!healthy) return bad('down');
   if (alarms.length > 0) return bad(alarms.join(','));
   if (learner) return 'learner';

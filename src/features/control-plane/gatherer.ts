@@ -2,25 +2,25 @@ import pLimit from 'p-limit';
 import { causeOf } from '../../base/errors.ts';
 import { until } from '../../base/flights.ts';
 import { within } from '../../base/waiting.ts';
-import { addressQueries, holderQueries } from '../api-address/queries.ts';
 import type { Change } from '../../kube/change.ts';
 import { merged, type Planner, type Query } from '../../kube/query.ts';
 import { readInto } from '../../kube/read.ts';
-import type { Gatherer, Sources } from '../../topology/sources.ts';
 import type { Store } from '../../kube/store.ts';
 import { Inspector, quickPace, THOROUGH } from '../../topology/inspector.ts';
 import {
-  type ClusterRef,
   clusterConcerned,
+  type ClusterRef,
   controlPlaneIn,
   isSelfHosted,
   ownCluster,
   workloadClustersOf,
   workloadKey,
 } from '../../topology/locate.ts';
-import { clusterQueries, freshHostQueries } from '../../topology/queries.ts';
+import { clusterQueries, freshHostQueries, leaseQueries } from '../../topology/queries.ts';
 import { removalOf } from '../../topology/removal.ts';
 import { isControlPlaneNode } from '../../topology/roles.ts';
+import type { Gatherer, Sources } from '../../topology/sources.ts';
+import { addressQueries, holderQueries } from '../api-address/queries.ts';
 import { rolloutOf } from './rollout.ts';
 
 const SURVEYS_AT_ONCE = 8;
@@ -31,7 +31,7 @@ export function controlPlaneGatherer(sources: Sources): Gatherer {
   const inspector = new Inspector(sources);
   return {
     gather(view, question, signal) {
-      if (question.type === 'survey') return survey(inspector, view, signal);
+      if (question.type === 'survey') return survey(sources, inspector, view, signal);
       if (isJudged(view, question)) return forHosts(sources, inspector, view, question, signal);
       // The address rule judges these by the workload cluster's own objects.
       const cluster = question.type === 'write' ? clusterConcerned(view, question) : undefined;
@@ -85,13 +85,15 @@ async function forHosts(
   if (readFailure) view.evidence.controlPlane = { ...view.evidence.controlPlane, readFailure };
 }
 
-async function survey(inspector: Inspector, view: Store, signal: AbortSignal): Promise<void> {
+async function survey(sources: Sources, inspector: Inspector, view: Store, signal: AbortSignal): Promise<void> {
   const limit = pLimit(SURVEYS_AT_ONCE);
   const surveyOne = async (cluster: ClusterRef): Promise<void> => {
     await inspector.attach(view, cluster, forSurvey, THOROUGH, signal);
     await inspector.probeWorkload(view, cluster, THOROUGH, signal);
   };
-  const started = [inspector.probeOwn(view, THOROUGH, signal)];
+  // Leases that cannot be read are missing evidence, which the findings mention.
+  const leases = readInto(view, sources, leaseQueries(view), signal).catch(() => undefined);
+  const started: Promise<unknown>[] = [leases, inspector.probeOwn(view, THOROUGH, signal)];
   const takeTurn = (cluster: ClusterRef): Promise<void> => {
     const work = surveyOne(cluster);
     started.push(work);

@@ -6,7 +6,7 @@ import type { Rollout } from './rollout.ts';
 import { describeDivergence } from './divergence.ts';
 import { type Answer, healthInDoubt, unread } from './gate.ts';
 import { isRotationKnown, isServing, isSound } from './standing.ts';
-import { faultsOf, inference, replaceCommand } from './wording.ts';
+import { doubtRemedy, faultsOf, inference, replaceCommand } from './wording.ts';
 
 export function judgeHealth(rollout: Rollout, now: number): Answer | undefined {
   const { plane, triggers } = rollout;
@@ -38,6 +38,8 @@ export function judgeHealth(rollout: Rollout, now: number): Answer | undefined {
       message: `${message} The unfinished rollout made what is broken, so this may repair it.`,
     };
   }
+  const doubtful = hosts.flatMap(({ member }) => (member?.unknown ? member : []));
+  if (doubtful.length === faults.length) return { verdict: 'unknown', message, remedy: doubtRemedy(plane, doubtful) };
   const commands = hosts.flatMap(({ member }) => (member?.down ? replaceCommand(plane, member) : []));
   return {
     verdict: 'deny',

@@ -1,16 +1,16 @@
 // What a host is worth to its control plane.
 import { divergenceOf } from '../../topology/agreement.ts';
 import type { ControlPlane, Host } from '../../topology/hosts.ts';
+import { needsOwnMember } from '../../topology/inference.ts';
 import type { Member } from '../../topology/members.ts';
 import { isDeleting } from '../../topology/removal.ts';
-import { apiServerFlag, isRancher, OPENSHIFT_API_SERVER } from '../../topology/roles.ts';
-import { hostnamesOf } from '../../base/urls.ts';
+import { isRancher } from '../../topology/roles.ts';
 
-export function isSound({ down, alarms }: Member): boolean {
-  return !down && alarms.length === 0;
+export function isSound({ down, unknown, alarms }: Member): boolean {
+  return !down && !unknown && alarms.length === 0;
 }
 
-/** It casts a vote now. */
+/** It casts a vote now, for all that is known. */
 export function isVoting(member: Member | undefined): member is Member {
   return member !== undefined && !member.learner && !member.down;
 }
@@ -50,14 +50,11 @@ export function isServing(plane: ControlPlane, host: Host): boolean {
   return isRotationKnown(plane) ? apiServer.inRotation && apiServer.probe?.ready !== false : apiServer.ready === true;
 }
 
-/** Its API server talks only to the member on its own host, as kubeadm's does, and that member is gone or down. */
+/** Its API server talks only to the member on its own host, and that member is gone or down. */
 export function lacksMember(plane: ControlPlane, host: Host): boolean {
   if (plane.external || plane.spare === undefined || isVoting(host.member)) return false;
-  const { pod } = host.apiServer ?? {};
-  const servers = hostnamesOf(apiServerFlag(pod, 'etcd-servers')?.split(',') ?? []);
-  if (servers.some((server) => !host.addresses.includes(server))) return false;
-  if (pod?.metadata.namespace === OPENSHIFT_API_SERVER || plane.view.list('ClusterVersion').length > 0) return false;
+  if (!needsOwnMember(plane.view, host)) return false;
   // k3s can run its API servers and its members on separate Nodes.
   if (!host.member && isRancher(host.node)) return false;
-  return host.member !== undefined || (host.node ?? host.machine ?? pod) !== undefined;
+  return host.member !== undefined || (host.node ?? host.machine ?? host.apiServer?.pod) !== undefined;
 }

@@ -1,10 +1,12 @@
 import { formatDuration } from '../../base/duration.ts';
 import { listOf, shellWord } from '../../base/text.ts';
-import { type ControlPlane, type Host, memberName } from '../../topology/hosts.ts';
-import { hexId, type Member } from '../../topology/members.ts';
-import { hasCleanupHook } from '../../topology/roles.ts';
 import { isKind } from '../../kube/kinds.ts';
 import { conditionOf, nameOf } from '../../kube/objects/fields.ts';
+import { type ControlPlane, type Host, memberName } from '../../topology/hosts.ts';
+import { hasAnswered, renewedAt } from '../../topology/inference.ts';
+import { hexId, type Member } from '../../topology/members.ts';
+import { hasCleanupHook } from '../../topology/roles.ts';
+import { isRotationKnown } from './standing.ts';
 
 /** How a finding names a host. */
 export function objectOf({ node, machine, name, member }: Host): string {
@@ -24,23 +26,46 @@ export function namesOf(plane: ControlPlane, members: readonly Member[]): string
   );
 }
 
-/** `cp-3 does not answer (its Node has not been Ready for 4m).` for each member that is down or has an alarm. */
+/** `cp-3 does not answer (its Node has not been Ready for 4m).` for each member that is not sound. */
 export function faultsOf(plane: ControlPlane, members: readonly Member[], now: number): string {
   const sentences = members.map((member) => {
     const node = plane.hosts.find((host) => host.member === member)?.node;
     const ready = conditionOf(node?.status.conditions ?? [], 'Ready');
     const since = ready?.status === 'True' || plane.view.saved ? NaN : Date.parse(ready?.lastTransitionTime ?? '');
     const lasting =
-      member.down && since < now ? ` (its Node has not been Ready for ${formatDuration(now - since)})` : '';
-    return `${memberName(plane, member)} ${member.down ?? `has raised ${listOf(member.alarms)}`}${lasting}.`;
+      stateOf(member) && since < now ? ` (its Node has not been Ready for ${formatDuration(now - since)})` : '';
+    return `${memberName(plane, member)} ${stateOf(member) ?? `has raised ${listOf(member.alarms)}`}${lasting}.`;
   });
   return sentences.sort().join(' ');
 }
 
-/** A sentence to append, if etcd itself was not asked. */
-export function inference({ source }: ControlPlane): string {
-  if (source === 'pods') return " This is inferred from the etcd pods' readiness, since etcd itself was not asked.";
-  return source === 'nodes' ? " This is inferred from the Nodes' readiness, since etcd itself was not asked." : '';
+/** Completes "cp-3 …", unless it votes. */
+export function stateOf({ down, unknown }: Member): string | undefined {
+  return down ?? (unknown && `may be down: ${unknown}`);
+}
+
+/** Sentences to append, if etcd itself was not asked. */
+export function inference(plane: ControlPlane): string {
+  if (plane.source !== 'pods' && plane.source !== 'nodes') return '';
+  const from = plane.source === 'pods' ? 'the etcd pods and their hosts' : 'the Nodes';
+  return ` This is inferred from ${from}, since etcd itself was not asked.${blindSpot(plane)}`;
+}
+
+/** A sentence to append, if a failure would take long to show. */
+export function blindSpot(plane: ControlPlane): string {
+  const { view, hosts } = plane;
+  if (hosts.some(hasAnswered)) return '';
+  if (!view.saved) return ' No API server answered at its own address, so a failure can take 25 s to show.';
+  const lacking = [
+    ...(hosts.some((host) => renewedAt(view, host)) ? [] : ['the Leases of kube-node-lease']),
+    ...(isRotationKnown(plane) ? [] : ['the `kubernetes` endpoints']),
+  ];
+  return lacking.length > 0 ? ` The save lacks ${listOf(lacking)}, so a recent failure may not show.` : '';
+}
+
+/** What to do about members whose health is unknown. They may be working, so it removes nothing. */
+export function doubtRemedy(plane: ControlPlane, members: readonly Member[]): string {
+  return `Get the kubelet, the API server and etcd working on ${namesOf(plane, members)}, or let etcd speak for itself. ${accessRemedy(plane)}`;
 }
 
 /** How to let the rules see etcd itself. */
@@ -56,7 +81,7 @@ export function accessRemedy({ view, kcp }: ControlPlane): string {
 
 /** An etcdctl command, addressed to `via` or else to a working member other than `about`. */
 function etcdctl(plane: ControlPlane, about: Member, words: string, via?: Member): string {
-  const url = (via ?? plane.voters.find((member) => member !== about && !member.down))?.clientUrls[0];
+  const url = (via ?? plane.voters.find((member) => member !== about && !stateOf(member)))?.clientUrls[0];
   return `etcdctl ${url ? `--endpoints ${shellWord(url)} ` : ''}${words}`;
 }
 

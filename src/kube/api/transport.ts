@@ -62,7 +62,8 @@ export class Transport {
     return new Promise((resolve, reject) => {
       const sentAt = Date.now();
       const request = (secure ? https : http).request(options, (response) => {
-        this.clock.observe(response.headers.date, sentAt, Date.now());
+        // Hosts' clocks may differ, and asking each in turn must not make the time jump.
+        if (server === this.home) this.clock.observe(response.headers.date, sentAt, Date.now());
         resolve(response);
       });
       let connected = false;

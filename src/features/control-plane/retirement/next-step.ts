@@ -133,7 +133,7 @@ function objection({ removal, now, ...situation }: Situation): Finding | undefin
 function isDead({ member, apiServer, node }: Host): boolean {
   const hostFails =
     !node || !isTrue(node.status.conditions, 'Ready') || !apiServer?.inRotation || apiServer.ready === false;
-  return member?.down !== undefined && !member.leader && hostFails;
+  return (member?.down ?? member?.unknown) !== undefined && !member?.leader && hostFails;
 }
 
 /** The newest host that stays, so that leadership moves once in a rollout. Never one with other data. */

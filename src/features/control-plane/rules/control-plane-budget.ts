@@ -1,11 +1,11 @@
 import { shellWord } from '../../../base/text.ts';
+import type { Rule } from '../../../engine/rule.ts';
 import type { ControlPlane, Host } from '../../../topology/hosts.ts';
 import { quorumOf } from '../../../topology/members.ts';
 import { effectOf, type Removal } from '../../../topology/removal.ts';
 import { type Answer, gate } from '../gate.ts';
 import { departureOf, isExpendable, isVoting } from '../standing.ts';
-import { removeMemberCommand, replaceCommand } from '../wording.ts';
-import type { Rule } from '../../../engine/rule.ts';
+import { doubtRemedy, removeMemberCommand, replaceCommand } from '../wording.ts';
 
 interface Obstacle {
   host: Host;
@@ -51,6 +51,7 @@ function obstacle(plane: ControlPlane, host: Host): Obstacle | undefined {
     const remedy = `Wait until the member ${name} is gone, or remove it:\n${removeMemberCommand(plane, member)}`;
     return { host, state: 'has lost its Node and is still a member', remedy };
   }
+  if (member.unknown) return { host, state: `may be down (${member.unknown})`, remedy: doubtRemedy(plane, [member]) };
   if (!member.down) return undefined;
   return {
     host,

@@ -1,19 +1,22 @@
 import { count } from '../../../base/text.ts';
+import type { Context, Rule } from '../../../engine/rule.ts';
 import type { ControlPlane } from '../../../topology/hosts.ts';
 import { type Member, quorumOf } from '../../../topology/members.ts';
 import { isDeleting, type Removal } from '../../../topology/removal.ts';
 import { type Answer, gate, healthInDoubt, inspect, type Report } from '../gate.ts';
-import { isSound, isVoting } from '../standing.ts';
+import { isServing, isSound, isVoting } from '../standing.ts';
 import {
   accessRemedy,
+  blindSpot,
+  doubtRemedy,
   faultsOf,
   inference,
   namesOf,
+  objectOf,
   objectOfMember,
   removeMemberCommand,
   replaceCommand,
 } from '../wording.ts';
-import type { Context, Rule } from '../../../engine/rule.ts';
 
 const RESTORE =
   'Bring a stopped member back. If none can come back, restore etcd from a snapshot: no removal can help.';
@@ -69,7 +72,15 @@ export function judgeVoter({ plane, host, effect, step }: Removal, now: number):
       remedy: 'Add control-plane hosts first. To delete the whole cluster, delete its Cluster.',
     };
   }
-  const broken = rest.filter((voter) => !isSound(voter));
+  const doubtful = rest.filter(({ unknown }) => unknown);
+  if (healthy + doubtful.length >= quorumOf(size)) {
+    return {
+      verdict: 'unknown',
+      message: `${doing} might leave only ${outcome} ${faultsOf(plane, doubtful, now)}`,
+      remedy: doubtRemedy(plane, doubtful),
+    };
+  }
+  const broken = rest.filter((voter) => !isSound(voter) && !voter.unknown);
   if (broken.length > 0) {
     const commands = broken.map((member) => (member.down ? replaceCommand(plane, member) : alarmCommand(member)));
     return {
@@ -112,11 +123,11 @@ function reports(plane: ControlPlane, { now }: Context): Report[] {
   }
   const doubt = plane.spare === undefined ? healthInDoubt(plane, now) : undefined;
   if (doubt) return [info(doubt.message, doubt.remedy), ...(plane.source === 'etcd' ? [] : faults(plane, now))];
-  const found = [...faults(plane, now), ...alarms(plane)];
+  const found = [...faults(plane, now), ...doubts(plane, now), ...alarms(plane)];
   if (plane.source !== 'etcd') {
     found.push(
       info(
-        `members' health is inferred from the ${plane.source === 'pods' ? 'etcd pods' : 'Nodes'}, which shows no learner, alarm or divergence.`,
+        `members' health is inferred from the ${plane.source === 'pods' ? 'etcd pods' : 'Nodes'}, which shows no learner, alarm or divergence.${blindSpot(plane)}`,
         accessRemedy(plane),
       ),
     );
@@ -146,6 +157,16 @@ function faults(plane: ControlPlane, now: number): Report[] {
         remedy: `Bring it back, or remove it:\n${replaceCommand(plane, member)}`,
       };
     });
+}
+
+function doubts(plane: ControlPlane, now: number): Report[] {
+  return plane.hosts.flatMap((host): Report[] => {
+    if (!host.member?.unknown) return [];
+    // The member may be well, but a host that serves nothing is not.
+    const severity = isServing(plane, host) || isDeleting(host) ? 'warning' : 'error';
+    const message = `${faultsOf(plane, [host.member], now)} Its vote cannot be counted on.${inference(plane)}`;
+    return [{ severity, object: objectOf(host), message, remedy: doubtRemedy(plane, [host.member]) }];
+  });
 }
 
 function alarms(plane: ControlPlane): Report[] {

@@ -14,11 +14,11 @@ const CLUSTER_LABEL = { 'cluster.x-k8s.io/cluster-name': 'prod' };
 
 export const idOf = (n) => 2n ** 63n + BigInt(n);
 const ipOf = (n) => `192.0.2.${10 + n}`;
-const ready = (yes) => [{ type: 'Ready', status: yes ? 'True' : 'False' }];
+const ready = (yes, no = 'False') => [{ type: 'Ready', status: yes ? 'True' : no }];
 
 /**
  * Host n is cp-n. Each is healthy, unless it says: down, learner, unstarted, noMember, noNode, noMachine, noNodeRef,
- * noHook, deleting, cordoned, unrouted, alarm, version, status, hash, machine.
+ * noHook, deleting, cordoned, unrouted, silent, leaseAge, alarm, version, status, hash, machine.
  */
 export const healthy = (count, changes = {}) => Array.from({ length: count }, (_, index) => changes[index + 1] ?? {});
 
@@ -34,7 +34,7 @@ export function nodeOf(n, host = {}, { flavour } = {}) {
     spec: { providerID: `example://cp-${n}`, unschedulable: host.cordoned },
     status: {
       addresses: [{ type: 'InternalIP', address: ipOf(n) }],
-      conditions: ready(!host.down),
+      conditions: ready(!host.down && !host.silent, host.silent && 'Unknown'),
       nodeInfo: { kubeletVersion: isRancher(flavour) ? `v1.33.4+${flavour === 'k3s' ? 'k3s1' : 'rke2r1'}` : 'v1.33.4' },
     },
   };
@@ -98,13 +98,20 @@ function podsOf(n, host, { flavour, external, etcdVersion = '3.5.26' }) {
         : { namespace: 'kube-system', labels: { component } }),
     },
     spec: { nodeName: `cp-${n}`, containers: [{ name: component, ...container }] },
-    status: { podIP: ipOf(n), conditions: ready(working) },
+    status: { podIP: ipOf(n), hostIP: ipOf(n), conditions: ready(working && !host.silent) },
   });
   const servers = `--etcd-servers=https://${external ? '198.51.100.1' : '127.0.0.1'}:2379`;
   const apiServer = pod('kube-apiserver', !host.down, { command: [servers, ...(host.flags ?? [])] });
   const etcd = pod('etcd', !host.down && !host.noMember, { image: `registry.example.test:5000/etcd:${etcdVersion}-0` });
   return external ? [apiServer] : [apiServer, etcd];
 }
+
+const leaseOf = (n, seconds) => ({
+  apiVersion: 'coordination.k8s.io/v1',
+  kind: 'Lease',
+  metadata: { name: `cp-${n}`, namespace: 'kube-node-lease' },
+  spec: { leaseDurationSeconds: 40, renewTime: new Date(NOW - seconds * 1000).toISOString() },
+});
 
 function etcdOf(hosts, { flavour, leader = 1, etcdVersion = '3.5.26' }) {
   const members = hosts.map((host, index) => ({ ...host, n: index + 1 })).filter((host) => !host.noMember);
@@ -143,6 +150,7 @@ export function clusterOf(hosts, options = {}) {
   const workload = [
     each((n, host) => (host.noNode ? undefined : nodeOf(n, host, options))),
     options.pods === false ? [] : each(podsOf),
+    each((n, { leaseAge }) => (leaseAge === undefined ? undefined : leaseOf(n, leaseAge))),
     {
       apiVersion: 'v1',
       kind: 'Endpoints',
