@@ -35,7 +35,7 @@ export interface LabOptions {
   certSANs?: string[];
   /** More controllers for the controller manager. */
   controllers?: string[];
-  /** How long a silent kubelet's Node stays Ready. Default: 3000. */
+  /** How long a silent kubelet's Node stays Ready. Default: 40 s, the least that Kubernetes takes. */
   nodeGraceMs?: number;
 }
 
@@ -70,8 +70,6 @@ export class Lab {
   readonly etcdClient: HostSettings['etcdClient'];
   readonly images = new Images();
   readonly kubelets = new Map<string, Kubelet>();
-  /** Whether a host's kubelet depends on that host's API server, as under Cluster API from Kubernetes 1.31. */
-  kubeletLocalMode = false;
   private readonly guards: Guard[] = [];
   private readonly pods = new Map<string, V1Pod>();
   private readonly kubeletSettings: KubeletSettings;
@@ -82,15 +80,14 @@ export class Lab {
     readonly controlPlane: ControlPlane,
     readonly controllers: Controllers,
     { admin, kubernetesVersion, etcdClient }: HostSettings,
-    { nodeGraceMs = 3000 }: LabOptions,
+    { nodeGraceMs = 40_000 }: LabOptions,
   ) {
     this.api = admin;
     this.version = kubernetesVersion;
     this.etcdClient = etcdClient;
     this.kubeconfig = site.write('admin.kubeconfig', site.kubeconfigText(adminCredentials));
     const { images, pods } = this;
-    const localMode = (): boolean => this.kubeletLocalMode;
-    this.kubeletSettings = { site, admin, images, pods, kubernetesVersion, localMode, nodeGraceMs };
+    this.kubeletSettings = { site, admin, images, pods, kubernetesVersion, nodeGraceMs };
     images.set(BACKEND_IMAGE, backendRuntime);
     // The image's entry point is the CLI; a pod that names its own command must say "interlock" or "…/interlock.js".
     const interlock = processRuntime(({ command, args }) => {

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { REPOSITORY, SCRATCH } from './paths.ts';
+import { etcd35Folder } from './debian.ts';
 import { controlPlaneFolders, LabUnavailable, searchPath, which } from './programs.ts';
 
 const NAMESPACES = ['--user', '--map-root-user', '--net', '--mount', '--pid', '--fork', '--kill-child', '--mount-proc'];
@@ -40,7 +41,7 @@ export function insideSandbox(): boolean {
 export async function runInSandbox(command: string[]): Promise<number> {
   checkNamespaces();
   const child = spawn('unshare', [...NAMESPACES, 'sh', '-c', SET_UP + SUPERVISE, 'lab', ...command], {
-    env: environment(controlPlaneFolders()),
+    env: environment([...etcdFolders(), ...controlPlaneFolders()]),
     stdio: ['ignore', 'inherit', 'inherit', 'pipe'],
   });
   // tsx runs this file in a child process, and cannot pass on a SIGKILL.
@@ -80,4 +81,12 @@ function environment(programFolders: string[]): NodeJS.ProcessEnv {
     KUBECONFIG: join(SCRATCH, 'no-kubeconfig'),
     KUBECACHEDIR: join(SCRATCH, 'kubectl-cache'),
   };
+}
+
+/** conda-forge has only etcd 3.4, which comes with the control plane's other programs. */
+function etcdFolders(): string[] {
+  const { ETCD_RELEASE } = process.env;
+  if (ETCD_RELEASE === '3.5') return [etcd35Folder()];
+  if (ETCD_RELEASE) throw new Error(`ETCD_RELEASE must be 3.5 or unset, not ${JSON.stringify(ETCD_RELEASE)}.`);
+  return [];
 }

@@ -15,7 +15,6 @@ import {
   CORE_GROUP,
   definitions,
   findCondition,
-  isFrom131,
   KCP_HOOK,
   type Machine,
   MACHINE_FINALIZER,
@@ -111,7 +110,6 @@ export class ClusterApi {
       await this.attach(host);
     }
     await this.controlPlaneController.reportHealth();
-    workload.kubeletLocalMode = isFrom131(this.kubernetesVersion);
   }
 
   /** They run until the returned function is called, or the workload lab stops. */

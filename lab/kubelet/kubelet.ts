@@ -19,13 +19,12 @@ export interface KubeletSettings {
   kubernetesVersion: string;
   /** Every scheduled pod, by UID. */
   pods: ReadonlyMap<string, V1Pod>;
-  /** A control-plane host's kubelet works only while that host's API server does. */
-  localMode: () => boolean;
   /** How long a silent kubelet's Node stays Ready. */
   nodeGraceMs: number;
 }
 
 const MIRROR_ANNOTATION = 'kubernetes.io/config.mirror';
+const RENEW_LEASE_MS = 10_000;
 const STATUS_PATCH = { type: 'strategic-merge', subresource: 'status' } as const;
 
 /** The stand-in for one node's kubelet. It writes to the API as system:node:NAME. */
@@ -35,6 +34,7 @@ export class Kubelet {
   private readonly startedAt = timestamp();
   private nodeUid = '';
   private lastContact = Date.now();
+  private renewedAt = 0;
   private reportedReady = true;
   private switchedOn = true;
 
@@ -63,11 +63,15 @@ export class Kubelet {
     return this.switchedOn && (this.host?.poweredOn ?? true);
   }
 
-  /** Whether it can reach the API. While it cannot, its pods keep running, and it sees and reports nothing. */
+  /**
+   * Whether it can reach the API. While it cannot, its pods keep running, and it sees and reports nothing. A host's
+   * kubelet talks only to that host's API server, which needs that host's member.
+   */
   get connected(): boolean {
-    if (!this.poweredOn) return false;
-    const apiServer = this.settings.localMode() ? this.host?.apiServer : undefined;
-    return !apiServer || (apiServer.ready && existsSync(apiServer.manifestFile));
+    const { host } = this;
+    return (
+      this.poweredOn && (!host || (host.etcd.ready && host.apiServer.ready && existsSync(host.apiServer.manifestFile)))
+    );
   }
 
   /** Creates the Node and keeps it, its mirror pods and its pods up to date. */
@@ -140,6 +144,18 @@ export class Kubelet {
     for (const [uid, { context }] of this.workers) if (!this.settings.pods.has(uid)) this.observe(context.pod, true);
     for (const pod of this.pods()) this.observe(pod, false);
     if (this.host) await Promise.all([this.mirror(this.host.etcd), this.mirror(this.host.apiServer)]);
+    if (Date.now() - this.renewedAt >= RENEW_LEASE_MS) await this.renewLease();
+  }
+
+  private async renewLease(): Promise<void> {
+    const now = new Date();
+    await this.api.apply({
+      apiVersion: 'coordination.k8s.io/v1',
+      kind: 'Lease',
+      metadata: { name: this.name, namespace: 'kube-node-lease' },
+      spec: { holderIdentity: this.name, leaseDurationSeconds: 40, renewTime: now.toISOString().replace('Z', '000Z') },
+    });
+    this.renewedAt = now.getTime();
   }
 
   /** The node lifecycle controller's part. */

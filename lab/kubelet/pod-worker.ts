@@ -1,9 +1,10 @@
 import type { V1Pod } from '@kubernetes/client-node';
+import { randomInt } from 'node:crypto';
 import { ApiError } from '../api.ts';
 import { referenceTo } from '../resources.ts';
 import { messageOf, sleep } from '../wait.ts';
 import type { Container, Images, PodContext } from './runtime.ts';
-import { type ContainerState, reportStatus, timestamp } from './status.ts';
+import { type ContainerState, hasCondition, reportStatus, timestamp } from './status.ts';
 
 /** Pod annotations that stand in for a readiness probe. */
 export const READY_ANNOTATION = 'lab.kube-interlock.dev/ready';
@@ -11,6 +12,8 @@ export const READY_AFTER_ANNOTATION = 'lab.kube-interlock.dev/ready-after-ms';
 
 const RETRY_MS = 1000;
 const MINIMUM_GRACE_MS = 2000;
+/** A real kubelet acts on a gate after it next lists its containers, which it does each second. */
+const GATE_LAG_MS = { least: 200, most: 1000 };
 
 /** One pod's life on its node: start, report, restart, preStop, stop, and the final delete. */
 export class PodWorker {
@@ -19,6 +22,8 @@ export class PodWorker {
   private restarts = 0;
   private startAt = 0;
   private readyAt = 0;
+  private gatesOpen: boolean | undefined;
+  private noticeGatesAt: number | undefined;
   private deleted = false;
   private terminating = false;
   private abandoned = false;
@@ -73,12 +78,27 @@ export class PodWorker {
     if (state.is === 'running') {
       state.ready = Date.now() >= this.readyAt && pod.metadata?.annotations?.[READY_ANNOTATION] !== 'false';
     }
-    await reportStatus(api, pod, { container: state, restarts, address, nodeAddress: node.address });
+    const gatesOpen = this.noticeGates();
+    await reportStatus(api, pod, { container: state, restarts, address, nodeAddress: node.address, gatesOpen });
     if (this.terminating && state.is === 'terminated') {
       const preconditions = { uid: pod.metadata?.uid };
       const answer = await api.delete('Pod', referenceTo(pod), { gracePeriodSeconds: 0, preconditions });
       if (!answer.ok && answer.status !== 409) throw new ApiError('final delete', answer);
     }
+  }
+
+  private noticeGates(): boolean {
+    const { pod } = this.context;
+    const open = (pod.spec?.readinessGates ?? []).every((gate) => hasCondition(pod, gate.conditionType));
+    if (this.gatesOpen === undefined || this.gatesOpen === open || Date.now() >= (this.noticeGatesAt ?? Infinity)) {
+      this.gatesOpen = open;
+      this.noticeGatesAt = undefined;
+    } else if (this.noticeGatesAt === undefined) {
+      const lagMs = randomInt(GATE_LAG_MS.least, GATE_LAG_MS.most);
+      this.noticeGatesAt = Date.now() + lagMs;
+      this.wake(lagMs + 10);
+    }
+    return this.gatesOpen;
   }
 
   private async start(): Promise<void> {

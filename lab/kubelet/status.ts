@@ -12,6 +12,8 @@ export interface PodState {
   restarts: number;
   address: string;
   nodeAddress: string;
+  /** The pod's readiness gates, as the kubelet last noticed them. */
+  gatesOpen?: boolean;
 }
 
 export function timestamp(): string {
@@ -24,9 +26,8 @@ export function hasCondition(pod: V1Pod, type: string): boolean {
 
 /** Writes the pod's status if it differs from the truth. Like a real kubelet, this reverts a patched Ready condition. */
 export async function reportStatus(api: Api, pod: V1Pod, state: PodState): Promise<void> {
-  const { container, restarts, address, nodeAddress } = state;
+  const { container, restarts, address, nodeAddress, gatesOpen = true } = state;
   const containersReady = container.is === 'running' && container.ready;
-  const gatesOpen = (pod.spec?.readinessGates ?? []).every((gate) => hasCondition(pod, gate.conditionType));
   const wanted = { Initialized: true, ContainersReady: containersReady, Ready: containersReady && gatesOpen };
   const conditions = Object.entries(wanted)
     .map(([type, value]) => ({ type, status: value ? 'True' : 'False' }))

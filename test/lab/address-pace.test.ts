@@ -5,14 +5,12 @@ import { startLabForTest } from '../support/lab.ts';
 
 const GONE = 'https://gone.test:6443';
 const config = { apiAddress: { failingFor: '1s' } };
-/** With this many programs on one machine, a kubelet that is merely late must not count as cut off. */
-const nodeGraceMs = 60_000;
 
 const steps = (guard) => guard.audit().filter(({ outcome }) => outcome === 'acted');
 const finished = (guard) => steps(guard).filter(({ evidence }) => evidence.phase === 'done');
 
 test('after the canary, the other eleven pods are restarted two at a time', async () => {
-  const lab = await startLabForTest({ workers: 11, nodeGraceMs });
+  const lab = await startLabForTest({ workers: 11 });
   const proxy = new KubeProxy(lab);
   await proxy.install(GONE);
   const old = new Set((await proxy.pods()).map(({ metadata }) => metadata.uid));
@@ -39,7 +37,7 @@ test('two workload clusters that break together are repaired one after the other
   const guard = await management.startGuard({ config, optional: ['workload-clusters'] });
   const clusters = [];
   for (const name of ['east', 'west']) {
-    const workload = await startLabForTest({ workers: 1, nodeGraceMs });
+    const workload = await startLabForTest({ workers: 1 });
     const capi = await installClusterApi(workload, { management, controllers: false, name });
     const proxy = new KubeProxy(workload);
     await proxy.install(GONE);

@@ -10,7 +10,7 @@ const QUICK = { apiAddress: { failingFor: '1s' } };
 describe('repairing the API address', () => {
   let lab, proxy, guard, home, oldBalancer, seen;
   beforeAll(async () => {
-    lab = await startLab({ workers: 1, certSANs: ['old-lb.test', 'witness.test', 'flaky.test'] });
+    lab = await startLab({ workers: 1, nodeGraceMs: 3000, certSANs: ['old-lb.test', 'witness.test', 'flaky.test'] });
     home = lab.site.server;
     proxy = new KubeProxy(lab);
     oldBalancer = await lab.startBalancer({ name: 'old-lb.test' });

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { existsSync, writeFileSync } from 'node:fs';
-import { installClusterApi, Load, outputOf, sleep, startLab, until } from '../../lab/index.ts';
+import { hasCondition, installClusterApi, Load, outputOf, sleep, startLab, until } from '../../lab/index.ts';
 
 const HOOK = 'pre-terminate.delete.hook.machine.cluster.x-k8s.io/kube-interlock';
 const RETIREMENT = 'kube-interlock.dev/retirement';
@@ -56,6 +56,36 @@ async function check(where = lab) {
 }
 const problems = (findings) => findings.filter(({ severity }) => severity !== 'info');
 const divergences = () => guard.audit().filter(({ rule }) => rule === 'etcd-divergence');
+
+describe('the default install, with no access to etcd', () => {
+  beforeAll(async () => void (guard = await lab.startGuard()));
+  afterAll(() => guard?.remove());
+
+  const tryCordon = (name) =>
+    lab.api.request('PATCH', `/api/v1/nodes/${name}?dryRun=All`, {
+      body: { spec: { unschedulable: true } },
+      contentType: 'application/merge-patch+json',
+    });
+
+  test.each([
+    ['hangs', ({ etcd }) => etcd.pause(), ({ etcd }) => etcd.resume()],
+    ['is killed', ({ etcd }) => etcd.kill(), (host) => host.powerOff().then(() => host.powerOn())],
+  ])('a member that %s holds the cordon of another host at once, though its pod is Ready', async (_, fail, mend) => {
+    await admitted(() => tryCordon('cp-2'));
+    await fail(lab.host('cp-3'));
+    try {
+      const refusal = await tryCordon('cp-2');
+      expect(refusal).toMatchObject({ ok: false, message: expect.stringContaining('etcd-quorum') });
+      expect([1, 4]).toContain((await lab.interlock(['can-remove', 'node/cp-2'])).code);
+      const { findings } = JSON.parse((await lab.interlock(['check', '-o', 'json'])).stdout);
+      expect(problems(findings)).toContainEqual(expect.objectContaining({ rule: 'etcd-quorum', object: 'node/cp-3' }));
+      expect(hasCondition(await lab.api.get('Pod', 'kube-system/etcd-cp-3'), 'Ready')).toBe(true);
+    } finally {
+      await mend(lab.host('cp-3'));
+    }
+    await admitted(() => tryCordon('cp-2'));
+  });
+});
 
 describe('a self-hosted cluster, with a client certificate for etcd', () => {
   beforeAll(async () => {
