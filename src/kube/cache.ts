@@ -1,13 +1,12 @@
 import type { Logger } from 'pino';
-import { groupBy } from '../base/collections.ts';
 import { causeOf } from '../base/errors.ts';
 import { Bell, type Clock } from '../base/waiting.ts';
 import type { KubeClient } from './api/client.ts';
 import { hasStatus } from './api/errors.ts';
+import { Feed } from './informer.ts';
 import type { Kind } from './kinds.ts';
-import { type Planner, type Query, scopeId } from './query.ts';
+import { filterId, type Planner, type Query, scopeId } from './query.ts';
 import { gapFor, isGap } from './read.ts';
-import { Reflector } from './reflector.ts';
 import { apiServerUrls } from './routing.ts';
 import { Store } from './store.ts';
 
@@ -22,18 +21,6 @@ const PLANNING_KINDS: readonly Kind[] = [
   'ClusterVersion',
 ];
 
-/** Each of these has one watch of the whole cluster, however many namespaces it is wanted in. */
-const SHARED_KINDS: readonly Kind[] = [
-  'Pod',
-  'Endpoints',
-  'EndpointSlice',
-  'ReplicaSet',
-  'Deployment',
-  'DaemonSet',
-  'PodDisruptionBudget',
-  'PersistentVolumeClaim',
-];
-
 export interface LiveOptions {
   client: KubeClient;
   planner: Planner;
@@ -46,7 +33,7 @@ export class LiveCluster {
   /** Fork it before adding evidence. */
   readonly view = new Store();
 
-  readonly #reflectors = new Map<string, Reflector>();
+  readonly #feeds = new Map<string, Feed>();
   readonly #listeners = new Set<(kind: Kind, namespace: string | undefined) => void>();
   readonly #replan = new Bell();
   #planned = false;
@@ -57,15 +44,17 @@ export class LiveCluster {
   get filled(): boolean {
     return (
       this.#planned &&
-      [...this.#reflectors.values()].every(
-        (reflector) => reflector.filled || hasStatus(reflector.error, 404) || isGap(reflector.query, reflector.error),
+      [...this.#feeds.values()].every(
+        (feed) => feed.filled || hasStatus(feed.error, 404) || isGap(feed.query, feed.error),
       )
     );
   }
 
   /** The age in milliseconds of the least current watch. */
   get age(): number {
-    return Math.max(0, ...[...this.#reflectors.values()].map(({ age }) => age));
+    const now = this.options.now();
+    const ages = [...this.#feeds.values()].map(({ query }) => this.view.ageOf(query.kind, query.namespace ?? '', now));
+    return Math.max(0, ...ages.filter(Number.isFinite));
   }
 
   /** Calls `listener` after each change to one of `kinds`, until the returned function is called. */
@@ -82,60 +71,56 @@ export class LiveCluster {
       this.#follow(this.options.planner(this.view));
       await this.#replan.wait(10_000, signal);
     }
-    for (const reflector of this.#reflectors.values()) reflector.stop();
+    for (const feed of this.#feeds.values()) feed.stop();
   }
 
   #follow(queries: Query[]): void {
-    const wanted = groupBy(queries, (query) => watchId(watchedFor(query)));
-    for (const [id, reflector] of this.#reflectors) {
+    const wanted = new Map(queries.map((query) => [scopeId(query), query]));
+    for (const [id, feed] of this.#feeds) {
       if (wanted.has(id)) continue;
-      reflector.stop();
-      this.#reflectors.delete(id);
+      feed.stop();
+      this.#feeds.delete(id);
     }
-    for (const [id, parts] of wanted) {
-      const reflector = this.#reflectors.get(id);
-      if (reflector) reflector.retarget(parts);
-      else if (parts[0]) this.#reflectors.set(id, this.#start(watchedFor(parts[0]), parts));
+    for (const [id, query] of wanted) {
+      const feed = this.#feeds.get(id);
+      if (!feed) this.#feeds.set(id, this.#start(query));
+      else if (filterId(feed.query) !== filterId(query)) feed.retarget(query);
     }
     this.#planned = true;
     this.#noteGaps();
   }
 
-  #start(query: Query, parts: Query[]): Reflector {
+  #start(query: Query): Feed {
     const { client, now, log } = this.options;
     let failing = false;
-    return new Reflector(
-      query,
-      {
-        client,
-        now,
-        store: this.view,
-        onChange: (namespace) => {
-          if (failing) {
-            failing = false;
-            log.info({ watch: scopeId(query) }, 'watch restored');
-            this.#noteGaps();
-          }
-          this.#changed(query.kind, namespace);
-        },
-        onError: (error) => {
-          // A custom kind is asked for before the definitions are in, so its absence is no failure.
-          if (failing || hasStatus(error, 404)) return;
-          failing = true;
-          log.warn({ watch: scopeId(query), cause: causeOf(error) }, 'watch failed; retrying');
+    return new Feed(query, {
+      client,
+      now,
+      store: this.view,
+      onChange: () => {
+        if (failing) {
+          failing = false;
+          log.info({ watch: scopeId(query) }, 'watch restored');
           this.#noteGaps();
-        },
+        }
+        this.#changed(query);
       },
-      parts,
-    );
+      onError: (error) => {
+        // A custom kind is asked for before the definitions are in, so its absence is no failure.
+        if (failing || hasStatus(error, 404)) return;
+        failing = true;
+        log.warn({ watch: scopeId(query), cause: causeOf(error) }, 'watch failed; retrying');
+        this.#noteGaps();
+      },
+    });
   }
 
-  #changed(kind: Kind, namespace: string | undefined): void {
+  #changed({ kind, namespace }: Query): void {
     if (PLANNING_KINDS.includes(kind)) {
       this.#planned = false;
       this.#replan.ring();
     }
-    if ((namespace ?? 'default') === 'default' && (kind === 'Endpoints' || kind === 'EndpointSlice')) {
+    if (namespace === 'default' && (kind === 'Endpoints' || kind === 'EndpointSlice')) {
       const servers = apiServerUrls(this.view);
       if (servers.length > 0) this.options.client.fallBackTo(servers);
     }
@@ -143,15 +128,7 @@ export class LiveCluster {
   }
 
   #noteGaps(): void {
-    const failed = [...this.#reflectors.values()].filter(({ error }) => error !== undefined && !hasStatus(error, 404));
+    const failed = [...this.#feeds.values()].filter(({ error }) => error !== undefined && !hasStatus(error, 404));
     this.view.gaps.splice(0, Infinity, ...failed.map(({ query, error }) => gapFor(query, error)));
   }
-}
-
-function watchedFor(query: Query): Query {
-  return SHARED_KINDS.includes(query.kind) && !query.labelSelector ? { kind: query.kind } : query;
-}
-
-function watchId(query: Query): string {
-  return `${scopeId(query)} ${query.labelSelector ?? ''}`;
 }

@@ -22,9 +22,9 @@ export function podGatherer(sources: Sources): Gatherer {
   };
 }
 
-function mayBeProtected(view: Store, { by, namespace, pod }: PodRemoval): boolean {
+function mayBeProtected(view: Store, { by, namespace, name, pod }: PodRemoval): boolean {
   if (pod) return isLive(pod) && servicesSelecting(view, pod).length > 0;
-  return by === 'question' || protectedServices(view).has(namespace);
+  return by === 'question' || (protectedServices(view).has(namespace) && !view.leftOut('Pod', namespace, name));
 }
 
 /** Reads a pod afresh into `view`, a fork, with all that decides whether it may go. */

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { causeOf } from '../../base/errors.ts';
 import { backoff, Bell, sleep, within } from '../../base/waiting.ts';
-import { Reflector } from '../../kube/reflector.ts';
+import { Feed } from '../../kube/informer.ts';
 import { MANAGED } from '../../kube/marks.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
@@ -29,7 +29,7 @@ export class Keeper {
   readonly #failures = new Map<string, number>();
   readonly #limit = pLimit(16);
   readonly #permission: Permission;
-  #feed: Reflector | undefined;
+  #feed: Feed | undefined;
   #expectedBy: number | undefined;
 
   constructor(private readonly runtime: Runtime) {
@@ -51,7 +51,7 @@ export class Keeper {
 
   async run(signal: AbortSignal): Promise<void> {
     const { client, now, cluster, log } = this.runtime;
-    const feed = new Reflector(
+    const feed = new Feed(
       { kind: 'Pod', labelSelector: MANAGED, fromCache: true },
       {
         client,
@@ -70,7 +70,7 @@ export class Keeper {
       while (!signal.aborted) {
         if (this.#expectedBy !== undefined && performance.now() > this.#expectedBy) {
           this.#expectedBy = undefined;
-          feed.reconnect();
+          feed.retarget(feed.query);
         }
         const holding = this.#sweep(signal);
         await this.#bell.wait(holding || this.#expectedBy !== undefined ? 100 : 5000, signal);
