@@ -1,32 +1,46 @@
+import { readdirSync } from 'node:fs';
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import globals from 'globals';
 import ts from 'typescript-eslint';
 
-/** What each folder of src/ may import, besides itself. docs/architecture.md gives the reasons. */
+/** The folders of src/, each of which may import those before it. docs/architecture.md gives the reasons. */
+const CORE = ['base', 'config', 'kube', 'topology', 'engine'];
 const MAY_IMPORT = {
-  base: [],
-  config: ['base'],
-  cluster: ['base', 'config'],
-  rules: ['base', 'config', 'cluster'],
-  actions: ['base', 'config', 'cluster', 'rules'],
-  audit: ['base', 'config', 'cluster', 'rules'],
-  install: ['base', 'config', 'cluster'],
-  admission: ['base', 'config', 'cluster', 'rules', 'actions', 'audit'],
+  ...Object.fromEntries(CORE.map((folder, index) => [folder, CORE.slice(0, index)])),
+  audit: CORE,
+  webhook: [...CORE, 'audit'],
+  manager: [...CORE, 'audit'],
 };
-const FOLDERS = [...Object.keys(MAY_IMPORT), 'cli'];
+const FOLDERS = [...Object.keys(MAY_IMPORT), 'features', 'cli'];
+const FEATURES = readdirSync(new URL('src/features', import.meta.url)).filter((name) => !name.includes('.'));
+
+const restricting = (files, patterns) => ({ files, rules: { 'no-restricted-imports': ['error', { patterns }] } });
+const onlyFrom = (folder, allowed, others = []) => ({
+  regex: `^(\\.\\./)+(${[...FOLDERS.filter((one) => one !== folder && !allowed.includes(one)), ...others].join('|')})/`,
+  message: `${folder}/ may import only: ${allowed.join(', ') || 'itself'}.`,
+});
 
 const NO_IO = { regex: '^node:(fs|http|https|tls|dns|child_process|timers)', message: 'Rules are pure.' };
 
-const layers = Object.entries(MAY_IMPORT).map(([folder, allowed]) => {
-  const forbidden = FOLDERS.filter((other) => other !== folder && !allowed.includes(other));
-  const direction = {
-    regex: `^(\\.\\./)+(${forbidden.join('|')})/`,
-    message: `${folder}/ may import only: ${allowed.join(', ') || 'itself'}.`,
-  };
-  const patterns = folder === 'rules' ? [direction, NO_IO] : [direction];
-  return { files: [`src/${folder}/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
-});
+const layers = [
+  ...Object.entries(MAY_IMPORT).map(([folder, allowed]) =>
+    restricting([`src/${folder}/**`], [onlyFrom(folder, allowed)]),
+  ),
+  ...FEATURES.flatMap((name) => {
+    const patterns = [
+      onlyFrom(
+        name,
+        CORE,
+        FEATURES.filter((other) => other !== name),
+      ),
+    ];
+    return [
+      restricting([`src/features/${name}/**`], patterns),
+      restricting([`src/features/${name}/rules/**`], [...patterns, NO_IO]),
+    ];
+  }),
+];
 
 export default defineConfig(
   { ignores: ['dist', 'test/cases', 'test/fixtures'] },
@@ -40,13 +54,15 @@ export default defineConfig(
     rules: {
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
       '@typescript-eslint/no-non-null-assertion': 'error',
+      // This is how a feature adds its section to Settings.
+      '@typescript-eslint/no-empty-object-type': ['error', { allowInterfaces: 'with-single-extends' }],
       '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
     },
   },
   { rules: { '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', ignoreRestSiblings: true }] } },
   ...layers,
   {
-    files: ['src/rules/**'],
+    files: ['src/features/*/rules/**'],
     rules: {
       'no-restricted-properties': ['error', { object: 'Date', property: 'now', message: 'Rules are given the time.' }],
     },

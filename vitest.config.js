@@ -1,12 +1,14 @@
 import { defineConfig } from 'vitest/config';
 
+// A test that asserts nothing fails.
+const expect = { requireAssertions: true };
 // One control plane at a time: lab files share the addresses of one private network.
-const inLab = { fileParallelism: false, testTimeout: 180_000, hookTimeout: 180_000 };
+const inLab = { expect, fileParallelism: false, testTimeout: 180_000, hookTimeout: 180_000 };
 
 export default defineConfig({
   test: {
     projects: [
-      { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 60_000 } },
+      { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 60_000, expect } },
       { test: { name: 'lab', include: ['test/lab/**/*.test.ts'], ...inLab } },
       { test: { name: 'faults', include: ['test/faults/**/*.test.ts'], ...inLab } },
     ],

@@ -1,5 +1,6 @@
 import * as z from 'zod';
-import { configSchema } from '../src/config/config.ts';
+import { configSchemaOf } from '../src/engine/features.ts';
+import { FEATURES } from '../src/features/index.ts';
 
 const text = z.string();
 const name = text.min(1);
@@ -18,7 +19,7 @@ const values = z.strictObject({
   }),
   imagePullSecrets: z.array(z.strictObject({ name })),
   // The guard's own schema, so that Helm refuses a mistyped setting before any pod sees it.
-  config: configSchema,
+  config: configSchemaOf(FEATURES),
   certificate: z.strictObject({ secretName: text, certManager: z.strictObject({ enabled, issuerRef: strings }) }),
   workloadClusters: z.strictObject({ enabled, repairKubeconfigs: enabled, namespaces: z.array(name) }),
   etcd: z.strictObject({ secretName: text }),

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { truncate } from '../base/text.ts';
-import { nameOf } from '../kube/objects/fields.ts';
 import type { Decision } from '../engine/decision.ts';
+import { nameOf } from '../kube/objects/fields.ts';
 import { type Entry, FOLD_GAP_MS, foldKey } from './entry.ts';
 
 /** A decision and its repeats so far. */

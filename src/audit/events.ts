@@ -1,9 +1,9 @@
 import { printable, truncate } from '../base/text.ts';
+import type { Decision } from '../engine/decision.ts';
 import type { KubeClient } from '../kube/api/client.ts';
 import { ignoring } from '../kube/api/errors.ts';
 import { apiPath } from '../kube/api/paths.ts';
 import { GUARD_NAME } from '../kube/marks.ts';
-import type { Decision } from '../engine/decision.ts';
 import type { Entry } from './entry.ts';
 
 /** Puts a fold on its object as one Event, whose count grows with it. */

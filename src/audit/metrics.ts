@@ -1,4 +1,6 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { Features } from '../engine/features.ts';
+import type { ClusterView } from '../kube/view.ts';
 
 /** Every metric that the guard exports. No label holds a name from the cluster, so their number is bounded. */
 export class Metrics {
@@ -23,7 +25,6 @@ export class Metrics {
 
   readonly viewAge = this.#gauge('view_age_seconds', 'Age of the least current watch.');
   readonly viewGaps = this.#gauge('view_gaps', 'Watches that are failing.');
-  readonly podsHeld = this.#gauge('pods_held', 'Pods that are withdrawn or detached.');
   readonly registered = this.#gauge('registered', '1 while both webhook configurations are as the guard wants them.');
   readonly selfTest = this.#gauge('self_test_success', '1 if the last dry run through the API server reached a guard.');
   readonly leader = this.#gauge('leader', '1 on the elected replica.');
@@ -33,11 +34,36 @@ export class Metrics {
     'When the serving certificate expires.',
   );
 
+  readonly queueDepth = this.#gauge('controller_queue_depth', 'Keys that wait for a worker.', ['controller']);
+  readonly reconcileErrors = this.#counter('controller_reconcile_errors_total', 'Steps that failed.', ['controller']);
+  readonly reconcileSeconds = new Histogram({
+    name: 'kube_interlock_controller_reconcile_duration_seconds',
+    help: 'Time that one step of a controller took.',
+    labelNames: ['controller'],
+    buckets: [0.005, 0.025, 0.1, 0.5, 2.5, 10, 60],
+    registers: [this.registry],
+  });
+
+  readonly #ofFeatures: ((view: ClusterView) => void)[];
+
+  constructor(features: Features = []) {
+    this.#ofFeatures = features
+      .flatMap(({ gauges }) => gauges ?? [])
+      .map((declared) => {
+        const gauge = this.#gauge(declared.name, declared.help);
+        return (view) => gauge.set(declared.read(view));
+      });
+  }
+
+  measureFeatures(view: ClusterView): void {
+    for (const measure of this.#ofFeatures) measure(view);
+  }
+
   #counter<Label extends string>(name: string, help: string, labelNames: Label[]): Counter<Label> {
     return new Counter({ name: `kube_interlock_${name}`, help, labelNames, registers: [this.registry] });
   }
 
-  #gauge(name: string, help: string): Gauge {
-    return new Gauge({ name: `kube_interlock_${name}`, help, registers: [this.registry] });
+  #gauge(name: string, help: string, labelNames: string[] = []): Gauge {
+    return new Gauge({ name: `kube_interlock_${name}`, help, labelNames, registers: [this.registry] });
   }
 }

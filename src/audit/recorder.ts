@@ -1,11 +1,12 @@
 import type { Logger } from 'pino';
 import { causeOf } from '../base/errors.ts';
-import { backoff, Bell, type Clock, sleep, within } from '../base/waiting.ts';
+import { type Clock, sleep, within } from '../base/waiting.ts';
+import type { Recorder } from '../engine/decision.ts';
 import type { KubeClient } from '../kube/api/client.ts';
 import { hasStatus } from '../kube/api/errors.ts';
-import type { Recorder } from '../engine/decision.ts';
-import { writeEvent } from './events.ts';
+import { Controller } from '../kube/controller.ts';
 import { type Fold, Folds } from './aggregator.ts';
+import { writeEvent } from './events.ts';
 import type { Metrics } from './metrics.ts';
 import { Ring } from './ring.ts';
 
@@ -24,15 +25,28 @@ const ROUND_MS = 500;
 const SWEEP_MS = 5000;
 const LAST_FLUSH_MS = 3000;
 
-/** `run` writes Events and the history until `signal` aborts, and once more then. */
-export function createRecorder({ log, metrics, now, store }: RecorderOptions): {
+export interface AuditTrail {
   record: Recorder;
-  run(signal: AbortSignal): Promise<void>;
-} {
+  /** Writes Events and the history. */
+  controller: Controller;
+  /** The last write, once the controller has stopped. */
+  close(): Promise<void>;
+}
+
+export function createAuditTrail({ log, metrics, now, store }: RecorderOptions): AuditTrail {
   const ring = store && new Ring(store.client, store.namespace);
   const forRing = new Map<string, Fold>();
   const forEvents = new Map<string, Fold>();
-  const bell = new Bell();
+  const controller = new Controller({
+    name: 'audit',
+    async reconcile(_, signal) {
+      folds.sweep(now());
+      await flush(signal);
+      // A burst of decisions shares one write.
+      await sleep(ROUND_MS, signal);
+      return { requeueAfter: forRing.size + forEvents.size > 0 ? 0 : SWEEP_MS };
+    },
+  });
 
   const folds = new Folds(store?.identity ?? '', (fold) => {
     const { id, message, firstAt, lastAt, replica, ...facts } = fold.entry;
@@ -43,7 +57,7 @@ export function createRecorder({ log, metrics, now, store }: RecorderOptions): {
       queue.set(id, fold);
       if (queue.size > MOST_UNWRITTEN) queue.delete(queue.keys().next().value ?? '');
     }
-    bell.ring();
+    controller.enqueue();
   });
 
   /** A fold that was reported again during its write stays queued. */
@@ -73,11 +87,11 @@ export function createRecorder({ log, metrics, now, store }: RecorderOptions): {
     }
   }
 
-  /** Resolves with the cause of a failure. Neither kind of write waits for the other. */
-  async function flush(signal: AbortSignal): Promise<string | undefined> {
+  /** Neither kind of write waits for the other. */
+  async function flush(signal: AbortSignal): Promise<void> {
     const results = await Promise.allSettled([flushRing(signal), flushEvents(signal)]);
     const failed = results.find((result) => result.status === 'rejected');
-    return failed && causeOf(failed.reason);
+    if (failed) throw failed.reason;
   }
 
   return {
@@ -91,18 +105,12 @@ export function createRecorder({ log, metrics, now, store }: RecorderOptions): {
       }
     },
 
-    async run(signal) {
-      for (let failures = 0; !signal.aborted;) {
-        folds.sweep(now());
-        const cause = await flush(signal);
-        if (cause && failures === 0 && !signal.aborted) log.warn({ cause }, 'cannot write the audit trail; retrying');
-        failures = cause ? failures + 1 : 0;
-        await sleep(ROUND_MS + (cause ? backoff(failures) : 0), signal);
-        if (forRing.size + forEvents.size === 0) await bell.wait(SWEEP_MS, signal);
-      }
+    controller,
+    async close() {
       folds.closeAll(now());
-      const cause = await within(LAST_FLUSH_MS, undefined, flush);
-      if (cause) log.warn({ cause, entries: forRing.size }, 'the last decisions are only in this log');
+      await within(LAST_FLUSH_MS, undefined, flush).catch((error: unknown) =>
+        log.warn({ cause: causeOf(error), entries: forRing.size }, 'the last decisions are only in this log'),
+      );
     },
   };
 }

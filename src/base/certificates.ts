@@ -8,7 +8,7 @@ export interface KeyPair {
 }
 
 /** A serving certificate, with the certificates that a client must trust to accept it. */
-export interface Serving extends KeyPair {
+export interface ServingCertificate extends KeyPair {
   authorities: string[];
 }
 

@@ -31,3 +31,8 @@ export function truncate(text: string, length: number): string {
 export function compare(a: string, b: string): number {
   return a < b ? -1 : Number(a > b);
 }
+
+/** Sorted, and each once. */
+export function distinct(words: readonly string[]): string[] {
+  return [...new Set(words)].sort();
+}

@@ -1,4 +1,5 @@
 import { within } from '../base/waiting.ts';
+import { type Features, savedFormatOf } from '../engine/features.ts';
 import { KubeClient } from '../kube/api/client.ts';
 import { findCluster } from '../kube/api/kubeconfig.ts';
 import { list } from '../kube/api/list.ts';
@@ -9,14 +10,17 @@ import { kindNamed } from './target.ts';
 const LOOKUP_MS = 2000;
 
 /** The targets of the kind that `typed` starts with, spelled as it spells them. */
-export async function targetsLike(typed: string, flags: OpenFlags): Promise<string[]> {
+export async function targetsLike(typed: string, flags: OpenFlags, features: Features): Promise<string[]> {
   const [word = '', ...path] = typed.split('/');
   const kind = kindNamed(word, ['Node', 'Machine', 'Pod']);
   if (!kind) return [];
   const namespace = kind === 'Node' ? undefined : path.length > 1 ? path[0] : flags.namespace;
   const spell = ({ metadata }: { metadata: { namespace: string; name: string } }): string =>
     [word, path.length === 1 && flags.namespace ? '' : metadata.namespace, metadata.name].filter(Boolean).join('/');
-  if (flags.from !== undefined) return (await loadSaved(flags.from, () => undefined)).list(kind, namespace).map(spell);
+  if (flags.from !== undefined)
+    return loadSaved(flags.from, savedFormatOf(features), () => undefined)
+      .list(kind, namespace)
+      .map(spell);
 
   // Pods are completed in two steps, so that a large cluster is never asked for all of them.
   const firstStep = kind === 'Pod' && namespace === undefined;

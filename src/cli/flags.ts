@@ -1,6 +1,6 @@
 import { parseDuration } from '../base/duration.ts';
 import { InputError } from '../base/errors.ts';
-import { RULE_IDS, type RuleId } from '../config/config.ts';
+import type { RuleId } from '../config/config.ts';
 import { didYouMean } from './suggest.ts';
 
 export function durationFlag(flag: string, text: string): number {
@@ -18,8 +18,7 @@ export function timeFlag(flag: string, text: string, now: number): number {
   throw new InputError(`${flag} takes a duration such as 2h, or a time such as 2026-01-05T12:00:00Z, not "${text}"`);
 }
 
-export function ruleNamed(name: string): RuleId {
-  const id = RULE_IDS.find((one) => one === name);
-  if (id) return id;
-  throw new InputError(`no rule is named "${name}".${didYouMean(name, RULE_IDS) || ' "interlock explain" lists them'}`);
+export function ruleNamed(name: string, ids: readonly RuleId[]): RuleId {
+  if (ids.includes(name)) return name;
+  throw new InputError(`no rule is named "${name}".${didYouMean(name, ids) || ' "interlock explain" lists them'}`);
 }

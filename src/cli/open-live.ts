@@ -1,28 +1,28 @@
 import { InputError } from '../base/errors.ts';
 import { within } from '../base/waiting.ts';
+import type { Config } from '../config/config.ts';
+import { connect } from '../engine/connect.ts';
+import { type Features, watchesOf } from '../engine/features.ts';
 import type { KubeClient } from '../kube/api/client.ts';
 import { hasStatus, ignoring } from '../kube/api/errors.ts';
 import { list } from '../kube/api/list.ts';
 import { pathTo } from '../kube/api/paths.ts';
-import { connect } from '../engine/connect.ts';
 import { KINDS } from '../kube/kinds.ts';
 import type { KubeObject } from '../kube/objects/fields.ts';
-import { plan } from '../engine/features.ts';
 import { snapshot } from '../kube/read.ts';
 import type { Store } from '../kube/store.ts';
-import type { Config } from '../config/config.ts';
 import type { Absence, OpenCluster, OpenFlags } from './open.ts';
 import type { Target } from './target.ts';
 
 const SURVEY_MS = 60_000;
 const QUESTION_MS = 10_000;
 
-export function openLive(flags: OpenFlags, config: Config): OpenCluster {
-  const connection = connect(flags, () => config);
+export function openLive(flags: OpenFlags, features: Features, config: Config): OpenCluster {
+  const connection = connect(flags, features, () => config);
   const { client, gatherer, now } = connection;
   const read = async (): Promise<Store> => {
     await reach(client);
-    const objects = await snapshot(connection, plan);
+    const objects = await snapshot(connection, (view) => watchesOf(features, view, config));
     if (objects.scopes().every(({ kind }) => KINDS[kind].custom)) {
       const remedy = 'Bind the ClusterRole in manifests/optional/read-only.yaml';
       throw new InputError(`permission denied: this user may not list nodes, services or anything else. ${remedy}`);
@@ -30,6 +30,7 @@ export function openLive(flags: OpenFlags, config: Config): OpenCluster {
     return objects;
   };
   return {
+    features,
     config,
     name: client.kubeConfig.currentContext,
     defaultNamespace: defaultNamespaceOf(client),
@@ -38,7 +39,7 @@ export function openLive(flags: OpenFlags, config: Config): OpenCluster {
     async look(question, objects) {
       const view = (objects ?? (await read())).fork();
       const ms = question.type === 'survey' ? SURVEY_MS : QUESTION_MS;
-      await within(ms, undefined, async (signal) => gatherer.gather(view, question, signal));
+      await within(ms, undefined, (signal) => gatherer.gather(view, question, signal));
       return view;
     },
     explainAbsence: (target, objects) => explainAbsence(client, target, objects),

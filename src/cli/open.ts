@@ -1,9 +1,10 @@
 import type { Clock } from '../base/waiting.ts';
+import type { Config } from '../config/config.ts';
+import { loadConfig } from '../config/load.ts';
+import { configSchemaOf, type Features, savedFormatOf } from '../engine/features.ts';
 import type { Question } from '../kube/change.ts';
 import { loadSaved } from '../kube/saved/load.ts';
 import type { Store } from '../kube/store.ts';
-import type { Config } from '../config/config.ts';
-import { loadConfig } from '../config/load.ts';
 import { note } from './output.ts';
 import type { Target } from './target.ts';
 
@@ -24,6 +25,7 @@ export interface Absence {
 
 /** A live or saved cluster, for a command that only reads. */
 export interface OpenCluster {
+  features: Features;
   config: Config;
   /** Its context, or its folder. */
   name: string;
@@ -39,13 +41,14 @@ export interface OpenCluster {
   close(): void;
 }
 
-export async function openCluster(flags: OpenFlags): Promise<OpenCluster> {
-  const config = await loadConfig(flags.config);
+export async function openCluster(flags: OpenFlags, features: Features): Promise<OpenCluster> {
+  const config = await loadConfig(configSchemaOf(features), flags.config);
   // A saved cluster never loads the Kubernetes client.
-  if (flags.from === undefined) return (await import('./open-live.ts')).openLive(flags, config);
-  const saved = await loadSaved(flags.from, note);
+  if (flags.from === undefined) return (await import('./open-live.ts')).openLive(flags, features, config);
+  const saved = loadSaved(flags.from, savedFormatOf(features), note);
   const { dumpedAt } = saved;
   return {
+    features,
     config,
     name: flags.from,
     defaultNamespace: 'default',

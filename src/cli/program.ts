@@ -1,10 +1,11 @@
 import { Command, Option } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
+import type { Features } from '../engine/features.ts';
 import { asKubectlReads } from './words.ts';
 
 /** Each command declares the flags that it takes, as commander parses them. */
 interface CommandModule {
-  run(args: string[], flags: never): Promise<number>;
+  run(args: string[], flags: never, features: Features): Promise<number>;
 }
 
 interface Declaration {
@@ -157,7 +158,7 @@ function declarations(): Declaration[] {
 const examplesText = (examples: string[]): string =>
   `\nExamples:\n${examples.map((example) => `  interlock ${example}`).join('\n')}`;
 
-function buildProgram(finish: (code: number) => void): Command {
+function buildProgram(start: (module: CommandModule, command: Command) => Promise<void>): Command {
   const program = new Command('interlock')
     .description("Makes routine Kubernetes maintenance invisible to the cluster's clients.")
     .version(packageJson.version)
@@ -176,23 +177,24 @@ function buildProgram(finish: (code: number) => void): Command {
       .summary(summary)
       .description(`${summary}. ${details ?? ''}`.trim())
       .addHelpText('after', examplesText(examples))
-      .action(async () => finish(await (await declaration.load()).run(command.args, command.optsWithGlobals<never>())));
+      .action(async () => start(await declaration.load(), command));
     for (const option of options) command.addOption(option);
   }
   return program;
 }
 
 /** Runs one command line, and resolves with its exit code. */
-export async function runProgram(argv: string[]): Promise<number> {
+export async function runProgram(argv: string[], features?: Features): Promise<number> {
   let exitCode = 0;
-  const program = buildProgram((code) => (exitCode = code));
+  // Lazy, so that --help does not pay for them.
+  const loadFeatures = async (): Promise<Features> => features ?? (await import('../features/index.ts')).FEATURES;
+  const program = buildProgram(async (module, command) => {
+    exitCode = await module.run(command.args, command.optsWithGlobals<never>(), await loadFeatures());
+  });
   const [first, ...rest] = argv;
   // These two are called by programs, not people: they take their words unparsed, and help does not list them.
-  if (first === 'retire-apiserver') {
-    const helper: CommandModule = await import('./commands/retire-apiserver.ts');
-    return helper.run(rest, {} as never);
-  }
-  if (first === '__complete') return (await import('./complete.ts')).complete(program, rest);
+  if (first === 'retire-apiserver') return (await import('./commands/retire-apiserver.ts')).run(rest);
+  if (first === '__complete') return (await import('./complete.ts')).complete(program, rest, await loadFeatures());
   await program.parseAsync(asKubectlReads(program, argv), { from: 'user' });
   return exitCode;
 }

@@ -1,16 +1,16 @@
 import { InputError } from '../base/errors.ts';
 import { compare, shellWord } from '../base/text.ts';
+import { rulesOf } from '../engine/features.ts';
+import { judge } from '../engine/judge.ts';
+import { excused, policyForChange } from '../engine/policy.ts';
+import { type Finding, type Verdict, VERDICTS, worstOf } from '../engine/rule.ts';
+import { readyBackends } from '../features/pods/backends.ts';
+import { protectedServices, servicesSelecting } from '../features/pods/protection.ts';
 import type { Actor, Change } from '../kube/change.ts';
 import { KINDS } from '../kube/kinds.ts';
 import { nameOf } from '../kube/objects/fields.ts';
-import { readyBackends } from '../features/pods/backends.ts';
-import { protectedServices, servicesSelecting } from '../features/pods/protection.ts';
 import type { Store } from '../kube/store.ts';
 import type { ClusterView } from '../kube/view.ts';
-import { RULES } from '../features/index.ts';
-import { judge } from '../engine/judge.ts';
-import { overrideFor } from '../engine/override.ts';
-import { type Finding, type Verdict, VERDICTS, worstOf } from '../engine/rule.ts';
 import type { OpenCluster } from './open.ts';
 import { nearestTarget, type Target, targetName } from './target.ts';
 
@@ -65,13 +65,10 @@ function podQuestion({ namespace, name }: { namespace: string; name: string }): 
 
 async function ask(cluster: OpenCluster, change: Change, objects: Store): Promise<Finding[]> {
   const view = await cluster.look(change, objects);
+  const { features, config } = cluster;
   const now = cluster.now();
-  const override = overrideFor(view, change, now);
-  return judge(RULES, view, change, { now, settings: cluster.config }).map((finding) => {
-    if (!override || finding.verdict === 'allow') return finding;
-    const message = `${finding.message} Overridden on ${override.on} until ${override.until}: ${override.reason}`;
-    return { ...finding, verdict: 'allow', warning: true, message };
-  });
+  const findings = judge(rulesOf(features), view, change, { now, settings: config });
+  return excused(findings, policyForChange(view, config, now, change));
 }
 
 /** Each of these pods has a ready sibling, so no question about one pod shows that they all go together. */

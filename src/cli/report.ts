@@ -1,13 +1,13 @@
 // What `check` finds, as `-o json` prints it. The text is drawn from this alone.
+import { type ClusterDiagnosis, diagnose, workloadContexts } from '../engine/diagnose.ts';
+import type { Features } from '../engine/features.ts';
+import type { GuardEvidence } from '../engine/installation/evidence.ts';
+import type { CheckContext, Context } from '../engine/rule.ts';
 import { type Inventory, inventoryOf } from '../features/api-address/inventory.ts';
+import type { ClusterView } from '../kube/view.ts';
 import type { ControlPlane, Host } from '../topology/hosts.ts';
 import { controlPlaneIn } from '../topology/locate.ts';
 import { hexId } from '../topology/members.ts';
-import type { GuardEvidence } from '../engine/installation/evidence.ts';
-import type { ClusterView } from '../kube/view.ts';
-import { RULES } from '../features/index.ts';
-import { type ClusterDiagnosis, diagnose, workloadContexts } from '../engine/diagnose.ts';
-import type { CheckContext, Context } from '../engine/rule.ts';
 
 export interface HostReport {
   name: string;
@@ -62,12 +62,12 @@ export interface Report extends ClusterReport {
   findings: ClusterDiagnosis[];
 }
 
-export function reportOn(name: string, view: ClusterView, context: Context): Report {
+export function reportOn(features: Features, name: string, view: ClusterView, context: Context): Report {
   return {
     ...describe(name, view, context),
     guard: view.evidence.guard && describeGuard(view.evidence.guard),
     workloads: workloadContexts(view, context).map((one) => describe(one.cluster, one.view, one.context)),
-    findings: diagnose(RULES, view, context),
+    findings: diagnose(features, view, context),
   };
 }
 

@@ -1,51 +1,32 @@
 import * as z from 'zod';
-import { apiAddressSettings } from '../features/api-address/settings.ts';
-import { controlPlaneSettings } from '../topology/settings.ts';
-import { duration } from './duration.ts';
 import { section } from './section.ts';
 import { servingSettings } from './serving.ts';
 
-export const RULE_IDS = [
-  'endpoint-withdrawal',
-  'last-backend',
-  'etcd-quorum',
-  'etcd-membership',
-  'etcd-divergence',
-  'apiserver-rotation',
-  'control-plane-budget',
-  'rollout-preflight',
-  'api-address',
-  'protected-object',
-  'apiservice-availability',
-] as const;
-export type RuleId = (typeof RULE_IDS)[number];
+/** A rule's stable name, such as `etcd-quorum`. */
+export type RuleId = string;
 
 /** From weakest to strongest. */
 export const MODES = ['off', 'audit', 'warn', 'enforce'] as const;
 export type Mode = (typeof MODES)[number];
 
-const ruleMode = z.enum(MODES).optional();
-const ruleModes = Object.fromEntries(RULE_IDS.map((id) => [id, ruleMode])) as Record<RuleId, typeof ruleMode>;
+/** The values of these sections, with durations in milliseconds. */
+export type SettingsOf<Sections extends z.ZodRawShape> = z.output<z.ZodObject<Sections>>;
 
-export const configSchema = section({
-  mode: z.enum(MODES).exclude(['off']).default('enforce'),
-  rules: section(ruleModes),
-  pods: section({
-    settle: duration('1s'),
-    maxWait: duration('90s'),
-    putBackAfter: duration('2m'),
-  }),
-  limits: section({
-    reviews: z.int().positive().default(256),
-    holds: z.int().nonnegative().default(64),
-  }),
-  ...controlPlaneSettings,
-  ...apiAddressSettings,
-  ...servingSettings,
-});
+/** What a rule may know of the configuration: all but the modes. A feature adds its sections with `declare module`. */
+export interface Settings extends SettingsOf<typeof servingSettings> {}
 
-/** Durations are in milliseconds. */
-export type Config = z.output<typeof configSchema>;
+export interface Config extends Settings {
+  mode: Exclude<Mode, 'off'>;
+  rules: Partial<Record<RuleId, Mode>>;
+}
 
-/** What a rule may know of the configuration: everything but the modes. */
-export type Settings = Omit<Config, 'mode' | 'rules'>;
+export type ConfigSchema = z.ZodType<Config>;
+
+export function configSchemaFor(rules: readonly RuleId[], sections: readonly z.ZodRawShape[]): ConfigSchema {
+  const schema: z.ZodType = section({
+    mode: z.enum(MODES).exclude(['off']).default('enforce'),
+    rules: section(Object.fromEntries(rules.map((id) => [id, z.enum(MODES).optional()]))),
+    ...Object.fromEntries([...sections, servingSettings].flatMap((one) => Object.entries(one))),
+  });
+  return schema as ConfigSchema;
+}

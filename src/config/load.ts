@@ -1,13 +1,13 @@
 import { readFile } from 'node:fs/promises';
 import { CORE_SCHEMA, load, YAMLException } from 'js-yaml';
-import { causeOf, InputError } from '../base/errors.ts';
 import { decodeText } from '../base/encoding.ts';
+import { causeOf, InputError } from '../base/errors.ts';
 import { parse } from '../base/parse.ts';
-import { type Config, configSchema } from './config.ts';
+import type { Config, ConfigSchema } from './config.ts';
 
-export function parseConfig(text: string, file: string): Config {
+export function parseConfig(schema: ConfigSchema, text: string, file: string): Config {
   try {
-    return parse(configSchema, load(text, { schema: CORE_SCHEMA }), file);
+    return parse(schema, load(text, { schema: CORE_SCHEMA }), file);
   } catch (error) {
     if (!(error instanceof YAMLException)) throw error;
     // A stream of several documents is refused without a position.
@@ -25,6 +25,6 @@ export async function readConfigText(file: string): Promise<string> {
 }
 
 /** The configuration in `file`, or the defaults. */
-export async function loadConfig(file: string | undefined): Promise<Config> {
-  return file === undefined ? parse(configSchema, {}, 'the defaults') : parseConfig(await readConfigText(file), file);
+export async function loadConfig(schema: ConfigSchema, file: string | undefined): Promise<Config> {
+  return file === undefined ? parse(schema, {}, 'the defaults') : parseConfig(schema, await readConfigText(file), file);
 }

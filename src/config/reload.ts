@@ -1,13 +1,12 @@
 import type { Logger } from 'pino';
 import { causeOf } from '../base/errors.ts';
 import { sleep } from '../base/waiting.ts';
-import type { Config } from './config.ts';
+import type { Config, ConfigSchema } from './config.ts';
 import { loadConfig, parseConfig, readConfigText } from './load.ts';
 
-const POLL_MS = 500;
 const CONFIRM_MS = 100;
 
-/** The configuration in force. It polls: a ConfigMap volume changes by a symlink swap, which a file watch misses. */
+/** The configuration in force. It has to be polled: a ConfigMap volume changes by a symlink swap, which a file watch misses. */
 export class ReloadingConfig {
   /** False while the file holds an edit that was refused. */
   valid = true;
@@ -15,6 +14,7 @@ export class ReloadingConfig {
   #seen: string | undefined;
 
   private constructor(
+    private readonly schema: ConfigSchema,
     private readonly file: string | undefined,
     public current: Config,
     text?: string,
@@ -23,17 +23,10 @@ export class ReloadingConfig {
   }
 
   /** Throws an InputError: at the start there is no earlier configuration to keep. */
-  static async load(file: string | undefined): Promise<ReloadingConfig> {
-    if (file === undefined) return new ReloadingConfig(file, await loadConfig(file));
+  static async load(schema: ConfigSchema, file: string | undefined): Promise<ReloadingConfig> {
+    if (file === undefined) return new ReloadingConfig(schema, file, await loadConfig(schema, file));
     const text = await readConfigText(file);
-    return new ReloadingConfig(file, parseConfig(text, file), text);
-  }
-
-  async run(log: Logger, onChange: () => void, signal: AbortSignal): Promise<void> {
-    while (!signal.aborted) {
-      if (await this.reload(log)) onChange();
-      await sleep(POLL_MS, signal);
-    }
+    return new ReloadingConfig(schema, file, parseConfig(schema, text, file), text);
   }
 
   /** Resolves with whether a new configuration is in force. */
@@ -47,7 +40,7 @@ export class ReloadingConfig {
       // An editor empties the file before it writes, and an empty file means "enforce everything".
       await sleep(CONFIRM_MS);
       if (text !== (await readConfigText(file))) return false;
-      this.current = parseConfig(text, file);
+      this.current = parseConfig(this.schema, text, file);
       this.valid = true;
       this.#seen = text;
       log.info({ file, mode: this.current.mode }, 'configuration reloaded');

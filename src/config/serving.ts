@@ -4,8 +4,12 @@ import { section } from './section.ts';
 
 const name = z.string().min(1);
 
-/** How the webhook presents itself and whom it listens to. */
+/** How much the webhook takes on, how it presents itself and whom it listens to. */
 export const servingSettings = {
+  limits: section({
+    reviews: z.int().positive().default(256),
+    holds: z.int().nonnegative().default(64),
+  }),
   certificate: section({
     lifetime: duration('365d').refine((ms) => ms >= 30_000, 'expected at least 30s'),
   }),

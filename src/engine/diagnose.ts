@@ -1,6 +1,7 @@
 import { causeOf } from '../base/errors.ts';
 import { compare } from '../base/text.ts';
 import type { ClusterView, Gap } from '../kube/view.ts';
+import { type Features, rulesOf } from './features.ts';
 import { checkGuard } from './installation/check.ts';
 import type { CheckContext, Context, Diagnosis, Rule, Severity } from './rule.ts';
 
@@ -13,11 +14,12 @@ export interface ClusterDiagnosis extends Diagnosis {
 export const SEVERITIES: readonly Severity[] = ['error', 'warning', 'info'];
 
 /** All that `check` reports of a cluster and its workload clusters, worst first. */
-export function diagnose(rules: readonly Rule[], view: ClusterView, context: Context): ClusterDiagnosis[] {
+export function diagnose(features: Features, view: ClusterView, context: Context): ClusterDiagnosis[] {
+  const rules = rulesOf(features);
   const ofWorkloads = workloadContexts(view, context).flatMap((one) =>
     diagnoseOne(rules, one.view, one.context).map((diagnosis) => ({ ...diagnosis, cluster: one.cluster })),
   );
-  const ofGuard = surviving('guard', () => checkGuard(view, context));
+  const ofGuard = surviving('guard', () => checkGuard(features, view, context));
   return [...diagnoseOne(rules, view, context), ...ofGuard, ...ofWorkloads].sort(
     (a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity),
   );

@@ -1,24 +1,88 @@
 import type { Logger } from 'pino';
-import type { Change } from '../kube/change.ts';
-import type { LiveCluster } from '../kube/cache.ts';
+import type * as z from 'zod';
+import type { RuleId, Settings } from '../config/config.ts';
+import type { Cache } from '../kube/cache.ts';
+import type { Change, Question } from '../kube/change.ts';
+import type { Controller } from '../kube/controller.ts';
 import type { Match } from '../kube/match.ts';
-import type { Gatherer, Sources } from '../topology/sources.ts';
+import type { KubeObject } from '../kube/objects/fields.ts';
+import type { Query } from '../kube/query.ts';
+import type { Store } from '../kube/store.ts';
 import type { ClusterView } from '../kube/view.ts';
-import type { RuleId } from '../config/config.ts';
+import type { Sources } from '../topology/sources.ts';
 import type { Decision, Recorder } from './decision.ts';
-import type { Finding } from './rule.ts';
+import type { Policy } from './policy.ts';
+import type { Context, Finding, Rule } from './rule.ts';
 
-/** What a running guard gives its duties. */
+/** All of one concern. The configuration, watches, registration, dumps and `uninstall` follow from the list of these. */
+export interface Feature {
+  name: string;
+  rules: readonly Rule[];
+  /** Its sections of the configuration. */
+  settings?: z.ZodRawShape;
+  /** Its parts of `ClusterView.evidence`, as a dump holds them. */
+  evidence?: z.ZodRawShape;
+  /** What its rules read of the guard's own cluster, given what the view shows so far. */
+  watches?(view: ClusterView, settings: Settings): Query[];
+  /** What they read of a workload cluster, which is never watched. */
+  workloadReads?(view: ClusterView, question: Question): Query[];
+  gatherer?(sources: Sources): Gatherer;
+  /** The requests that its admission handler needs to see, besides those that its rules match. */
+  matches?(view: ClusterView, policy: Policy): Match[];
+  /** Its part in `serve`: all that it writes to the cluster. Every step is idempotent and resumes after a crash. */
+  serve?(runtime: Runtime): Serving;
+  /** What it holds now, for `check`. */
+  holds?(view: ClusterView, context: Context): Held[];
+  gauges?: readonly { name: string; help: string; read(view: ClusterView): number }[];
+  /** Undoes every hold, with no guard running. Resolves with a line for each thing that it released. */
+  release?: Release;
+}
+
+export type Release = (sources: Sources) => Promise<string[]>;
+
+/** Reads and probes what watches cannot supply, or not freshly enough. `serve` and the commands share them. */
+export interface Gatherer {
+  /**
+   * Adds what `question` needs to `view`, a fork made for it. Never writes to the cluster. Returns once `signal`
+   * aborts, and leaves what it could not learn as missing evidence or a gap.
+   */
+  gather(view: Store, question: Question, signal: AbortSignal): Promise<void>;
+  close?(): void;
+}
+
+/** What a running guard gives a feature. */
 export interface Runtime extends Sources {
-  cluster: LiveCluster;
+  cluster: Cache;
   /** All the gatherers as one: the same that admission uses, with their caches. */
   gatherer: Gatherer;
+  /** The modes and the override in force for an object, or for the guard's own cluster. */
+  policyFor: (object?: KubeObject) => Policy;
   record: Recorder;
   log: Logger;
   /** This replica, unique among them. */
   identity: string;
   /** Its pod, if it runs in one. */
   podName: string;
+}
+
+export interface Serving {
+  handler?: AdmissionHandler;
+  /** They run on every replica. */
+  controllers?: readonly Controller[];
+  /** They run on the elected replica, and are made anew for each of its terms. */
+  leaderControllers?(): Controller[];
+}
+
+export interface AdmissionHandler {
+  /** Acts on a validating review that is not a dry run. Resolves with the findings to answer by, if it did. */
+  enforce?(enforcement: Enforcement): Promise<Finding[] | undefined>;
+  /** Writes nothing. The engine applies the result only if its rule is enforced. */
+  mutate?(request: AdmissionRequest, signal: AbortSignal): Promise<Mutation | undefined>;
+}
+
+export interface AdmissionRequest {
+  change: Change;
+  dryRun: boolean;
 }
 
 /** The rules' findings about a change, with the view that they judged. Only the rules in enforce mode are here. */
@@ -49,19 +113,10 @@ export interface Mutation {
   about?: Decision['object'];
 }
 
-/** One area's part in `serve`: all that it writes to the cluster. Every step is idempotent and resumes after a crash. */
-export interface Duty {
-  /** Acts on a validating review that is not a dry run, and resolves with the findings to answer by. */
-  enforce?(enforcement: Enforcement): Promise<Finding[]> | undefined;
-  /** The requests that `mutate` needs to see. */
-  matches?(view: ClusterView): Match[];
-  /** Writes nothing. Admission applies the result only if its rule is in enforce mode. */
-  mutate?(change: Change, signal: AbortSignal): Promise<Mutation | undefined> | Mutation | undefined;
-  /** Runs on every replica until `signal` aborts. */
-  run?(signal: AbortSignal): Promise<void>;
-  /** Runs on the elected replica until `signal` aborts. */
-  lead?(signal: AbortSignal): Promise<void>;
+export interface Held {
+  object: KubeObject;
+  /** A clause, such as `it has been withdrawn for 5s`. */
+  what: string;
+  /** It is worth a word only when no guard runs to release it. */
+  routine?: boolean;
 }
-
-/** Undoes every hold of one area, with no guard running. Resolves with a line for each thing that it released. */
-export type Release = (sources: Sources) => Promise<string[]>;

@@ -1,24 +1,61 @@
-import { addressQueries } from '../features/api-address/queries.ts';
-import { controlPlaneQueries } from '../topology/queries.ts';
-import { KINDS, resourceOf } from '../kube/kinds.ts';
-import { podQueries } from '../features/pods/queries.ts';
-import { merged, type Query } from '../kube/query.ts';
+// What follows from the list of features.
+import * as z from 'zod';
+import { compare } from '../base/text.ts';
+import { type Config, type ConfigSchema, configSchemaFor, type RuleId, type Settings } from '../config/config.ts';
+import type { Match } from '../kube/match.ts';
+import { mayBeServed, merged, type Query } from '../kube/query.ts';
+import type { SavedFormat } from '../kube/saved/collector.ts';
 import type { ClusterView } from '../kube/view.ts';
+import { etcdctlReader } from '../topology/etcdctl.ts';
+import type { Feature } from './feature.ts';
+import { guardEvidence } from './installation/evidence.ts';
+import { activeRules, policyFor } from './policy.ts';
+import type { Rule } from './rule.ts';
+
+export type Features = readonly Feature[];
+
+export function rulesOf(features: Features): Rule[] {
+  return features.flatMap(({ rules }) => rules);
+}
+
+export function ruleIdsOf(features: Features): RuleId[] {
+  return rulesOf(features).map(({ id }) => id);
+}
+
+export function configSchemaOf(features: Features): ConfigSchema {
+  return configSchemaFor(
+    ruleIdsOf(features),
+    features.map(({ settings }) => settings ?? {}),
+  );
+}
+
+export function savedFormatOf(features: Features): SavedFormat {
+  const parts = features.flatMap(({ evidence = {} }) => Object.entries(evidence));
+  return {
+    evidence: z.object({ ...Object.fromEntries(parts), guard: guardEvidence }).partial(),
+    newReader: etcdctlReader,
+  };
+}
 
 /** Everything that the rules read of the guard's own cluster. */
-export function plan(view: ClusterView): Query[] {
+export function watchesOf(features: Features, view: ClusterView, settings: Settings): Query[] {
   const wanted: Query[] = [
     { kind: 'CustomResourceDefinition' },
     { kind: 'Namespace' },
     { kind: 'Node' },
-    ...podQueries(view),
-    ...controlPlaneQueries(view),
-    ...addressQueries(view),
+    ...features.flatMap((feature) => feature.watches?.(view, settings) ?? []),
   ];
-  return merged(wanted).filter((query) => mayBeServed(view, query));
+  return merged(wanted).filter(({ kind }) => mayBeServed(view, kind));
 }
 
-function mayBeServed(view: ClusterView, { kind }: Query): boolean {
-  if (!KINDS[kind].custom || !view.covers('CustomResourceDefinition')) return true;
-  return view.get('CustomResourceDefinition', '', resourceOf(kind)) !== undefined;
+/** The requests that the guard needs to see, in a stable order. */
+export function matchesOf(features: Features, view: ClusterView, config: Config, now: number): Match[] {
+  const policy = policyFor(view, config, now);
+  const matches = [
+    ...activeRules(rulesOf(features), policy).flatMap((rule) => rule.matches?.(view, config) ?? []),
+    ...features.flatMap((feature) => feature.matches?.(view, policy) ?? []),
+  ];
+  return [...new Map(matches.map((match) => [`${match.phase}/${match.name}`, match])).values()]
+    .filter(({ namespaces }) => namespaces?.length !== 0)
+    .sort((a, b) => compare(a.name, b.name));
 }

@@ -1,8 +1,8 @@
-import type { Change } from '../kube/change.ts';
-import { clusterOf, controlPlaneOf, subjectOf } from '../topology/ownership.ts';
 import { OVERRIDE_REASON, OVERRIDE_UNTIL } from '../kube/marks.ts';
 import { type KubeObject, nameOf } from '../kube/objects/fields.ts';
 import type { ClusterView } from '../kube/view.ts';
+import { clusterOf, controlPlaneOf } from '../topology/ownership.ts';
+import type { Finding } from './rule.ts';
 
 export interface Override {
   /** The object that carries it. */
@@ -23,17 +23,13 @@ export function overrideOn(object: KubeObject, now: number): Override | undefine
   return left > 0 && left <= LONGEST_OVERRIDE_MS ? { on: nameOf(object), reason, until } : undefined;
 }
 
-/** The override that covers a Machine: its own, its KubeadmControlPlane's or its Cluster's. */
-export function overrideOnMachine(view: ClusterView, machine: KubeObject, now: number): Override | undefined {
-  const carriers = [machine, controlPlaneOf(view, machine), clusterOf(view, machine)];
-  return carriers.map((carrier) => carrier && overrideOn(carrier, now)).find(Boolean);
+/** The override that covers an object. A Machine is also covered by its KubeadmControlPlane's and its Cluster's. */
+export function overrideCovering(view: ClusterView, object: KubeObject, now: number): Override | undefined {
+  const owners = object.kind === 'Machine' ? [controlPlaneOf(view, object), clusterOf(view, object)] : [];
+  return [object, ...owners].map((carrier) => carrier && overrideOn(carrier, now)).find(Boolean);
 }
 
-export function overrideFor(view: ClusterView, change: Change, now: number): Override | undefined {
-  const subject = subjectOf(view, change);
-  if (!subject) return undefined;
-  if (subject.kind === 'Machine') return overrideOnMachine(view, subject, now);
-  // `kubectl replace` drops the annotations in the very write that they were set for.
-  const before = change.type === 'write' ? change.before : undefined;
-  return overrideOn(subject, now) ?? (before && overrideOn(before, now));
+/** An override's part in an audit record. */
+export function evidenceOf({ reason, until, on }: Override): NonNullable<Finding['evidence']> {
+  return { overrideReason: reason, overrideUntil: until, overrideOn: on };
 }

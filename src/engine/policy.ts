@@ -1,19 +1,27 @@
 // The one place where modes and the override turn findings into outcomes.
-import type { Change } from '../kube/change.ts';
-import { clusterOf, subjectOf } from '../topology/ownership.ts';
-import { isKind } from '../kube/kinds.ts';
-import { CLUSTER_MODE } from '../kube/marks.ts';
-import { conditionOf } from '../kube/objects/fields.ts';
-import type { ClusterView } from '../kube/view.ts';
 import type { Config, Mode, RuleId } from '../config/config.ts';
 import { modeOf } from '../config/mode.ts';
-import type { Outcome } from './decision.ts';
-import type { Finding } from './rule.ts';
+import type { Change } from '../kube/change.ts';
+import { isKind } from '../kube/kinds.ts';
+import { CLUSTER_MODE } from '../kube/marks.ts';
+import { conditionOf, type KubeObject } from '../kube/objects/fields.ts';
+import type { ClusterView } from '../kube/view.ts';
+import { clusterOf, subjectOf } from '../topology/ownership.ts';
+import type { Decision, Outcome } from './decision.ts';
+import { type Override, overrideCovering, overrideOn } from './override.ts';
+import type { Finding, Rule } from './rule.ts';
 
 export interface Ruling {
   finding: Finding;
   mode: Mode;
   outcome: Outcome;
+}
+
+/** The modes and the override that are in force for one object or change. */
+export interface Policy {
+  modeOf: (rule: RuleId) => Mode;
+  enforces: (rule: RuleId) => boolean;
+  override: Override | undefined;
 }
 
 export interface Circumstances {
@@ -23,11 +31,44 @@ export interface Circumstances {
   dryRun: boolean;
 }
 
-/** Each rule's mode for this change, which its workload cluster may set. */
-export function modesFor(config: Config, view: ClusterView, change: Change): (rule: RuleId) => Mode {
-  const subject = change.type === 'remove-pod' || change.type === 'create-pod' ? undefined : subjectOf(view, change);
-  const clusterMode = subject && clusterOf(view, subject)?.metadata.annotations[CLUSTER_MODE];
-  return (rule) => modeOf(config, rule, clusterMode);
+/** A Cluster's annotation sets the modes for what belongs to it. Without an object, those of the guard's own cluster. */
+export function policyFor(view: ClusterView, config: Config, now: number, object?: KubeObject): Policy {
+  const cluster = object && object.kind !== 'Pod' ? clusterOf(view, object) : undefined;
+  const modeHere = (rule: RuleId): Mode => modeOf(config, rule, cluster?.metadata.annotations[CLUSTER_MODE]);
+  return {
+    modeOf: modeHere,
+    enforces: (rule) => modeHere(rule) === 'enforce',
+    override: object && overrideCovering(view, object, now),
+  };
+}
+
+export function policyForChange(view: ClusterView, config: Config, now: number, change: Change): Policy {
+  const subject = subjectOf(view, change);
+  const policy = policyFor(view, config, now, subject);
+  const evicted = change.type === 'remove-pod' && (change.by === 'eviction' || change.by === 'question');
+  const node = evicted && subject && isKind(subject, 'Pod') && view.get('Node', '', subject.spec.nodeName ?? '');
+  // `kubectl replace` drops the annotations in the very write that they were set for.
+  const carrier = change.type === 'write' ? change.before : node;
+  return carrier && !policy.override ? { ...policy, override: overrideOn(carrier, now) } : policy;
+}
+
+export function activeRules(rules: readonly Rule[], policy: Policy): Rule[] {
+  return rules.filter(({ id }) => policy.modeOf(id) !== 'off');
+}
+
+/** How to record something that the guard found by itself, and does nothing about. Undefined if its rule is off. */
+export function observation(policy: Policy, rule: RuleId): Pick<Decision, 'rule' | 'mode' | 'outcome'> | undefined {
+  const mode = policy.modeOf(rule);
+  return mode === 'off' ? undefined : { rule, mode, outcome: mode === 'audit' ? 'observed' : 'warned' };
+}
+
+/** Findings for someone who only asks: modes do not count, and an override does. */
+export function excused(findings: readonly Finding[], { override }: Policy): Finding[] {
+  return findings.map((finding) => {
+    if (!override || finding.verdict === 'allow') return finding;
+    const message = `${finding.message} Overridden on ${override.on} until ${override.until}: ${override.reason}`;
+    return { ...finding, verdict: 'allow', warning: true, message };
+  });
 }
 
 /** A plain `allow` has no outcome, and is left out. */

@@ -1,7 +1,7 @@
+import type { RuleId, Settings } from '../config/config.ts';
 import type { Change } from '../kube/change.ts';
 import type { Match } from '../kube/match.ts';
 import type { ClusterView } from '../kube/view.ts';
-import type { RuleId, Settings } from '../config/config.ts';
 
 /** From best to worst. */
 export const VERDICTS = ['allow', 'wait', 'unknown', 'deny'] as const;
@@ -19,8 +19,6 @@ export interface Finding {
   warning?: true;
   /** For a `wait` whose caller retries only when told to, as kubectl does. */
   retryAfterSeconds?: number;
-  /** A `wait` whose duty reads the cluster again before it acts, so that the cache is enough to give it. */
-  provisional?: true;
   /** The facts behind it, for the audit record: small, and never secret. */
   evidence?: Record<string, string | number | boolean | string[]>;
 }
@@ -29,8 +27,8 @@ export type Severity = 'error' | 'warning' | 'info';
 
 /** Something that `check` reports. `info` is for what could not be checked, and for advice on a cluster that works. */
 export interface Diagnosis {
-  /** `guard` is about the guard's own installation, `evidence` about what could not be read. */
-  rule: RuleId | 'guard' | 'evidence';
+  /** Or `guard`, about the guard's own installation, or `evidence`, about what could not be read. */
+  rule: RuleId;
   severity: Severity;
   /** As `nameOf` writes it. */
   object: string;

@@ -1,8 +1,8 @@
 import type { Change } from '../kube/change.ts';
-import { subjectOf } from '../topology/ownership.ts';
 import { apiVersionOf } from '../kube/kinds.ts';
 import { nameOf } from '../kube/objects/fields.ts';
 import type { ClusterView } from '../kube/view.ts';
+import { subjectOf } from '../topology/ownership.ts';
 import type { Decision } from './decision.ts';
 
 type Described = Pick<Decision, 'action' | 'object'>;

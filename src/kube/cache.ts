@@ -1,10 +1,12 @@
 import type { Logger } from 'pino';
 import { causeOf } from '../base/errors.ts';
-import { Bell, type Clock } from '../base/waiting.ts';
+import type { Clock } from '../base/waiting.ts';
 import type { KubeClient } from './api/client.ts';
 import { hasStatus } from './api/errors.ts';
-import { Feed } from './informer.ts';
+import { Controller } from './controller.ts';
+import { Informer } from './informer.ts';
 import type { Kind } from './kinds.ts';
+import type { KubeObject } from './objects/fields.ts';
 import { filterId, type Planner, type Query, scopeId } from './query.ts';
 import { gapFor, isGap } from './read.ts';
 import { apiServerUrls } from './routing.ts';
@@ -21,7 +23,10 @@ const PLANNING_KINDS: readonly Kind[] = [
   'ClusterVersion',
 ];
 
-export interface LiveOptions {
+/** Without `object`, a whole list was replaced: that of `namespace`, or of all. */
+export type CacheListener = (namespace: string | undefined, object: KubeObject | undefined) => void;
+
+export interface CacheOptions {
   client: KubeClient;
   planner: Planner;
   now: Clock;
@@ -29,23 +34,34 @@ export interface LiveOptions {
 }
 
 /** A view that watches keep current. The watches follow the plan, which follows the view. */
-export class LiveCluster {
+export class Cache {
   /** Fork it before adding evidence. */
   readonly view = new Store();
+  /** Starts and stops the informers. Enqueue it when the plan may have changed. */
+  readonly controller = new Controller({
+    name: 'informers',
+    watch: (enqueue, signal) => {
+      signal.addEventListener('abort', () => this.#follow([]));
+      enqueue();
+    },
+    reconcile: (_, signal) => {
+      if (!signal.aborted) this.#follow(this.options.planner(this.view));
+      return Promise.resolve({ requeueAfter: 10_000 });
+    },
+  });
 
-  readonly #feeds = new Map<string, Feed>();
-  readonly #listeners = new Set<(kind: Kind, namespace: string | undefined) => void>();
-  readonly #replan = new Bell();
+  readonly #informers = new Map<string, Informer>();
+  readonly #listeners = new Set<{ kinds: readonly Kind[]; listener: CacheListener }>();
   #planned = false;
 
-  constructor(private readonly options: LiveOptions) {}
+  constructor(private readonly options: CacheOptions) {}
 
   /** Every planned list is in, or was refused: what is missing then will not come by waiting. */
   get filled(): boolean {
     return (
       this.#planned &&
-      [...this.#feeds.values()].every(
-        (feed) => feed.filled || hasStatus(feed.error, 404) || isGap(feed.query, feed.error),
+      [...this.#informers.values()].every(
+        (informer) => informer.filled || hasStatus(informer.error, 404) || isGap(informer.query, informer.error),
       )
     );
   }
@@ -53,57 +69,51 @@ export class LiveCluster {
   /** The age in milliseconds of the least current watch. */
   get age(): number {
     const now = this.options.now();
-    const ages = [...this.#feeds.values()].map(({ query }) => this.view.ageOf(query.kind, query.namespace ?? '', now));
+    const ages = [...this.#informers.values()].map(({ query }) =>
+      this.view.ageOf(query.kind, query.namespace ?? '', now),
+    );
     return Math.max(0, ...ages.filter(Number.isFinite));
   }
 
-  /** Calls `listener` after each change to one of `kinds`, until the returned function is called. */
-  onChange(kinds: readonly Kind[], listener: (namespace: string | undefined) => void): () => void {
-    const filtered = (kind: Kind, namespace: string | undefined): void => {
-      if (kinds.includes(kind)) listener(namespace);
-    };
-    this.#listeners.add(filtered);
-    return () => void this.#listeners.delete(filtered);
-  }
-
-  async run(signal: AbortSignal): Promise<void> {
-    while (!signal.aborted) {
-      this.#follow(this.options.planner(this.view));
-      await this.#replan.wait(10_000, signal);
-    }
-    for (const feed of this.#feeds.values()) feed.stop();
+  /** Calls `listener` after each change to one of `kinds`, until `signal` aborts or the returned function is called. */
+  onChange(kinds: readonly Kind[], listener: CacheListener, signal?: AbortSignal): () => void {
+    const entry = { kinds, listener };
+    const stop = (): void => void this.#listeners.delete(entry);
+    this.#listeners.add(entry);
+    signal?.addEventListener('abort', stop, { once: true });
+    return stop;
   }
 
   #follow(queries: Query[]): void {
     const wanted = new Map(queries.map((query) => [scopeId(query), query]));
-    for (const [id, feed] of this.#feeds) {
+    for (const [id, informer] of this.#informers) {
       if (wanted.has(id)) continue;
-      feed.stop();
-      this.#feeds.delete(id);
+      informer.stop();
+      this.#informers.delete(id);
     }
     for (const [id, query] of wanted) {
-      const feed = this.#feeds.get(id);
-      if (!feed) this.#feeds.set(id, this.#start(query));
-      else if (filterId(feed.query) !== filterId(query)) feed.retarget(query);
+      const informer = this.#informers.get(id);
+      if (!informer) this.#informers.set(id, this.#start(query));
+      else if (filterId(informer.query) !== filterId(query)) informer.retarget(query);
     }
     this.#planned = true;
     this.#noteGaps();
   }
 
-  #start(query: Query): Feed {
+  #start(query: Query): Informer {
     const { client, now, log } = this.options;
     let failing = false;
-    return new Feed(query, {
+    return new Informer(query, {
       client,
       now,
       store: this.view,
-      onChange: () => {
+      onChange: (object) => {
         if (failing) {
           failing = false;
           log.info({ watch: scopeId(query) }, 'watch restored');
           this.#noteGaps();
         }
-        this.#changed(query);
+        this.#changed(query, object);
       },
       onError: (error) => {
         // A custom kind is asked for before the definitions are in, so its absence is no failure.
@@ -115,20 +125,22 @@ export class LiveCluster {
     });
   }
 
-  #changed({ kind, namespace }: Query): void {
+  #changed({ kind, namespace }: Query, object?: KubeObject): void {
     if (PLANNING_KINDS.includes(kind)) {
       this.#planned = false;
-      this.#replan.ring();
+      this.controller.enqueue();
     }
     if (namespace === 'default' && (kind === 'Endpoints' || kind === 'EndpointSlice')) {
       const servers = apiServerUrls(this.view);
       if (servers.length > 0) this.options.client.fallBackTo(servers);
     }
-    for (const listener of this.#listeners) listener(kind, namespace);
+    for (const { kinds, listener } of this.#listeners) {
+      if (kinds.includes(kind)) listener(object?.metadata.namespace ?? namespace, object);
+    }
   }
 
   #noteGaps(): void {
-    const failed = [...this.#feeds.values()].filter(({ error }) => error !== undefined && !hasStatus(error, 404));
+    const failed = [...this.#informers.values()].filter(({ error }) => error !== undefined && !hasStatus(error, 404));
     this.view.gaps.splice(0, Infinity, ...failed.map(({ query, error }) => gapFor(query, error)));
   }
 }

@@ -1,28 +1,27 @@
-import { backoff, type Clock, sleep } from '../base/waiting.ts';
+import type { Clock } from '../base/waiting.ts';
+import type { KubeClient } from './api/client.ts';
+import { list, MOST_LEFT_OUT, selectorsOf } from './api/list.ts';
+import { apiPath } from './api/paths.ts';
 import { KINDS, parseObject } from './kinds.ts';
 import type { KubeObject } from './objects/fields.ts';
 import type { Query } from './query.ts';
+import { type ListWatch, Reflector } from './reflector.ts';
 import type { Freshness, Store } from './store.ts';
-import type { KubeClient } from './api/client.ts';
-import { hasStatus } from './api/errors.ts';
-import { list, MOST_LEFT_OUT, selectorsOf } from './api/list.ts';
-import { apiPath } from './api/paths.ts';
-import { watch, type WatchEvent } from './api/watch.ts';
 
-export interface FeedOptions {
+export interface InformerOptions {
   client: KubeClient;
   store: Store;
   now: Clock;
-  /** The feed's objects changed, or it was filled. */
-  onChange: () => void;
+  /** An object came, changed or went. Without one, the whole list was replaced. */
+  onChange: (object?: KubeObject) => void;
   /** A list or watch failed and will be tried again. */
   onError: (error: unknown) => void;
   /** The shortest life of a watch request. */
   watchSeconds?: number;
 }
 
-/** Keeps one query's objects current in a store, by list and watch. Two feeds of one store must not overlap. */
-export class Feed {
+/** Keeps one query's objects current in a store. Two informers of one store must not overlap. */
+export class Informer {
   /** Why the last attempt failed, until one succeeds. */
   error: unknown;
   /** Whether the current query has been listed. */
@@ -35,7 +34,7 @@ export class Feed {
 
   constructor(
     query: Query,
-    private readonly options: FeedOptions,
+    private readonly options: InformerOptions,
   ) {
     this.#query = query;
     void this.#run(this.#running.signal);
@@ -61,51 +60,26 @@ export class Feed {
     this.options.store.uncover(this.#query);
   }
 
-  async #run(signal: AbortSignal): Promise<void> {
-    let failures = 0;
-    while (!signal.aborted) {
-      try {
-        const { apiVersion, resourceVersion } = await this.#relist(signal);
-        for (let from = resourceVersion; !signal.aborted; failures = 0) {
-          from = await this.#watch(apiVersion, from, signal);
-          // A server that is shutting down ends each watch at once.
-          await sleep(20, signal);
-        }
-      } catch (error) {
-        if (signal.aborted) return;
-        // 410: the history since our version was compacted. That is routine, and a new list is the cure.
-        if (!hasStatus(error, 410)) {
-          this.error = error;
-          this.options.onError(error);
-        }
-        await sleep(backoff(failures++, 5000), signal);
-      }
-    }
-  }
-
-  async #relist(signal: AbortSignal): Promise<{ apiVersion: string; resourceVersion: string }> {
-    const { objects, leftOut, ...position } = await list(this.options.client, this.#query, signal);
-    signal.throwIfAborted();
-    this.#replace(objects);
-    Object.assign(this.#freshness, { at: this.options.now(), leftOut });
-    this.options.store.cover(this.#query, this.#freshness);
-    this.filled = true;
-    this.error = undefined;
-    this.options.onChange();
-    return position;
-  }
-
-  async #watch(apiVersion: string, from: string, signal: AbortSignal): Promise<string> {
-    const { client, now, watchSeconds: seconds = 30 } = this.options;
-    const { kind, namespace } = this.#query;
-    const path = apiPath(apiVersion, KINDS[kind].plural, namespace);
-    const onEvent = ({ type, object }: WatchEvent): void => {
-      this.#freshness.at = now();
-      if (type !== 'BOOKMARK') this.#apply(parseObject(kind, object), type === 'DELETED');
+  #run(signal: AbortSignal): Promise<void> {
+    const { client, store, now, watchSeconds, onChange, onError } = this.options;
+    const query = this.#query;
+    const source: ListWatch = {
+      selectors: selectorsOf(query),
+      list: async () => {
+        const { objects, leftOut, apiVersion, resourceVersion } = await list(client, query, signal);
+        signal.throwIfAborted();
+        this.#replace(objects);
+        store.cover(query, Object.assign(this.#freshness, { at: now(), leftOut }));
+        this.filled = true;
+        this.error = undefined;
+        onChange();
+        return { path: apiPath(apiVersion, KINDS[query.kind].plural, query.namespace), resourceVersion };
+      },
+      onEvent: ({ type, object }) => this.#apply(parseObject(query.kind, object), type === 'DELETED'),
+      onCurrent: () => (this.#freshness.at = now()),
+      onError: (error) => onError((this.error = error)),
     };
-    const position = await watch(client, { path, selectors: selectorsOf(this.#query), from, seconds }, onEvent, signal);
-    this.#freshness.at = now();
-    return position;
+    return new Reflector(client, source, watchSeconds).run(signal);
   }
 
   #apply(object: KubeObject, deleted: boolean): void {
@@ -122,7 +96,7 @@ export class Feed {
     } else {
       return;
     }
-    onChange();
+    onChange(object);
   }
 
   #replace(objects: KubeObject[]): void {

@@ -1,4 +1,4 @@
-import type { Kind } from './kinds.ts';
+import { type Kind, KINDS, resourceOf } from './kinds.ts';
 import type { KubeObject } from './objects/fields.ts';
 import type { Scope } from './store.ts';
 import type { ClusterView } from './view.ts';
@@ -41,4 +41,10 @@ function either(first: Query, second: Query): Query {
     labelSelector: first.labelSelector === second.labelSelector ? first.labelSelector : undefined,
     keep: a && b && { id: `${a.id}|${b.id}`, test: (object) => a.test(object) || b.test(object) },
   };
+}
+
+/** False once the view shows that the kind's definition is not installed. */
+export function mayBeServed(view: ClusterView, kind: Kind): boolean {
+  if (!KINDS[kind].custom || !view.covers('CustomResourceDefinition')) return true;
+  return view.get('CustomResourceDefinition', '', resourceOf(kind)) !== undefined;
 }

@@ -1,7 +1,6 @@
-import type { Evidence } from '../engine/evidence.ts';
 import type { Kind, ObjectOf } from './kinds.ts';
 import type { KubeObject } from './objects/fields.ts';
-import type { ClusterView, Derivation, Gap } from './view.ts';
+import type { ClusterView, Derivation, Evidence, Gap } from './view.ts';
 
 /** Which objects were read: a kind, in one namespace or all, by one name or any. */
 export interface Scope {

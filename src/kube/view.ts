@@ -1,5 +1,8 @@
-import type { Evidence } from '../engine/evidence.ts';
 import type { Kind, ObjectOf } from './kinds.ts';
+
+/** What probes found, as opposed to what objects say. A feature adds its part with `declare module`. */
+// eslint-disable-next-line @typescript-eslint/no-empty-object-type
+export interface Evidence {}
 
 /** Something that could not be read, for `check` to report. */
 export interface Gap {

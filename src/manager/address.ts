@@ -1,7 +1,7 @@
 import { InputError } from '../base/errors.ts';
+import { hostnameOf } from '../base/urls.ts';
 import type { Webhook } from '../engine/installation/installation.ts';
 import { GUARD_NAME } from '../kube/marks.ts';
-import { hostnameOf } from '../base/urls.ts';
 
 /** Where the API server reaches the guard: the origin of an https URL, or its Service. */
 export type Address = `https://${string}` | 'service';

@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { isPair, type ServingCertificate, splitBundle } from '../base/certificates.ts';
 import { causeOf, InputError } from '../base/errors.ts';
-import { isPair, type Serving, splitBundle } from '../base/certificates.ts';
 
 /** Reads a folder laid out like a `kubernetes.io/tls` Secret. Without a ca.crt, the end of the chain is trusted. */
-export async function readCertDir(dir: string): Promise<Serving> {
+export async function readCertDir(dir: string): Promise<ServingCertificate> {
   const read = (name: string): Promise<string> =>
     readFile(join(dir, name), 'utf8').catch((error: unknown) => {
       throw new InputError(`cannot read the certificate in ${dir}: ${causeOf(error)}`);

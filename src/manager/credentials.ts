@@ -1,13 +1,13 @@
 import { timingSafeEqual } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
+import { coversHost, expiryOf, type ServingCertificate } from '../base/certificates.ts';
 import { InputError } from '../base/errors.ts';
+import { FailureLog } from '../base/failure-log.ts';
 import type { Sources } from '../topology/sources.ts';
 import { type Address, hostOf } from './address.ts';
 import { readCertDir } from './cert-dir.ts';
-import { coversHost, expiryOf, type Serving } from '../base/certificates.ts';
 import { type Identity, isDueForRenewal, shareIdentity } from './identity.ts';
-import { FailureLog } from '../base/failure-log.ts';
 
 export interface CredentialsOptions extends Pick<Sources, 'client' | 'config' | 'now' | 'namespace'> {
   address: Address;
@@ -22,11 +22,11 @@ const OVERLAP_MS = 5000;
 /** This replica's copy of the shared identity, and the certificate that it is safe to present. */
 export class Credentials {
   identity: Identity | undefined;
-  presented: Serving | undefined;
+  presented: ServingCertificate | undefined;
 
   readonly #host: string;
   readonly #badFiles: FailureLog;
-  #supplied: Serving | undefined;
+  #supplied: ServingCertificate | undefined;
   #paths: { bytes: Buffer; until: number }[] = [];
   #registeredAt = new Map<string, number>();
   #queue: Promise<unknown> = Promise.resolve();

@@ -1,23 +1,25 @@
 import { createServer, type Server } from 'node:http';
-import express from 'express';
+import express, { type Response } from 'express';
 import type { Metrics } from '../audit/metrics.ts';
 
 export interface Health {
+  /** Why this replica should be restarted, if it should. Never the API server: a restart cannot mend that. */
+  whyNotLive(): string | undefined;
   /** Why this replica should get no reviews, if it should not. */
   whyNotReady(): string | undefined;
   /** Brings the gauges up to date, just before a scrape. */
   measure(): void;
 }
 
-/** Liveness never depends on the API server: restarting the guard cannot mend the control plane. */
 export function createOpsServer(metrics: Metrics, health: Health): Server {
   const app = express().disable('x-powered-by').disable('etag');
-  app.get('/livez', (_, response) => response.type('text').send('ok\n'));
-  app.get('/readyz', (_, response) => {
-    const why = health.whyNotReady();
-    response.status(why ? 503 : 200);
-    response.type('text').send(`${why ?? 'ok'}\n`);
-  });
+  const answer = (response: Response, why: string | undefined): Response =>
+    response
+      .status(why ? 503 : 200)
+      .type('text')
+      .send(`${why ?? 'ok'}\n`);
+  app.get('/livez', (_, response) => answer(response, health.whyNotLive()));
+  app.get('/readyz', (_, response) => answer(response, health.whyNotReady()));
   app.get('/metrics', async (_, response) => {
     health.measure();
     response.type(metrics.registry.contentType).send(await metrics.registry.metrics());

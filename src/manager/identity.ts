@@ -1,11 +1,18 @@
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
+import {
+  coversHost,
+  expiryOf,
+  isPair,
+  isSignedBy,
+  type ServingCertificate,
+  splitBundle,
+} from '../base/certificates.ts';
+import { IDENTITY_SECRET, secretPath } from '../engine/installation/installation.ts';
 import type { KubeClient } from '../kube/api/client.ts';
 import { ignoring } from '../kube/api/errors.ts';
-import { IDENTITY_SECRET, secretPath } from '../engine/installation/installation.ts';
 import { OWN_LABELS } from '../kube/marks.ts';
 import { type Address, addressIn } from './address.ts';
-import { coversHost, expiryOf, isPair, isSignedBy, type Serving, splitBundle } from '../base/certificates.ts';
 
 /** What all replicas must agree on. */
 export interface Identity {
@@ -14,7 +21,7 @@ export interface Identity {
   address: Address;
   /** The CA bundle to register: every authority whose certificate a replica may still be serving. */
   trusted: string[];
-  serving: Serving;
+  serving: ServingCertificate;
 }
 
 /** What one replica needs of it. */
@@ -23,7 +30,7 @@ export interface Needs {
   /** Replace the stored address with this replica's. */
   claim: boolean;
   host: string;
-  supplied: Serving | undefined;
+  supplied: ServingCertificate | undefined;
   now: number;
   lifetime: number;
 }
@@ -91,7 +98,7 @@ export async function complete(stored: Entries, needs: Needs): Promise<{ entries
   return { entries, identity: { path, address, trusted, serving } };
 }
 
-async function selfManaged(stored: Entries, needs: Needs): Promise<{ serving: Serving; own: Entries }> {
+async function selfManaged(stored: Entries, needs: Needs): Promise<{ serving: ServingCertificate; own: Entries }> {
   const { host, now, lifetime } = needs;
   let authority = { cert: stored['ca.crt'] ?? '', key: stored['ca.key'] ?? '' };
   let leaf = { cert: stored['tls.crt'] ?? '', key: stored['tls.key'] ?? '' };

@@ -3,8 +3,8 @@ import 'reflect-metadata';
 import { createPrivateKey, KeyObject } from 'node:crypto';
 import { isIP } from 'node:net';
 import * as x509 from '@peculiar/x509';
-import { GUARD_NAME } from '../kube/marks.ts';
 import type { KeyPair } from '../base/certificates.ts';
+import { GUARD_NAME } from '../kube/marks.ts';
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 /** The API server's clock may be behind this replica's. */

@@ -1,15 +1,15 @@
 import type { Logger } from 'pino';
+import { FailureLog } from '../base/failure-log.ts';
 import { Bell, type Clock } from '../base/waiting.ts';
+import { LEADER_LEASE } from '../engine/installation/installation.ts';
 import type { KubeClient, RequestSettings } from '../kube/api/client.ts';
 import { ignoring } from '../kube/api/errors.ts';
 import { getObject } from '../kube/api/get.ts';
 import { pathTo } from '../kube/api/paths.ts';
-import { LEADER_LEASE } from '../engine/installation/installation.ts';
 import { OWN_LABELS } from '../kube/marks.ts';
 import { microTime } from '../kube/objects/fields.ts';
 import type { Lease } from '../kube/objects/hosts.ts';
-import { Task } from './supervise.ts';
-import { FailureLog } from '../base/failure-log.ts';
+import { Task } from './task.ts';
 
 export interface ElectionOptions {
   client: KubeClient;
@@ -30,9 +30,9 @@ const TIMING = { leaseMs: 15_000, giveUpMs: 10_000, retryMs: 2000 };
  * Leader election on a Lease. It has expired once this replica has seen it unchanged for its duration, by a monotonic
  * clock: the times in it are for people, so skew between replicas does not matter.
  */
-export class Election {
+export class LeaderElection {
   readonly #path: string;
-  readonly #bell = new Bell();
+  readonly #wakeup = new Bell();
   #observed = { version: '', at: 0 };
   #term: { task: Task; deadline?: NodeJS.Timeout } | undefined;
   #ending: Promise<void> = Promise.resolve();
@@ -46,22 +46,22 @@ export class Election {
   }
 
   /** The annotations have changed. */
-  readonly poke = (): void => this.#bell.ring();
+  readonly poke = (): void => this.#wakeup.ring();
 
   async run(signal: AbortSignal): Promise<void> {
-    const trouble = new FailureLog(this.options.log, 'leader election failed; retrying');
+    const failure = new FailureLog(this.options.log, 'leader election failed; retrying');
     while (!signal.aborted) {
       try {
         await this.#campaign(signal);
-        trouble.over();
+        failure.over();
       } catch (error) {
-        if (!signal.aborted) trouble.report(error);
+        if (!signal.aborted) failure.report(error);
       }
-      await this.#bell.wait(TIMING.retryMs, signal);
+      await this.#wakeup.wait(TIMING.retryMs, signal);
     }
     this.#stepDown('this replica is stopping');
     await this.#ending;
-    await this.#release().catch((error: unknown) => trouble.report(error));
+    await this.#release().catch((error: unknown) => failure.report(error));
   }
 
   async #campaign(signal: AbortSignal): Promise<void> {

@@ -1,102 +1,90 @@
-import { EventEmitter, once } from 'node:events';
-import { createWebhooks, wantedMatches } from '../webhook/webhooks.ts';
-import { createRecorder } from '../audit/recorder.ts';
-import { Bell, sleep } from '../base/waiting.ts';
+import type { Metrics } from '../audit/metrics.ts';
+import type { AuditTrail } from '../audit/recorder.ts';
+import { expiryOf, type KeyPair } from '../base/certificates.ts';
+import { sleep } from '../base/waiting.ts';
+import type { ReloadingConfig } from '../config/reload.ts';
 import type { Connection } from '../engine/connect.ts';
+import type { Runtime, Serving } from '../engine/feature.ts';
+import { type Features, matchesOf } from '../engine/features.ts';
 import {
   CERTIFICATE_EXPIRES,
   IDENTITY_SECRET,
   PHASES,
-  SELF_TEST_RESULT,
   secretPath,
+  SELF_TEST_RESULT,
 } from '../engine/installation/installation.ts';
-import { LiveCluster } from '../kube/cache.ts';
-import { plan } from '../engine/features.ts';
-import { heldPods } from '../features/pods/holds.ts';
+import { Controller } from '../kube/controller.ts';
+import { watchObject } from '../kube/reflector.ts';
 import type { Account } from './account.ts';
-import { expiryOf } from '../base/certificates.ts';
+import { configController, ControllerRunner } from './controllers.ts';
 import type { Credentials } from './credentials.ts';
-import { Election } from './leader-election.ts';
-import { Registrar } from './registration.ts';
-import { Sentinel } from './sentinel.ts';
-import { supervise, Task } from './supervise.ts';
-import { Tenure } from './installation.ts';
-import { tripwire } from './tripwire.ts';
-import { Duties } from '../cli/serve/duties.ts';
-import { Listener } from '../webhook/listener.ts';
 import type { Health } from './health.ts';
-import type { Basics } from '../cli/serve/service.ts';
-import type { Socket } from '../base/sockets.ts';
+import { Installation } from './installation.ts';
+import { LeaderElection } from './leader-election.ts';
+import { RegistrationReconciler } from './registration.ts';
+import { retry } from './retry.ts';
+import { SelfTestReconciler } from './self-test.ts';
+import { Task } from './task.ts';
 
-export interface ReplicaOptions extends Basics {
-  connection: Connection;
+/** The webhooks' server, as far as the manager is concerned. */
+export interface WebhookListener {
+  present(certificate: KeyPair): Promise<void>;
+  /** Does nothing if it is open already. */
+  open(): Promise<void>;
+  /** Resolves once the reviews that are under way have been answered. */
+  idle(): Promise<void>;
+}
+
+export interface ManagerOptions {
+  runtime: Runtime & Pick<Connection, 'inCluster'>;
+  features: Features;
+  settings: ReloadingConfig;
   credentials: Credentials;
   account: Account;
-  identity: string;
-  podName: string;
-  socket: Socket;
+  metrics: Metrics;
+  audit: AuditTrail;
+  serving: readonly Serving[];
+  listener: WebhookListener;
+  /** This replica cannot serve at all. */
+  onFatal: (error: unknown) => void;
 }
 
 /** One watch that never fills must not keep gates from being set, or holds from being released. */
 const FILL_WITHIN_MS = 15_000;
-const REVIEW_MS = 2000;
+const CERTIFICATE_REVIEW_MS = 2000;
 
-/** Wires one replica's parts together, and starts them in the order that fails no review. */
-export class Replica implements Health {
-  readonly listener: Listener;
-  /** Rejects if this replica cannot serve at all. */
-  readonly failure: Promise<unknown>;
-
-  readonly #fatal = new EventEmitter();
-  readonly #cluster: LiveCluster;
-  readonly #recorder: ReturnType<typeof createRecorder>;
-  readonly #duties: Duties;
-  readonly #tenure: Tenure;
-  readonly #election: Election;
-  readonly #registrars: Registrar[];
-  readonly #sentinel: Sentinel;
+/** Runs one replica's controllers, and starts and stops them in the order that fails no review. */
+export class Manager implements Health {
+  readonly #runner: ControllerRunner;
+  readonly #installation: Installation;
+  readonly #election: LeaderElection;
+  /** These last from an install to an uninstall. */
+  #registrations: { reconciler: RegistrationReconciler; controller: Controller }[] = [];
+  #selfTest: SelfTestReconciler | undefined;
   #wasReady = false;
 
-  constructor(private readonly options: ReplicaOptions) {
-    const { connection, credentials, account, identity, podName, metrics, log } = options;
-    const { client, namespace, config, now, gatherer } = connection;
-    this.failure = once(this.#fatal, 'never');
-
-    const cluster = (this.#cluster = new LiveCluster({ client, planner: plan, now, log }));
-    const { view } = cluster;
-    this.#recorder = createRecorder({ log, metrics, now, store: { client, namespace, identity } });
-    const { record } = this.#recorder;
-    this.#duties = new Duties({ ...connection, cluster, record, log, identity, podName });
-    const duties = this.#duties.all;
-    const webhooks = createWebhooks({ view, gatherer, duties, config, now, record, metrics, log, self: account });
-    this.listener = new Listener({ client, webhooks, metrics, log, config, acceptsPath: credentials.acceptsPath });
-
-    const shared = { client, namespace, identity, config, now, log, cluster, credentials, account };
-    const startedByHand = account.borrowed && !connection.inCluster;
-    this.#tenure = new Tenure({ ...shared, startedByHand, work: (signal) => this.#work(signal) });
-    this.#election = new Election({
-      ...shared,
-      lead: (signal) => Promise.all([this.#duties.lead(signal), this.#tenure.prune(signal).catch(() => undefined)]),
-      annotations: () => this.#status(),
+  constructor(private readonly options: ManagerOptions) {
+    const { runtime, account, metrics } = options;
+    this.#runner = new ControllerRunner(metrics, runtime.log);
+    this.#installation = new Installation({
+      ...runtime,
+      account,
+      startedByHand: account.borrowed && !runtime.inCluster,
+      work: (signal) => this.#work(signal).catch(options.onFatal),
     });
-    this.#registrars = PHASES.map(
-      (phase) =>
-        new Registrar(phase, {
-          ...shared,
-          matches: () => wantedMatches(view, config(), duties),
-          isLeader: () => this.#election.leading,
-          stillInstalled: this.#tenure.stillInstalled,
-        }),
-    );
-    this.#sentinel = new Sentinel({
-      ...shared,
-      armed: () => this.whyNotReady() === undefined,
-      onChange: this.#election.poke,
+    this.#election = new LeaderElection({
+      ...runtime,
+      lead: (signal) => this.#lead(signal),
+      annotations: () => this.#status(),
     });
   }
 
   get uninstalled(): boolean {
-    return this.#tenure.uninstalled;
+    return this.#installation.uninstalled;
+  }
+
+  whyNotLive(): string | undefined {
+    return this.#runner.whyNotLive();
   }
 
   /** Ready until uninstalled: with the API server away, an unrouted guard would be bypassed on its return too. */
@@ -104,94 +92,122 @@ export class Replica implements Health {
     this.#wasReady &&= !this.uninstalled;
     if (this.#wasReady) return undefined;
     if (this.uninstalled) return 'uninstalled';
-    if (!this.#cluster.filled) return 'filling caches';
-    if (!this.#registrars.every(({ offered }) => offered)) return 'registering';
+    if (!this.options.runtime.cluster.filled) return 'filling caches';
+    if (!this.#both(({ offered }) => offered)) return 'registering';
     this.#wasReady = true;
     return undefined;
   }
 
   measure(): void {
-    const { metrics, settings, credentials } = this.options;
-    metrics.viewAge.set(this.#cluster.age / 1000);
-    metrics.viewGaps.set(this.#cluster.view.gaps.length);
-    metrics.podsHeld.set(heldPods(this.#cluster.view).length);
-    metrics.registered.set(Number(this.#registrars.every(({ registered }) => registered)));
-    metrics.selfTest.set(Number(this.#sentinel.passing === true));
+    const { runtime, metrics, settings, credentials } = this.options;
+    const { age, view } = runtime.cluster;
+    this.#runner.measure();
+    metrics.measureFeatures(view);
+    metrics.viewAge.set(age / 1000);
+    metrics.viewGaps.set(view.gaps.length);
+    metrics.registered.set(Number(this.#both(({ registered }) => registered)));
+    metrics.selfTest.set(Number(this.#selfTest?.passing === true));
     metrics.leader.set(Number(this.#election.leading));
     metrics.configValid.set(Number(settings.valid));
     if (credentials.presented) metrics.certificateExpiry.set(expiryOf(credentials.presented.cert) / 1000);
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const { settings, log } = this.options;
-    // These outlive the duties, which read the view and record decisions to their last step.
-    const background = new Task((own) =>
-      Promise.all([
-        supervise('watching the cluster', log, own, () => this.#cluster.run(own)),
-        supervise('recording decisions', log, own, (attempt) => this.#recorder.run(attempt)),
-        settings.run(log, () => this.#pokeRegistrars(), own),
-      ]),
-    );
-    await this.#tenure.run(signal);
+    const { runtime, settings, audit } = this.options;
+    const informers = runtime.cluster.controller;
+    const configuration = configController(settings, runtime.log, () => {
+      informers.enqueue();
+      this.#register();
+    });
+    // These outlive the features, which read the view and record decisions to their last step.
+    const background = new Task((own) => this.#runner.run([informers, audit.controller, configuration], own));
+    await this.#runner.run([this.#installation.controller], signal);
+    await this.#installation.close();
     await background.stop();
+    await audit.close();
   }
 
-  /** Listens before it registers, so that no review is sent to a closed port. */
+  /** All that a replica does while it is installed. It listens before it registers, so that no review is lost. */
   async #work(signal: AbortSignal): Promise<void> {
-    const { credentials, socket, log } = this.options;
+    const { cluster, log } = this.options.runtime;
     const fillBy = performance.now() + FILL_WITHIN_MS;
-    await supervise('loading the certificate', log, signal, (attempt) => this.#present('refresh', attempt));
-    while (!this.#cluster.filled && performance.now() < fillBy && !signal.aborted) await sleep(20, signal);
+    await retry('loading the certificate', log, signal, () => this.#present('refresh', signal));
+    while (!cluster.filled && performance.now() < fillBy && !signal.aborted) await sleep(20, signal);
     if (signal.aborted) return;
-    try {
-      if (!this.listener.listening) await this.listener.open(socket);
-    } catch (error) {
-      return void this.#fatal.emit('error', error);
-    }
+    await this.options.listener.open();
+    const ofFeatures = this.options.serving.flatMap(({ controllers }) => controllers ?? []);
     await Promise.all([
-      this.#duties.run(signal),
+      this.#runner.run([...ofFeatures, this.#certificateController()], signal),
+      this.#keepRegistered(signal),
       this.#election.run(signal),
-      this.#sentinel.run(signal),
-      supervise('registering', log, signal, async (attempt) => {
-        if (!credentials.addressed) await credentials.refresh(attempt, true);
-        await Promise.all(this.#registrars.map((registrar) => registrar.run(attempt)));
-      }),
-      supervise('refreshing the certificate', log, signal, (attempt) => this.#keepFresh(attempt)),
     ]);
+    // `uninstall` waits for this replica to say that it has stopped writing.
+    await this.options.listener.idle();
   }
 
-  async #keepFresh(signal: AbortSignal): Promise<void> {
-    const { client, namespace } = this.options.connection;
-    const bell = new Bell();
-    let secretChanged = false;
-    const ring = (): void => {
-      secretChanged = true;
-      bell.ring();
-    };
-    void tripwire(client, { collection: secretPath(namespace), name: IDENTITY_SECRET }, ring, signal);
-    while (!signal.aborted) {
-      const how = secretChanged ? 'refresh' : 'review';
-      secretChanged = false;
-      await this.#present(how, signal);
-      await bell.wait(REVIEW_MS, signal);
-    }
+  async #keepRegistered(signal: AbortSignal): Promise<void> {
+    const { runtime, features, credentials, account } = this.options;
+    const { cluster, config, now, log } = runtime;
+    if (!credentials.addressed) await retry('registering', log, signal, () => credentials.refresh(signal, true));
+    const shared = { ...runtime, credentials, account };
+    this.#registrations = PHASES.map((phase) => {
+      const reconciler = new RegistrationReconciler(phase, {
+        ...shared,
+        matches: () => matchesOf(features, cluster.view, config(), now()),
+        isLeader: () => this.#election.leading,
+        stillInstalled: this.#installation.stillInstalled,
+      });
+      return { reconciler, controller: new Controller(reconciler) };
+    });
+    const armed = (): boolean => this.whyNotReady() === undefined;
+    this.#selfTest = new SelfTestReconciler({ ...shared, armed, onChange: this.#election.poke });
+    const controllers = [...this.#registrations.map(({ controller }) => controller), new Controller(this.#selfTest)];
+    await this.#runner.run(controllers, signal);
+    this.#registrations = [];
+    this.#selfTest = undefined;
+  }
+
+  async #lead(signal: AbortSignal): Promise<void> {
+    const controllers = this.options.serving.flatMap((serving) => serving.leaderControllers?.() ?? []);
+    await Promise.all([this.#runner.run(controllers, signal), this.#installation.prune(signal).catch(() => undefined)]);
+  }
+
+  #certificateController(): Controller {
+    const { client, namespace } = this.options.runtime;
+    return new Controller({
+      name: 'certificate',
+      longestBackoffMs: CERTIFICATE_REVIEW_MS,
+      watch(enqueue, signal) {
+        const secret = { path: secretPath(namespace), name: IDENTITY_SECRET };
+        void watchObject(client, secret, () => enqueue('secret'), signal);
+        enqueue('files');
+      },
+      reconcile: async (key, signal) => {
+        await this.#present(key === 'secret' ? 'refresh' : 'review', signal);
+        return key === 'secret' ? undefined : { requeueAfter: CERTIFICATE_REVIEW_MS };
+      },
+    });
   }
 
   async #present(how: 'refresh' | 'review', signal: AbortSignal): Promise<void> {
     const { credentials } = this.options;
-    const [first = [], ...others] = this.#registrars.map(({ trusted }) => trusted);
+    const [first = [], ...others] = this.#registrations.map(({ reconciler }) => reconciler.trusted);
     credentials.noteRegistered(first.filter((cert) => others.every((bundle) => bundle.includes(cert))));
     await credentials[how](signal);
-    if (credentials.presented) await this.listener.present(credentials.presented);
-    this.#pokeRegistrars();
+    if (credentials.presented) await this.options.listener.present(credentials.presented);
+    this.#register();
   }
 
-  #pokeRegistrars(): void {
-    for (const registrar of this.#registrars) registrar.poke();
+  #register(): void {
+    for (const { controller } of this.#registrations) controller.enqueue();
+  }
+
+  #both(holds: (registration: RegistrationReconciler) => boolean): boolean {
+    return this.#registrations.length > 0 && this.#registrations.every(({ reconciler }) => holds(reconciler));
   }
 
   #status(): Record<string, string> {
-    const { passing } = this.#sentinel;
+    const passing = this.#selfTest?.passing;
     const { presented } = this.options.credentials;
     return {
       ...(passing !== undefined && { [SELF_TEST_RESULT]: passing ? 'passed' : 'failed' }),

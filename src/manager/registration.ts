@@ -1,10 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import { causeOf } from '../base/errors.ts';
-import { backoff, Bell, sleep } from '../base/waiting.ts';
-import type { KubeClient } from '../kube/api/client.ts';
-import { hasStatus } from '../kube/api/errors.ts';
-import { pathTo } from '../kube/api/paths.ts';
 import {
   CONFIGURATION_KINDS,
   HOME_NAMESPACE,
@@ -14,19 +10,22 @@ import {
   registrationPath,
   type Webhook,
 } from '../engine/installation/installation.ts';
+import type { KubeClient } from '../kube/api/client.ts';
+import { hasStatus } from '../kube/api/errors.ts';
+import { pathTo } from '../kube/api/paths.ts';
+import type { Cache } from '../kube/cache.ts';
+import type { Enqueue, Reconciler, Result } from '../kube/controller.ts';
 import { KIND_NAMES } from '../kube/kinds.ts';
-import type { LiveCluster } from '../kube/cache.ts';
 import { GUARD_NAME, OWN_LABELS } from '../kube/marks.ts';
 import type { Match } from '../kube/match.ts';
 import type { Account } from './account.ts';
 import type { Credentials } from './credentials.ts';
 import type { Identity } from './identity.ts';
-import { FailureLog } from '../base/failure-log.ts';
 import { clientConfigOf, sameWebhooks, webhooksFor, withForeignTerms } from './webhooks.ts';
 
-export interface RegistrarOptions {
+export interface RegistrationOptions {
   client: KubeClient;
-  cluster: LiveCluster;
+  cluster: Cache;
   credentials: Credentials;
   account: Account;
   log: Logger;
@@ -47,13 +46,14 @@ const FORGIVE_AFTER_MS = 60_000;
  * configuration reaches no guard. Any other difference is left to the leader, so replicas that disagree for a while
  * (an upgrade, a configuration edit) do not write in turns.
  */
-export class Registrar {
+export class RegistrationReconciler implements Reconciler {
+  readonly name: string;
+  readonly longestBackoffMs = 2000;
   /** As last read, it is exactly what this replica wants. */
   registered = false;
   /** The CA bundle with which it was last seen to reach the guard. */
   trusted: readonly string[] = [];
 
-  readonly #bell = new Bell();
   readonly #kind;
   #wish: Webhook[] | undefined;
   #read: { identity?: Identity; version?: string; at: number } = { at: -Infinity };
@@ -62,8 +62,9 @@ export class Registrar {
 
   constructor(
     private readonly phase: Phase,
-    private readonly options: RegistrarOptions,
+    private readonly options: RegistrationOptions,
   ) {
+    this.name = `registration-${phase}`;
     this.#kind = CONFIGURATION_KINDS[phase];
   }
 
@@ -72,34 +73,23 @@ export class Registrar {
     return this.#wish !== undefined;
   }
 
-  /** The configuration or the identity may have changed. */
-  readonly poke = (): void => this.#bell.ring();
-
-  async run(signal: AbortSignal): Promise<void> {
-    const { cluster, log } = this.options;
-    const trouble = new FailureLog(log, `cannot register the ${this.#kind}; retrying`);
-    const unsubscribe = cluster.onChange(KIND_NAMES, this.poke);
-    for (let failures = 0; !signal.aborted;) {
-      try {
-        await this.#reconcile(signal);
-        failures = 0;
-        trouble.over();
-        await this.#bell.wait(cluster.filled ? PATIENCE_MS : 50, signal);
-        await sleep(BATCH_MS, signal);
-      } catch (error) {
-        this.registered = false;
-        this.#read.at = -Infinity;
-        if (!signal.aborted && !hasStatus(error, 409)) trouble.report(error);
-        await sleep(backoff(failures++, 2000), signal);
-      }
-    }
-    unsubscribe();
-    this.registered = false;
-    this.trusted = [];
-    this.#wish = undefined;
+  watch(enqueue: Enqueue, signal: AbortSignal): void {
+    this.options.cluster.onChange(KIND_NAMES, () => enqueue('', BATCH_MS), signal);
+    enqueue();
   }
 
-  async #reconcile(signal: AbortSignal): Promise<void> {
+  async reconcile(_: string, signal: AbortSignal): Promise<Result> {
+    try {
+      await this.#sync(signal);
+      return { requeueAfter: this.options.cluster.filled ? PATIENCE_MS : 50 };
+    } catch (error) {
+      this.registered = false;
+      this.#read.at = -Infinity;
+      throw error;
+    }
+  }
+
+  async #sync(signal: AbortSignal): Promise<void> {
     const { client, cluster, credentials, account, matches, isLeader, stillInstalled } = this.options;
     // A view that is still filling would narrow the registration, so until then only the address is kept right.
     const wish = cluster.filled ? webhooksFor(this.phase, matches(), account, {}) : undefined;

@@ -1,7 +1,7 @@
+import { STATE_CONFIG_MAP } from '../engine/installation/installation.ts';
 import type { KubeClient } from '../kube/api/client.ts';
 import { ignoring } from '../kube/api/errors.ts';
 import { pathTo } from '../kube/api/paths.ts';
-import { STATE_CONFIG_MAP } from '../engine/installation/installation.ts';
 import { OWN_LABELS } from '../kube/marks.ts';
 
 export interface State {
@@ -14,7 +14,7 @@ export interface State {
 const REPLICA = 'replica.';
 
 /** The ConfigMap through which `uninstall` tells the replicas to stop, and each says that it has. */
-export class Roster {
+export class ReplicaList {
   readonly #path: string;
 
   constructor(

@@ -1,7 +1,5 @@
 import { count, listOf } from '../base/text.ts';
 import { sleep } from '../base/waiting.ts';
-import { ignoring } from '../kube/api/errors.ts';
-import { pathTo } from '../kube/api/paths.ts';
 import {
   CONFIGURATION_KINDS,
   IDENTITY_SECRET,
@@ -10,9 +8,15 @@ import {
   registrationPath,
   secretPath,
 } from '../engine/installation/installation.ts';
+import { ignoring } from '../kube/api/errors.ts';
+import { list } from '../kube/api/list.ts';
+import { pathTo } from '../kube/api/paths.ts';
+import { isKind } from '../kube/kinds.ts';
 import { GUARD_NAME } from '../kube/marks.ts';
+import { nameOf } from '../kube/objects/fields.ts';
+import { RESERVATION, unreserve } from '../kube/reservation.ts';
 import type { Sources } from '../topology/sources.ts';
-import { Roster } from './replicas.ts';
+import { ReplicaList } from './replicas.ts';
 
 /** A living replica notices at once, and its last review is over within 4 s. */
 const STOP_WITHIN_MS = 7000;
@@ -24,16 +28,16 @@ export async function stopReplicas({ client, namespace }: Sources): Promise<stri
   const home = await client
     .get<{ metadata: { deletionTimestamp?: string } }>(pathTo('Namespace', undefined, namespace))
     .catch(ignoring(404));
-  const roster = new Roster(client, namespace);
+  const replicaList = new ReplicaList(client, namespace);
   // Nothing can be created in a namespace that is being deleted.
-  if (!home || (home.metadata.deletionTimestamp && !(await roster.read()))) return [];
-  const { replicas } = await roster.setUninstall('requested');
+  if (!home || (home.metadata.deletionTimestamp && !(await replicaList.read()))) return [];
+  const { replicas } = await replicaList.setUninstall('requested');
   let silent = replicas;
   for (const deadline = performance.now() + STOP_WITHIN_MS; silent.length > 0 && performance.now() < deadline;) {
     await sleep(100);
-    silent = (await roster.read())?.replicas ?? [];
+    silent = (await replicaList.read())?.replicas ?? [];
   }
-  await roster.remove(silent);
+  await replicaList.remove(silent);
   const stopped = replicas.length - silent.length;
   return [
     ...(stopped > 0 ? [`stopped ${count(stopped, 'replica')}`] : []),
@@ -47,8 +51,8 @@ export async function unregister({ client, namespace }: Sources): Promise<string
     const deleted = await client.delete(registrationPath(phase)).catch(ignoring(404));
     if (deleted) lines.push(`deleted ${CONFIGURATION_KINDS[phase].toLowerCase()}/${GUARD_NAME}`);
   }
-  const roster = new Roster(client, namespace);
-  if (await roster.read()) await roster.setUninstall('unregistered');
+  const replicaList = new ReplicaList(client, namespace);
+  if (await replicaList.read()) await replicaList.setUninstall('unregistered');
   if (lines.length > 0) await sleep(SETTLE_MS);
   return lines;
 }
@@ -64,4 +68,11 @@ export async function removeState({ client, namespace }: Sources): Promise<strin
     if (await client.delete(path).catch(ignoring(404))) lines.push(`deleted ${name}`);
   }
   return lines;
+}
+
+export async function removeReservations(sources: Sources): Promise<string[]> {
+  const query = { kind: 'Lease', namespace: sources.namespace, labelSelector: RESERVATION } as const;
+  const leases = (await list(sources.client, query)).objects.filter((object) => isKind(object, 'Lease'));
+  for (const lease of leases) await unreserve(sources, lease);
+  return leases.map((lease) => `deleted ${nameOf(lease)}`);
 }

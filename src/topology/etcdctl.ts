@@ -2,6 +2,7 @@
 import * as z from 'zod';
 import { parse } from '../base/parse.ts';
 import { many } from '../kube/objects/fields.ts';
+import type { OutputReader } from '../kube/saved/collector.ts';
 import type { ControlPlaneEvidence, EtcdEvidence } from './evidence.ts';
 
 /** What one etcdctl command printed. */
@@ -121,6 +122,20 @@ export function evidenceFromEtcdctl(parts: readonly EtcdctlPart[]): ControlPlane
       health: all((part) => part.health),
       hashes: all((part) => part.hashes),
       alarms: all((part) => part.alarms),
+    },
+  };
+}
+
+export function etcdctlReader(): OutputReader {
+  const parts: EtcdctlPart[] = [];
+  return {
+    add(document) {
+      const part = readEtcdctl(document);
+      if (part) parts.push(part);
+      return part !== undefined;
+    },
+    finish(evidence) {
+      if (parts.length > 0) evidence.controlPlane = { ...evidence.controlPlane, ...evidenceFromEtcdctl(parts) };
     },
   };
 }

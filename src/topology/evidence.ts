@@ -79,3 +79,9 @@ export const controlPlaneEvidence = z.object({
   apiServers: z.array(apiServerProbe).optional(),
 });
 export type ControlPlaneEvidence = z.output<typeof controlPlaneEvidence>;
+
+declare module '../kube/view.ts' {
+  interface Evidence {
+    controlPlane?: ControlPlaneEvidence;
+  }
+}

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import type { SettingsOf } from '../config/config.ts';
 import { duration } from '../config/duration.ts';
 import { section } from '../config/section.ts';
 
@@ -22,3 +23,7 @@ export const controlPlaneSettings = {
     checkEvery: duration('20s'),
   }).refine(({ certFile, keyFile }) => !certFile === !keyFile, 'certFile and keyFile must be set together'),
 };
+
+declare module '../config/config.ts' {
+  interface Settings extends SettingsOf<typeof controlPlaneSettings> {}
+}

@@ -1,10 +1,13 @@
 import { printable, shellWord, truncate } from '../base/text.ts';
-import type { Change } from '../kube/change.ts';
+import type { Mutation } from '../engine/feature.ts';
+import { MUTATED } from '../engine/mutate.ts';
 import type { Override } from '../engine/override.ts';
-import { type Finding, VERDICTS } from '../engine/rule.ts';
 import { refuses, type Ruling } from '../engine/policy.ts';
-import { REVIEW_VERSION } from './review.ts';
+import { type Finding, VERDICTS } from '../engine/rule.ts';
 import { targetOf } from '../engine/subject.ts';
+import type { Validation } from '../engine/validate.ts';
+import type { Change } from '../kube/change.ts';
+import { REVIEW_VERSION } from './review.ts';
 
 export interface AdmissionResponse {
   uid: string;
@@ -20,13 +23,12 @@ export function wrap(response: AdmissionResponse): object {
   return { apiVersion: REVIEW_VERSION, kind: 'AdmissionReview', response };
 }
 
-export function answer(
+export function validationResponse(
   uid: string,
   change: Change,
-  rulings: readonly Ruling[],
-  override?: Override,
+  { rulings, held, override }: Validation,
 ): AdmissionResponse {
-  if (rulings.length === 0) return { uid, allowed: true };
+  if (rulings.length + held.length === 0) return { uid, allowed: true };
   const refusals = rulings
     .filter(refuses)
     .map(({ finding }) => finding)
@@ -37,7 +39,22 @@ export function answer(
     allowed: refusals.length === 0,
     status: refusals.length > 0 ? refusal(change, refusals) : undefined,
     warnings: warnings.length > 0 ? warnings : undefined,
-    auditAnnotations: annotationsFor(rulings),
+    auditAnnotations: annotationsFor([...rulings, ...held]),
+  };
+}
+
+export function mutationResponse(uid: string, mutations: readonly Mutation[]): AdmissionResponse {
+  if (mutations.length === 0) return { uid, allowed: true };
+  const warnings = mutations.filter((one) => one.warning).map(({ rule, message }) => warning(`${rule}: ${message}`));
+  return {
+    uid,
+    allowed: true,
+    patchType: 'JSONPatch',
+    patch: Buffer.from(JSON.stringify(mutations.flatMap(({ patch }) => patch))).toString('base64'),
+    warnings: warnings.length > 0 ? warnings : undefined,
+    auditAnnotations: annotationsFor(
+      mutations.map(({ rule, message }) => ({ ...MUTATED, finding: { rule, message, verdict: 'allow' } })),
+    ),
   };
 }
 
@@ -47,7 +64,7 @@ export function warning(text: string): string {
 }
 
 /** For the API server's audit log, which prefixes each key with the webhook's name. */
-export function annotationsFor(rulings: readonly Ruling[]): Record<string, string> {
+function annotationsFor(rulings: readonly Ruling[]): Record<string, string> {
   const annotations: Record<string, string> = {};
   for (const { finding, outcome } of rulings) {
     annotations[finding.rule] ??= truncate(`${finding.verdict}, ${outcome}: ${finding.message}`, 1000);

@@ -2,11 +2,11 @@ import { readFile } from 'node:fs/promises';
 import type { IncomingMessage } from 'node:http';
 import type { TLSSocket } from 'node:tls';
 import type { Logger } from 'pino';
-import { causeOf, InputError } from '../base/errors.ts';
-import type { KubeClient } from '../kube/api/client.ts';
-import type { Config } from '../config/config.ts';
 import { splitBundle } from '../base/certificates.ts';
-import type { TokenVerifier } from './tokens.ts';
+import { causeOf, InputError } from '../base/errors.ts';
+import type { Config } from '../config/config.ts';
+import type { KubeClient } from '../kube/api/client.ts';
+import { TokenVerifier } from './tokens.ts';
 
 type CallerSettings = Config['callers'];
 

@@ -5,20 +5,12 @@ export const MAX_REVIEW_BYTES = 7 * 1024 * 1024;
 
 const MAX_DEPTH = 200;
 const MAX_VALUES = 250_000;
-/** Anything smaller parses in about a millisecond, whatever its shape. */
-const INSPECT_FROM_BYTES = 64 * 1024;
-
-const OF_A_POD = '"kind":{"group":"","version":"v1","kind":"Pod"}';
-/** A third of a pod's JSON, which no rule reads. The list holds no other list, so only strings can hide a bracket. */
-const MANAGED_FIELDS = /,"managedFields":\[[^"[\]]*(?:"[^"\\]*(?:\\.[^"\\]*)*"[^"[\]]*)*\]/;
 
 /** JSON.parse cannot be interrupted, so a body that would keep it busy for long is refused first. */
 export function parseJson(body: Buffer): unknown {
-  const large = body.length >= INSPECT_FROM_BYTES;
-  if (large) inspect(body);
-  const text = body.toString();
+  checkLimits(body);
   try {
-    return (large ? undefined : parsePodReview(text)) ?? JSON.parse(text);
+    return JSON.parse(body.toString());
   } catch (error) {
     // V8's own message quotes the body, which may hold a Secret.
     const at = /position (\d+)/.exec(String(error))?.[1];
@@ -29,16 +21,7 @@ export function parseJson(body: Buffer): unknown {
   }
 }
 
-/** Undefined for any other review, and for one whose fault has to be found in the whole text. */
-function parsePodReview(text: string): unknown {
-  try {
-    return text.includes(OF_A_POD) ? JSON.parse(text.replace(MANAGED_FIELDS, '')) : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-function inspect(body: Buffer): void {
+function checkLimits(body: Buffer): void {
   let depth = 0;
   let values = 0;
   let inString = false;

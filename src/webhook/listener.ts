@@ -2,13 +2,13 @@ import type { ServerResponse } from 'node:http';
 import type { Server } from 'node:https';
 import { Server as TcpServer } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
-import { createWebhookServer, type ServerOptions } from './server.ts';
-import { sleep } from '../base/waiting.ts';
-import type { KubeClient } from '../kube/api/client.ts';
-import { Callers, readClientAuthorities } from './callers.ts';
 import type { KeyPair } from '../base/certificates.ts';
 import { FailureLog } from '../base/failure-log.ts';
 import { listen, type Socket } from '../base/sockets.ts';
+import { sleep } from '../base/waiting.ts';
+import type { KubeClient } from '../kube/api/client.ts';
+import { Callers, readClientAuthorities } from './callers.ts';
+import { createWebhookServer, type ServerOptions } from './server.ts';
 
 export interface ListenerOptions extends Pick<
   ServerOptions,
@@ -16,6 +16,7 @@ export interface ListenerOptions extends Pick<
 > {
   /** Unset for a saved cluster. */
   client?: KubeClient;
+  socket: Socket;
 }
 
 /** A connection that is in use gets a request, and with it a clean close, well within this. */
@@ -58,8 +59,13 @@ export class Listener {
     if (before && ca.length > 0 && !isDeepStrictEqual(before.ca, ca)) this.#server.closeAllConnections();
   }
 
-  async open(socket: Socket): Promise<void> {
-    this.options.log.info({ address: await listen(this.#server, socket) }, 'serving webhooks');
+  async open(): Promise<void> {
+    const { log, socket } = this.options;
+    if (!this.listening) log.info({ address: await listen(this.#server, socket) }, 'serving webhooks');
+  }
+
+  idle(): Promise<void> {
+    return this.options.webhooks.idle();
   }
 
   /** Cutting an idle connection races with the API server's next call, so each is first offered a last answer. */

@@ -36,8 +36,6 @@ export interface Review {
   change: Change | undefined;
 }
 
-export type ChangeReview = Review & { change: Change };
-
 /** Throws an InputError that names what is wrong with it. */
 export function parseReview(document: unknown): Review {
   const { request } = parse(reviewSchema, document, 'not a usable AdmissionReview');

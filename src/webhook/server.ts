@@ -5,11 +5,10 @@ import type { Logger } from 'pino';
 import type { Metrics } from '../audit/metrics.ts';
 import { InputError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
+import type { Config } from '../config/config.ts';
 import { SELF_TEST, selfTestEcho } from '../kube/marks.ts';
 import type { Match } from '../kube/match.ts';
-import type { Config } from '../config/config.ts';
 import { type AdmissionResponse, wrap } from './answer.ts';
-import { Batches } from './batches.ts';
 import { BodyReader, Rejection } from './body.ts';
 import { parseJson } from './json.ts';
 import { parseReview, type Review } from './review.ts';
@@ -50,7 +49,6 @@ export function createWebhookServer(options: ServerOptions): https.Server {
 function createApp(options: ServerOptions): Express {
   const { webhooks, metrics, log, config } = options;
   const bodies = new BodyReader();
-  const batches = new Batches();
   let inFlight = 0;
 
   const answer = async (phase: Match['phase'], review: Review): Promise<AdmissionResponse> => {
@@ -74,11 +72,7 @@ function createApp(options: ServerOptions): Express {
       throw new Rejection(401, 'unauthenticated', 'the caller did not prove that it is the API server');
     }
     const started = performance.now();
-    const body = await bodies.read(request);
-    const review = await batches
-      .join()
-      .then(() => parseJson(body))
-      .then(parseReview);
+    const review = parseReview(parseJson(await bodies.read(request)));
     if (isSelfTest(review)) return reply(response, { uid: review.uid, allowed: true, warnings: [selfTestEcho(phase)] });
     const answered = await answer(phase, review);
     reply(response, answered);

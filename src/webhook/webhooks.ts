@@ -1,18 +1,12 @@
-import type { Duty } from '../engine/feature.ts';
 import type { Metrics } from '../audit/metrics.ts';
 import { causeOf } from '../base/errors.ts';
-import { compare } from '../base/text.ts';
-import type { Match } from '../kube/match.ts';
-import type { ClusterView } from '../kube/view.ts';
-import type { Config } from '../config/config.ts';
-import { modeOf } from '../config/mode.ts';
-import { RULES } from '../features/index.ts';
 import type { Recorder } from '../engine/decision.ts';
-import { type AdmissionResponse, warning } from './answer.ts';
-import { Deadlines } from './deadlines.ts';
+import type { AdmissionRequest } from '../engine/feature.ts';
 import { mutate } from '../engine/mutate.ts';
-import type { ChangeReview, Review } from './review.ts';
-import { validate, type Validator } from '../engine/validate.ts';
+import { type Admission, validate } from '../engine/validate.ts';
+import type { Match } from '../kube/match.ts';
+import { type AdmissionResponse, mutationResponse, validationResponse, warning } from './answer.ts';
+import type { Review } from './review.ts';
 
 export type Webhook = (review: Review) => Promise<AdmissionResponse>;
 
@@ -21,9 +15,11 @@ export interface Webhooks {
   mutate: Webhook;
   /** The answer when too many reviews are in flight: at once, with no request of its own. */
   shed(phase: Match['phase'], review: Review): Promise<AdmissionResponse>;
+  /** Resolves once the reviews that are under way have been answered. */
+  idle(): Promise<void>;
 }
 
-export interface WebhookOptions extends Omit<Validator, 'deadlines'> {
+export interface WebhookOptions extends Admission {
   metrics: Metrics;
   /** The guard's own namespace and ServiceAccount. The registration leaves them out too; this holds if it is edited. */
   self?: { namespace: string; username?: string };
@@ -36,42 +32,37 @@ export function createWebhooks(options: WebhookOptions): Webhooks {
     if (decision.evidence?.internalError) metrics.failures.inc({ rule: decision.rule });
     options.record(decision);
   };
-  const guard = { ...options, record, deadlines: new Deadlines() };
+  const admission = { ...options, record };
+  const underWay = new Set<Promise<AdmissionResponse>>();
   const failingOpen =
-    (handle: (guard: Validator, review: ChangeReview) => Promise<AdmissionResponse>): Webhook =>
-    async (review) => {
-      const { uid, change, namespace } = review;
+    (handle: (uid: string, request: AdmissionRequest) => Promise<AdmissionResponse>): Webhook =>
+    async ({ uid, change, namespace, dryRun }) => {
       if (!change || namespace === self?.namespace || change.actor.username === self?.username)
         return { uid, allowed: true };
+      const answering = handle(uid, { change, dryRun });
+      underWay.add(answering);
       try {
-        return await handle(guard, { uid, change, namespace, dryRun: review.dryRun });
+        return await answering;
       } catch (error) {
         metrics.failures.inc({ rule: 'none' });
         log.error({ err: error }, 'a review failed; allowing it');
         return { uid, allowed: true, warnings: [warning(`kube-interlock checked nothing: ${causeOf(error)}`)] };
+      } finally {
+        underWay.delete(answering);
       }
     };
+  const validating = (using: Admission): Webhook =>
+    failingOpen(async (uid, request) => validationResponse(uid, request.change, await validate(using, request)));
   // With no evidence gathered, the rules answer `unknown` about a control-plane removal. A pod goes through,
   // because one that is refused without being withdrawn would never get any further.
-  const unchecked = ({ uid }: Review): Promise<AdmissionResponse> =>
+  const fromCache = validating({ ...admission, gatherer: undefined });
+  const unchecked: Webhook = ({ uid }) =>
     Promise.resolve({ uid, allowed: true, warnings: ['kube-interlock is overloaded, and checked nothing'] });
-  const fromCache = failingOpen((_, review) => validate({ ...guard, gatherer: undefined }, review));
   return {
-    validate: failingOpen(validate),
-    mutate: failingOpen(mutate),
+    validate: validating(admission),
+    mutate: failingOpen(async (uid, request) => mutationResponse(uid, await mutate(admission, request))),
     shed: (phase, review) =>
       (phase === 'mutate' || review.change?.type === 'remove-pod' ? unchecked : fromCache)(review),
+    idle: async () => void (await Promise.allSettled(underWay)),
   };
-}
-
-/** The requests that the guard needs to see, in a stable order. */
-export function wantedMatches(view: ClusterView, config: Config, duties: readonly Duty[]): Match[] {
-  const matches = [
-    ...RULES.flatMap((rule) => (modeOf(config, rule.id) === 'off' ? [] : (rule.matches?.(view, config) ?? []))),
-    ...duties.flatMap((duty) => duty.matches?.(view) ?? []),
-  ];
-  const unique = new Map(matches.map((match) => [`${match.phase}/${match.name}`, match]));
-  return [...unique.values()]
-    .filter(({ namespaces }) => namespaces?.length !== 0)
-    .sort((a, b) => compare(a.name, b.name));
 }

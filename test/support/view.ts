@@ -1,6 +1,6 @@
 import { KIND_NAMES, kindOf, parseObject } from '../../src/kube/kinds.ts';
 import { Store } from '../../src/kube/store.ts';
-import { configSchema } from '../../src/config/config.ts';
+import { configSchema } from './features.ts';
 
 export const NOW = Date.parse('2026-01-05T12:00:00Z');
 export const ADMIN = { username: 'kubernetes-admin', groups: ['system:authenticated'] };

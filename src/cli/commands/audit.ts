@@ -5,6 +5,7 @@ import type { Segment } from '../../audit/segment.ts';
 import { summarize } from '../../audit/summary.ts';
 import { InputError } from '../../base/errors.ts';
 import { count } from '../../base/text.ts';
+import { type Features, ruleIdsOf } from '../../engine/features.ts';
 import { KubeClient } from '../../kube/api/client.ts';
 import { type ClusterFlags, findCluster } from '../../kube/api/kubeconfig.ts';
 import { GUARD_NAME } from '../../kube/marks.ts';
@@ -27,12 +28,16 @@ interface Flags extends ClusterFlags, OutputFlags {
   summary?: boolean;
 }
 
-export async function run(_args: string[], flags: Flags): Promise<number> {
-  const filter = filterOf(flags, Date.now());
+export async function run(_args: string[], flags: Flags, features: Features): Promise<number> {
+  // Bad usage is reported before any request is sent.
+  filterOf(flags, Date.now());
+  if (flags.rule !== undefined) ruleNamed(flags.rule, ruleIdsOf(features));
   const namespace = flags.namespace ?? GUARD_NAME;
   const client = new KubeClient(findCluster(flags, process.env).kubeConfig);
   try {
     await reach(client);
+    // Decisions are stamped by the API server's clock.
+    const filter = filterOf(flags, client.now());
     if (flags.follow) await printAsTheyCome(client, namespace, filter, flags);
     else printHistory((await new Ring(client, namespace).read()).segments, namespace, filter, flags);
     return 0;
@@ -45,7 +50,7 @@ function filterOf({ summary, since = summary ? '7d' : undefined, until, ...flags
   const filter = {
     since: since === undefined ? undefined : timeFlag('--since', since, now),
     until: until === undefined ? undefined : timeFlag('--until', until, now),
-    rule: flags.rule === undefined ? undefined : ruleNamed(flags.rule),
+    rule: flags.rule,
     verdict: flags.verdict,
     user: flags.user,
     object: flags.object && withKindSpelledOut(flags.object.replace(/\/$/, '')),

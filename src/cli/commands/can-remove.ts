@@ -1,6 +1,7 @@
+import type { Features } from '../../engine/features.ts';
 import type { Verdict } from '../../engine/rule.ts';
 import { durationFlag } from '../flags.ts';
-import { type OpenFlags, openCluster } from '../open.ts';
+import { openCluster, type OpenFlags } from '../open.ts';
 import { note, type OutputFlags, print, printJson } from '../output.ts';
 import { askRemoval, REMOVABLE, type RemovalAnswer } from '../removal.ts';
 import { parseTarget } from '../target.ts';
@@ -16,10 +17,10 @@ interface Flags extends OpenFlags, OutputFlags {
 
 const EXIT_CODES: Record<Verdict, number> = { allow: 0, deny: 1, wait: 3, unknown: 4 };
 
-export async function run(args: string[], flags: Flags): Promise<number> {
+export async function run(args: string[], flags: Flags, features: Features): Promise<number> {
   const named = parseTarget(args, REMOVABLE, flags.namespace);
   const limitMs = flags.wait === undefined ? 0 : flags.wait === '' ? Infinity : durationFlag('--wait', flags.wait);
-  const cluster = await openCluster({ ...flags, namespace: flags.guardNamespace });
+  const cluster = await openCluster({ ...flags, namespace: flags.guardNamespace }, features);
   try {
     const target = { ...named, namespace: named.namespace ?? cluster.defaultNamespace };
     const ask = (): Promise<RemovalAnswer> => askRemoval(cluster, target);

@@ -1,15 +1,16 @@
 import { count, printable } from '../../base/text.ts';
+import { type Features, savedFormatOf } from '../../engine/features.ts';
 import { requireEmpty, writeDump } from '../../kube/saved/dump.ts';
 import { DUMP_FORMAT } from '../../kube/saved/manifest.ts';
-import { type OpenFlags, openCluster } from '../open.ts';
+import { openCluster, type OpenFlags } from '../open.ts';
 import { note, type OutputFlags, print, printJson } from '../output.ts';
 
-export async function run([dir = '']: string[], flags: OpenFlags & OutputFlags): Promise<number> {
+export async function run([dir = '']: string[], flags: OpenFlags & OutputFlags, features: Features): Promise<number> {
   await requireEmpty(dir);
-  const cluster = await openCluster(flags);
+  const cluster = await openCluster(flags, features);
   try {
     const view = await cluster.look({ type: 'survey' });
-    const objects = await writeDump(dir, view, cluster.now());
+    const objects = await writeDump(dir, view, cluster.now(), savedFormatOf(features).evidence);
     const workloads = [...view.workloads.keys()].sort();
     const gaps = [
       ...view.gaps,

@@ -1,21 +1,22 @@
-import { RULES } from '../../features/index.ts';
+import { type Features, ruleIdsOf, rulesOf } from '../../engine/features.ts';
 import type { Rule } from '../../engine/rule.ts';
 import { ruleNamed } from '../flags.ts';
 import { type OutputFlags, print, printJson } from '../output.ts';
 import { Screen } from '../text/screen.ts';
 
-export function run([name]: string[], flags: OutputFlags): Promise<number> {
-  const id = name === undefined ? undefined : ruleNamed(name);
-  const rule = RULES.find((one) => one.id === id);
+export function run([name]: string[], flags: OutputFlags, features: Features): Promise<number> {
+  const rules = rulesOf(features);
+  const id = name === undefined ? undefined : ruleNamed(name, ruleIdsOf(features));
+  const rule = rules.find((one) => one.id === id);
   const asJson = ({ id, about }: Rule): object => ({ rule: id, ...about });
-  if (flags.output === 'json') printJson(rule ? asJson(rule) : { rules: RULES.map(asJson) });
-  else print(rule ? ruleText(new Screen(), rule) : listText(new Screen()));
+  if (flags.output === 'json') printJson(rule ? asJson(rule) : { rules: rules.map(asJson) });
+  else print(rule ? ruleText(new Screen(), rule) : listText(new Screen(), rules));
   return Promise.resolve(0);
 }
 
-function listText(screen: Screen): string[] {
-  const width = Math.max(...RULES.map(({ id }) => id.length)) + 2;
-  return RULES.flatMap(({ id, about }) => screen.wrap(about.summary, id.padEnd(width)));
+function listText(screen: Screen, rules: readonly Rule[]): string[] {
+  const width = Math.max(...rules.map(({ id }) => id.length)) + 2;
+  return rules.flatMap(({ id, about }) => screen.wrap(about.summary, id.padEnd(width)));
 }
 
 function ruleText(screen: Screen, { id, about }: Rule): string[] {

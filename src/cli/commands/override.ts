@@ -1,5 +1,6 @@
 import { InputError } from '../../base/errors.ts';
 import { printable } from '../../base/text.ts';
+import { LONGEST_OVERRIDE_MS } from '../../engine/override.ts';
 import { KubeClient } from '../../kube/api/client.ts';
 import { ignoring } from '../../kube/api/errors.ts';
 import { getUsername } from '../../kube/api/get.ts';
@@ -8,7 +9,6 @@ import { apiPath } from '../../kube/api/paths.ts';
 import { KIND_NAMES } from '../../kube/kinds.ts';
 import { OVERRIDE_BY, OVERRIDE_REASON, OVERRIDE_UNTIL } from '../../kube/marks.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
-import { LONGEST_OVERRIDE_MS } from '../../engine/override.ts';
 import { resourcesNamed } from '../discovery.ts';
 import { durationFlag } from '../flags.ts';
 import { defaultNamespaceOf, reach } from '../open-live.ts';
@@ -32,7 +32,10 @@ export async function run(args: string[], flags: Flags): Promise<number> {
   try {
     await reach(client);
     const by = terms && ((await getUsername(client)) ?? client.kubeConfig.getCurrentUser()?.name ?? 'unknown');
-    const until = terms && new Date(Date.now() + terms.ms).toISOString().replace(/\.\d+Z$/, 'Z');
+    // The guard judges it by the API server's clock, which each of them knows only to the second.
+    const until =
+      terms &&
+      new Date(client.now() + Math.min(terms.ms, LONGEST_OVERRIDE_MS - 2000)).toISOString().replace(/\.\d+Z$/, 'Z');
     const object = await annotate(client, word, namespace ?? defaultNamespaceOf(client), name, {
       [OVERRIDE_REASON]: terms?.reason ?? null,
       [OVERRIDE_UNTIL]: until ?? null,

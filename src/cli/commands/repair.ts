@@ -1,24 +1,25 @@
 import { setMaxListeners } from 'node:events';
-import { type Difference, editOf } from '../../features/api-address/repair/edit.ts';
-import { Lookout, type Sighting } from '../../features/api-address/repair/lookout.ts';
-import { planRepairs, type Refusal, type Repair } from '../../features/api-address/repair/plan.ts';
-import { carryOut, type Outcome } from '../../features/api-address/repair/repair.ts';
-import { StoredHolder } from '../../features/api-address/repair/stored-holder.ts';
 import { causeOf, InputError } from '../../base/errors.ts';
 import { count, listOf, printable } from '../../base/text.ts';
+import { loadConfig } from '../../config/load.ts';
+import { connect } from '../../engine/connect.ts';
+import { configSchemaOf, type Features } from '../../engine/features.ts';
 import { CONSUMERS, daemonSetOf } from '../../features/api-address/consumers.ts';
 import { Prober } from '../../features/api-address/prober.ts';
 import { holderQueries } from '../../features/api-address/queries.ts';
+import { type Difference, editOf } from '../../features/api-address/repair/edit.ts';
+import { AddressObserver, type Observation } from '../../features/api-address/repair/observer.ts';
+import { planRepairs, type Refusal, type Repair } from '../../features/api-address/repair/plan.ts';
+import { carryOut, type Outcome } from '../../features/api-address/repair/repair.ts';
+import { StoredHolder } from '../../features/api-address/repair/stored-holder.ts';
 import { wantedAt } from '../../features/api-address/site.ts';
-import { connect } from '../../engine/connect.ts';
-import { type ClusterRef, isSelfHosted, workloadKey } from '../../topology/locate.ts';
-import { CONTROL_PLANE_MACHINE } from '../../topology/roles.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
 import type { Query } from '../../kube/query.ts';
 import { snapshot } from '../../kube/read.ts';
-import type { Sources } from '../../topology/sources.ts';
 import type { ClusterView } from '../../kube/view.ts';
-import { loadConfig } from '../../config/load.ts';
+import { type ClusterRef, isSelfHosted, workloadKey } from '../../topology/locate.ts';
+import { CONTROL_PLANE_MACHINE } from '../../topology/roles.ts';
+import type { Sources } from '../../topology/sources.ts';
 import { reach } from '../open-live.ts';
 import type { OpenFlags } from '../open.ts';
 import { note, type OutputFlags, print, printJson } from '../output.ts';
@@ -51,9 +52,9 @@ const QUERIES: Query[] = [
 ];
 
 /** Exits 1 if something that needs a repair cannot get one, or a repair fails. */
-export async function run(_: string[], flags: Flags): Promise<number> {
-  const config = await loadConfig(flags.config);
-  const connection = connect(flags, () => config);
+export async function run(_: string[], flags: Flags, features: Features): Promise<number> {
+  const config = await loadConfig(configSchemaOf(features), flags.config);
+  const connection = connect(flags, features, () => config);
   const { signal } = new AbortController();
   // Every pod of a batch waits on it.
   setMaxListeners(0, signal);
@@ -61,22 +62,22 @@ export async function run(_: string[], flags: Flags): Promise<number> {
   try {
     await reach(connection.client);
     const home = await snapshot(connection, () => QUERIES);
-    const lookout = new Lookout(connection, new Prober(connection.now, 0), workloadNamed(home, flags.cluster));
-    const sighting = await lookout.look(home, signal).catch((error) => Promise.reject(new InputError(causeOf(error))));
-    for (const { what, cause } of sighting.site.view.gaps) note(`could not read ${what}: ${cause}`);
+    const observer = new AddressObserver(connection, new Prober(connection.now, 0), workloadNamed(home, flags.cluster));
+    const observed = await observer.look(home, signal).catch((error) => Promise.reject(new InputError(causeOf(error))));
+    for (const { what, cause } of observed.site.view.gaps) note(`could not read ${what}: ${cause}`);
 
-    const policy = { now: connection.now(), asked: true, hasFailedLong: () => true, remembered: () => undefined };
-    const { repairs, refusals } = planRepairs(sighting.site, policy);
-    const planned = await describeAll(sighting, repairs, refusals, signal);
+    const terms = { now: connection.now(), asked: true, hasFailedLong: () => true, remembered: () => undefined };
+    const { repairs, refusals } = planRepairs(observed.site, terms);
+    const planned = await describeAll(observed, repairs, refusals, signal);
     say(planned.flatMap(({ entry }) => diffOf(entry)));
     say(refusals.map(({ holder, reason }) => `${nameOf(holder.object)} is left alone: ${reason}.`));
 
-    if (flags.yes) await applyAll(connection, sighting, planned, say, signal);
+    if (flags.yes) await applyAll(connection, observed, planned, say, signal);
     else if (planned.length > 0) say([`Nothing was changed. To make ${count(planned.length, 'repair')}, add --yes.`]);
     if (planned.length + refusals.length === 0) say(['Nothing to repair.']);
     if (flags.output === 'json') {
       printJson({
-        wanted: wantedAt(sighting.site),
+        wanted: wantedAt(observed.site),
         applied: flags.yes === true,
         repairs: planned.map(({ entry }) => entry),
         refused: refusals.map(({ holder, reason }) => ({ object: nameOf(holder.object), reason })),
@@ -101,7 +102,7 @@ function workloadNamed(home: ClusterView, key: string | undefined): ClusterRef |
 
 /** A repair whose edit cannot be made joins `refusals`. */
 async function describeAll(
-  sighting: Sighting,
+  observed: Observation,
   repairs: Repair[],
   refusals: Refusal[],
   signal: AbortSignal,
@@ -109,7 +110,7 @@ async function describeAll(
   const planned = [];
   for (const repair of repairs) {
     const { holder, action, from, to, cause } = repair;
-    const daemonSet = daemonSetOf(sighting.site.view, holder);
+    const daemonSet = daemonSetOf(observed.site.view, holder);
     const entry: Entry = {
       object: nameOf(holder.object),
       action,
@@ -121,7 +122,7 @@ async function describeAll(
     };
     try {
       if (action === 'rewrite') {
-        const current = await new StoredHolder(sighting.clientFor(holder), holder, signal).read(from);
+        const current = await new StoredHolder(observed.clientFor(holder), holder, signal).read(from);
         entry.changes = editOf(current.whole, current.holder, to).differences;
       }
       planned.push({ repair, entry });
@@ -149,7 +150,7 @@ function diffOf({ object, cause, changes, restarts }: Entry): string[] {
 /** After a canary has failed, its address is written nowhere else. */
 async function applyAll(
   { config, now }: Sources,
-  sighting: Sighting,
+  observed: Observation,
   planned: { repair: Repair; entry: Entry }[],
   say: (lines: string[]) => void,
   signal: AbortSignal,
@@ -160,8 +161,8 @@ async function applyAll(
     if (stopped) continue;
     try {
       entry.outcome = await carryOut(repair, {
-        client: sighting.clientFor(repair.holder),
-        view: sighting.site.view,
+        client: observed.clientFor(repair.holder),
+        view: observed.site.view,
         now,
         restartTimeout: config().apiAddress.restartTimeout,
         signal,

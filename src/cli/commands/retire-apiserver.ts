@@ -1,10 +1,10 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { type MemberState, retireApiServer } from '../../features/control-plane/retirement/helper.ts';
 import { parseDuration } from '../../base/duration.ts';
 import { causeOf, InputError } from '../../base/errors.ts';
 import { within } from '../../base/waiting.ts';
+import { type MemberState, retireApiServer } from '../../features/control-plane/retirement/helper.ts';
 import { EtcdConnection, type EtcdTls } from '../../topology/etcd/connection.ts';
 
 /** What the helper pod runs on a host that is leaving. */

@@ -1,21 +1,24 @@
 import { createReadStream } from 'node:fs';
-import { wrap } from '../../webhook/answer.ts';
-import { MAX_REVIEW_BYTES, parseJson } from '../../webhook/json.ts';
-import { parseReview } from '../../webhook/review.ts';
-import { answerFrom } from '../../engine/validate.ts';
 import { decodeText } from '../../base/encoding.ts';
 import { causeOf, InputError } from '../../base/errors.ts';
+import { type Features, rulesOf } from '../../engine/features.ts';
+import { validateOffline } from '../../engine/validate.ts';
+import { type AdmissionResponse, validationResponse, wrap } from '../../webhook/answer.ts';
+import { MAX_REVIEW_BYTES, parseJson } from '../../webhook/json.ts';
+import { parseReview } from '../../webhook/review.ts';
 import { openCluster, type OpenFlags } from '../open.ts';
 import { printJson } from '../output.ts';
 
-export async function run([file = '-']: string[], flags: OpenFlags): Promise<number> {
-  const review = parseReview(parseJson(Buffer.from(decodeText(await readReview(file)))));
-  const { uid, change } = review;
-  const cluster = await openCluster(flags);
+export async function run([file = '-']: string[], flags: OpenFlags, features: Features): Promise<number> {
+  const { uid, change, dryRun } = parseReview(parseJson(Buffer.from(decodeText(await readReview(file)))));
+  const cluster = await openCluster(flags, features);
   try {
-    const response = change
-      ? answerFrom(await cluster.look(change), cluster.config, cluster.now(), { ...review, change })
-      : { uid, allowed: true };
+    let response: AdmissionResponse = { uid, allowed: true };
+    if (change) {
+      const view = await cluster.look(change);
+      const validation = validateOffline(rulesOf(features), view, cluster.config, cluster.now(), { change, dryRun });
+      response = validationResponse(uid, change, validation);
+    }
     printJson(wrap(response));
     return 0;
   } finally {

@@ -1,23 +1,24 @@
 import { setMaxListeners } from 'node:events';
 import { Metrics } from '../../audit/metrics.ts';
-import { ReloadingConfig } from '../../config/reload.ts';
-import { readClientAuthorities } from '../../webhook/callers.ts';
-import { createOpsServer } from '../../manager/health.ts';
-import { createLog, keepHeapSmall, surviveErrors, untilTerminated } from '../serve/process.ts';
-import type { ServeFlags } from '../serve/service.ts';
 import { listen, parseSocket } from '../../base/sockets.ts';
+import { ReloadingConfig } from '../../config/reload.ts';
+import { configSchemaOf, type Features } from '../../engine/features.ts';
+import { createOpsServer } from '../../manager/health.ts';
+import { readClientAuthorities } from '../../webhook/callers.ts';
+import { createLog, exitOnUncaughtError, keepHeapSmall, untilTerminated } from '../serve/process.ts';
+import type { ServeFlags } from '../serve/service.ts';
 
-export async function run(_args: string[], flags: ServeFlags): Promise<number> {
+export async function run(_args: string[], flags: ServeFlags, features: Features): Promise<number> {
   keepHeapSmall();
   const log = createLog(flags.logLevel);
-  const settings = await ReloadingConfig.load(flags.config);
+  const settings = await ReloadingConfig.load(configSchemaOf(features), flags.config);
   await readClientAuthorities(settings.current.callers);
-  const metrics = new Metrics();
-  const basics = { flags, settings, metrics, log };
+  const metrics = new Metrics(features);
+  const basics = { flags, features, settings, metrics, log };
   const service =
     flags.from === undefined
       ? await (await import('../serve/live.ts')).liveService(basics)
-      : await (await import('../serve/saved.ts')).savedService(flags.from, basics);
+      : (await import('../serve/saved.ts')).savedService(flags.from, basics);
 
   const host = service.inCluster ? '' : '127.0.0.1';
   const webhooks = parseSocket('--listen', flags.listen ?? `${host}:8443`);
@@ -26,17 +27,18 @@ export async function run(_args: string[], flags: ServeFlags): Promise<number> {
   setMaxListeners(0);
   const signal = untilTerminated(log);
   const ops = createOpsServer(metrics, {
+    whyNotLive: () => service.whyNotLive(),
     whyNotReady: () => (signal.aborted ? 'shutting down' : service.whyNotReady()),
     measure: () => service.measure(),
   });
   const opsAddress = await listen(ops, opsSocket);
   log.info({ address: opsAddress }, 'serving health and metrics');
-  surviveErrors(log, metrics);
+  exitOnUncaughtError(log);
   try {
     await service.run({ webhooks, opsAddress }, signal);
   } finally {
     ops.close().closeAllConnections();
-    // Whatever a duty left open must not keep a stopped guard alive.
+    // Whatever a feature left open must not keep a stopped guard alive.
     setTimeout(() => process.exit(), 1000).unref();
   }
   log.info('stopped');

@@ -1,6 +1,5 @@
 import { setFlagsFromString } from 'node:v8';
-import { type Logger, levels, pino, stdTimeFunctions } from 'pino';
-import type { Metrics } from '../../audit/metrics.ts';
+import { levels, type Logger, pino, stdTimeFunctions } from 'pino';
 import { InputError } from '../../base/errors.ts';
 import { withoutSecretPath } from '../../manager/identity.ts';
 
@@ -34,11 +33,10 @@ export function untilTerminated(log: Logger): AbortSignal {
   return controller.signal;
 }
 
-/** A stray error costs one review or one step of a duty. A crash would cost all of them, on every replica. */
-export function surviveErrors(log: Logger, metrics: Metrics): void {
-  const note = (error: unknown): void => {
-    metrics.failures.inc({ rule: 'none' });
-    log.error({ err: error }, 'unexpected error; carrying on');
-  };
-  process.on('unhandledRejection', note).on('uncaughtException', note);
+/** After an error that nothing caught, some work may have stopped for good. A restart is the only sure cure. */
+export function exitOnUncaughtError(log: Logger): void {
+  process.on('uncaughtException', (error) => {
+    log.fatal({ err: error }, 'uncaught error; exiting');
+    process.exit(1);
+  });
 }

@@ -1,8 +1,9 @@
 import type { Logger } from 'pino';
 import type { Metrics } from '../../audit/metrics.ts';
-import type { ReloadingConfig } from '../../config/reload.ts';
-import type { Health } from '../../manager/health.ts';
 import type { Socket } from '../../base/sockets.ts';
+import type { ReloadingConfig } from '../../config/reload.ts';
+import type { Features } from '../../engine/features.ts';
+import type { Health } from '../../manager/health.ts';
 
 export interface ServeFlags {
   kubeconfig?: string;
@@ -20,6 +21,7 @@ export interface ServeFlags {
 /** What `serve` has before it knows of any cluster. */
 export interface Basics {
   flags: ServeFlags;
+  features: Features;
   settings: ReloadingConfig;
   metrics: Metrics;
   log: Logger;

@@ -2,8 +2,8 @@ import { sleep, within } from '../../base/waiting.ts';
 import { GUARD_NAME } from '../../kube/marks.ts';
 import { readInto } from '../../kube/read.ts';
 import { routesOf, SERVICE_NAME_LABEL } from '../../kube/routing.ts';
-import type { Sources } from '../../topology/sources.ts';
 import { Store } from '../../kube/store.ts';
+import type { Sources } from '../../topology/sources.ts';
 
 const AT_MOST_MS = 15_000;
 /** For API servers and kube-proxy to see what this replica has just seen. */

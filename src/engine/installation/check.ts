@@ -1,15 +1,13 @@
 import { formatDuration } from '../../base/duration.ts';
 import { compare, shellWord } from '../../base/text.ts';
-import { hasOwnHook } from '../../topology/roles.ts';
-import type { GuardEvidence } from './evidence.ts';
 import { KIND_NAMES } from '../../kube/kinds.ts';
 import { GUARD_NAME, OVERRIDE_REASON, OVERRIDE_UNTIL } from '../../kube/marks.ts';
 import { type KubeObject, nameOf } from '../../kube/objects/fields.ts';
-import { isLive } from '../../features/pods/backends.ts';
-import { gateDue, heldPods, holdOf } from '../../features/pods/holds.ts';
 import type { ClusterView } from '../../kube/view.ts';
+import type { Features } from '../features.ts';
 import { overrideOn } from '../override.ts';
 import type { Context, Diagnosis, Severity } from '../rule.ts';
+import type { GuardEvidence } from './evidence.ts';
 
 const REGISTRATION = `validatingwebhookconfiguration/${GUARD_NAME}`;
 /** A certificate is renewed with a third of its life left, by the guard as by cert-manager. */
@@ -17,9 +15,13 @@ const OVERDUE_SHARE = 1 / 4;
 const EXPIRING_MS = 7 * 24 * 3_600_000;
 
 /** The guard's own installation, and what it holds or lets through right now. */
-export function checkGuard(view: ClusterView, context: Context): Diagnosis[] {
+export function checkGuard(features: Features, view: ClusterView, context: Context): Diagnosis[] {
   const evidence = view.evidence.guard ?? fromObjects(view);
-  return [...(evidence ? installation(evidence, context) : []), ...holds(view, context), ...overrides(view, context)];
+  return [
+    ...(evidence ? installation(evidence, context) : []),
+    ...holds(features, view, context),
+    ...overrides(view, context),
+  ];
 }
 
 /** A cluster that was saved without `dump` shows the registration, but not whether anything answers it. */
@@ -69,31 +71,22 @@ function installation({ namespace, validate, mutate, leader }: GuardEvidence, co
 }
 
 /** A hold ends by itself, but only while a guard runs. */
-function holds(view: ClusterView, { now }: Context): Diagnosis[] {
+function holds(features: Features, view: ClusterView, context: Context): Diagnosis[] {
   const guard = view.evidence.guard;
   const abandoned = guard !== undefined && (guard.leader?.alive === false || guard.validate === 'missing');
-  const held = (object: KubeObject, what: string): Diagnosis => ({
-    rule: 'guard',
-    severity: abandoned ? 'warning' : 'info',
-    object: nameOf(object),
-    message: abandoned ? `${what}, and no guard is running to release it.` : `${what}.`,
-    remedy: abandoned
-      ? 'Start the guard, or release everything that it holds:\nkubectl interlock uninstall'
-      : 'The guard releases it by itself. To see why it is held:\nkubectl interlock audit',
-  });
-  const pods = heldPods(view).flatMap((pod) => {
-    const hold = holdOf(pod);
-    const state = hold?.withdrawnBy ? 'withdrawn' : 'waiting for a replacement';
-    return hold ? [held(pod, `it has been ${state} for ${formatDuration(now - hold.since)}`)] : [];
-  });
-  const gates = (abandoned ? view.list('Pod') : [])
-    .filter((pod) => isLive(pod) && gateDue(pod) === 'True')
-    .map((pod) => held(pod, "it is unready until the guard's readiness gate is set"));
-  const machines = view
-    .list('Machine')
-    .filter((machine) => hasOwnHook(machine) && (abandoned || machine.metadata.deletionTimestamp))
-    .map((machine) => held(machine, "its deletion waits for the guard's hook"));
-  return [...pods, ...gates, ...machines].sort((a, b) => compare(a.object, b.object));
+  return features
+    .flatMap((feature) => feature.holds?.(view, context) ?? [])
+    .filter(({ routine }) => abandoned || !routine)
+    .map(({ object, what }): Diagnosis => ({
+      rule: 'guard',
+      severity: abandoned ? 'warning' : 'info',
+      object: nameOf(object),
+      message: abandoned ? `${what}, and no guard is running to release it.` : `${what}.`,
+      remedy: abandoned
+        ? 'Start the guard, or release everything that it holds:\nkubectl interlock uninstall'
+        : 'The guard releases it by itself. To see why it is held:\nkubectl interlock audit',
+    }))
+    .sort((a, b) => compare(a.object, b.object));
 }
 
 function overrides(view: ClusterView, { now }: Context): Diagnosis[] {

@@ -15,3 +15,9 @@ export const guardEvidence = z.object({
     .optional(),
 });
 export type GuardEvidence = z.output<typeof guardEvidence>;
+
+declare module '../../kube/view.ts' {
+  interface Evidence {
+    guard?: GuardEvidence;
+  }
+}

@@ -4,8 +4,9 @@ import { GUARD_NAME } from '../../kube/marks.ts';
 import type { Lease } from '../../kube/objects/hosts.ts';
 import type { Query } from '../../kube/query.ts';
 import { gapFor } from '../../kube/read.ts';
-import type { Gatherer, Sources } from '../../topology/sources.ts';
 import type { Store } from '../../kube/store.ts';
+import type { Sources } from '../../topology/sources.ts';
+import type { Gatherer } from '../feature.ts';
 import type { GuardEvidence } from './evidence.ts';
 import {
   CERTIFICATE_EXPIRES,
@@ -20,7 +21,11 @@ import {
 const RENEWED_WITHIN_MS = 3000;
 
 export function guardGatherer(sources: Sources): Gatherer {
-  return { gather: (view, { type }, signal) => (type === 'survey' ? survey(sources, view, signal) : undefined) };
+  return {
+    async gather(view, { type }, signal) {
+      if (type === 'survey') await survey(sources, view, signal);
+    },
+  };
 }
 
 async function survey(sources: Sources, view: Store, signal: AbortSignal): Promise<void> {

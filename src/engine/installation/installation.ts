@@ -1,5 +1,5 @@
-import { ignoring } from '../../kube/api/errors.ts';
 import type { KubeClient } from '../../kube/api/client.ts';
+import { ignoring } from '../../kube/api/errors.ts';
 import { apiPath, pathTo } from '../../kube/api/paths.ts';
 import { GUARD_NAME } from '../../kube/marks.ts';
 import type { Match } from '../../kube/match.ts';

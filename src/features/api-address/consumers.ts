@@ -1,8 +1,7 @@
 import type { DaemonSet } from '../../kube/objects/configuration.ts';
 import { conditionOf, nameOf } from '../../kube/objects/fields.ts';
 import type { Node } from '../../kube/objects/hosts.ts';
-import type { Pod } from '../../kube/objects/workloads.ts';
-import { isLive } from '../pods/backends.ts';
+import { isLive, type Pod } from '../../kube/objects/workloads.ts';
 import { selects } from '../../kube/selectors.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { addressInEnvironment, type Holder, lastWriteOf, type Role } from './holders.ts';

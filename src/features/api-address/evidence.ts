@@ -1,7 +1,7 @@
 import * as z from 'zod';
+import { expectedName } from '../../base/address.ts';
 import { listOf } from '../../base/text.ts';
 import { hostnameOf } from '../../base/urls.ts';
-import { expectedName } from '../../base/address.ts';
 
 const PROBE_RESULTS = ['good', 'no-such-host', 'refused', 'timeout', 'wrong-ca', 'wrong-name'] as const;
 
@@ -52,5 +52,11 @@ export function explainProbe(probe: Probe): string | undefined {
       return `its certificate does not verify against the cluster's CA${code}`;
     case 'wrong-name':
       return `its certificate does not cover ${expectedName(probe)}, only ${listOf(probe.names ?? [], 20) || 'no name'}`;
+  }
+}
+
+declare module '../../kube/view.ts' {
+  interface Evidence {
+    addresses?: AddressEvidence;
   }
 }

@@ -1,23 +1,23 @@
 // The reads and probes that fill one cluster's address evidence, for the gatherer and for repairs.
 import { readFile } from 'node:fs/promises';
+import { type Address, isNodeLocal, normalUrl, sameAddress, unusable } from '../../base/address.ts';
 import type { KubeClient } from '../../kube/api/client.ts';
 import { ignoring } from '../../kube/api/errors.ts';
 import { list } from '../../kube/api/list.ts';
 import { apiPath, pathOf } from '../../kube/api/paths.ts';
 import type { DaemonSet } from '../../kube/objects/configuration.ts';
+import { certificatesIn } from '../../kube/objects/documents.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
 import type { Cluster } from '../../kube/objects/hosts.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
 import { selectorText, selects } from '../../kube/selectors.ts';
 import type { Store } from '../../kube/store.ts';
 import { daemonSetOf, formerUrl, staleConsumers } from './consumers.ts';
-import { certificatesIn } from '../../kube/objects/documents.ts';
 import type { AddressEvidence } from './evidence.ts';
 import { type Holder, holderInSecret, KUBECONFIG_SUFFIX } from './holders.ts';
 import type { Prober } from './prober.ts';
 import { ROOT_CA } from './queries.ts';
 import { probeOf, type Site, wantedAt } from './site.ts';
-import { type Address, isNodeLocal, normalUrl, sameAddress, unusable } from '../../base/address.ts';
 
 export function addEvidence(view: Store, more: Partial<AddressEvidence>): void {
   view.evidence.addresses = { probes: [], ...view.evidence.addresses, ...more };

@@ -1,21 +1,18 @@
 import pLimit from 'p-limit';
+import { sameAddress } from '../../base/address.ts';
 import { causeOf } from '../../base/errors.ts';
 import { within } from '../../base/waiting.ts';
+import type { Gatherer } from '../../engine/feature.ts';
 import type { KubeClient } from '../../kube/api/client.ts';
-import type { Deletion, Question, Write } from '../../kube/change.ts';
+import type { Question, Write } from '../../kube/change.ts';
+import type { Store } from '../../kube/store.ts';
 import { clusterConcerned, type ClusterRef, isSelfHosted, workloadKey } from '../../topology/locate.ts';
 import { removalOf } from '../../topology/removal.ts';
-import { isKind } from '../../kube/kinds.ts';
-import { nameOf } from '../../kube/objects/fields.ts';
-import type { Query } from '../../kube/query.ts';
-import { readInto } from '../../kube/read.ts';
-import type { Gatherer, Sources } from '../../topology/sources.ts';
-import type { Store } from '../../kube/store.ts';
+import type { Sources } from '../../topology/sources.ts';
 import { addEvidence, authorityOf, probeInto, probeSite, readConsumers, readKubeconfigSecret } from './examine.ts';
 import { Prober } from './prober.ts';
 import { checkSignatures } from './signatures.ts';
 import { type Site, siteOf } from './site.ts';
-import { sameAddress } from '../../base/address.ts';
 import { droppedNames, holdersWritten } from './writes.ts';
 
 /** Long enough for one write's mutating and validating reviews to share a probe. */
@@ -31,38 +28,24 @@ interface Place {
   site(): Site;
 }
 
-export function addressGatherer(sources: Sources): Gatherer {
-  return new AddressGatherer(sources);
-}
-
-class AddressGatherer implements Gatherer {
+export class AddressGatherer implements Gatherer {
   readonly #prober: Prober;
 
   constructor(private readonly sources: Sources) {
     this.#prober = new Prober(sources.now, REUSE_MS);
   }
 
-  gather(view: Store, question: Question, signal: AbortSignal): Promise<void> | undefined {
-    if (view.saved) return undefined;
-    return this.#gather(view, question, signal)?.catch((error) => noteGap(view, error));
-  }
-
-  #gather(view: Store, question: Question, signal: AbortSignal): Promise<void> | undefined {
-    switch (question.type) {
-      case 'survey':
-        return this.#surveyAll(view, signal);
-      case 'write':
-        return this.#forWrite(view, question, signal);
-      case 'delete':
-        return this.#forDeletion(view, question, signal);
-      case 'remove-host': {
-        if (!removalOf(view, question)) return undefined;
+  async gather(view: Store, question: Question, signal: AbortSignal): Promise<void> {
+    try {
+      if (question.type === 'survey') await this.#surveyAll(view, signal);
+      if (question.type === 'write') await this.#forWrite(view, question, signal);
+      if (question.type === 'remove-host' && removalOf(view, question)) {
         const cluster = clusterConcerned(view, question);
         const place = cluster ? this.#placeOf(view, cluster) : this.#home(view);
-        return place && within(REMOVAL_PROBE_MS, signal, (soon) => this.#forRemoval(place, soon));
+        if (place) await within(REMOVAL_PROBE_MS, signal, (soon) => this.#forRemoval(place, soon));
       }
-      default:
-        return undefined;
+    } catch (error) {
+      noteGap(view, error);
     }
   }
 
@@ -78,16 +61,6 @@ class AddressGatherer implements Gatherer {
         ? (after.authority ?? '')
         : await authorityOf(this.#home(view).site(), this.sources.client);
     await probeInto(view, [after.address], { prober: this.#prober, authority, signal });
-  }
-
-  /** An uninstaller deletes the dependent first and the dependency at once, sooner than a watch reports it. */
-  async #forDeletion(view: Store, { object }: Deletion, signal: AbortSignal): Promise<void> {
-    const queries: Query[] = [];
-    if (isKind(object, 'Service')) queries.push({ kind: 'APIService' });
-    if (nameOf(object) === 'configmap/kube-system/kube-proxy') {
-      queries.push({ kind: 'DaemonSet', namespace: 'kube-system', name: 'kube-proxy' });
-    }
-    await readInto(view, this.sources, queries, signal);
   }
 
   async #forRemoval(place: Place, signal: AbortSignal): Promise<void> {

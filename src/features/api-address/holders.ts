@@ -1,12 +1,12 @@
 import * as z from 'zod';
+import { isNodeLocal, readAddress, type Reading } from '../../base/address.ts';
 import { compare } from '../../base/text.ts';
+import { joinHostPort } from '../../base/urls.ts';
 import { isKind } from '../../kube/kinds.ts';
 import type { ConfigMap, DaemonSet } from '../../kube/objects/configuration.ts';
 import type { Container } from '../../kube/objects/containers.ts';
-import { type KubeObject, kubeObject, stringMap } from '../../kube/objects/fields.ts';
-import { joinHostPort } from '../../base/urls.ts';
 import { certificatesIn, findEndpoint, findServer, type Found } from '../../kube/objects/documents.ts';
-import { isNodeLocal, readAddress, type Reading } from '../../base/address.ts';
+import { type KubeObject, kubeObject, stringMap } from '../../kube/objects/fields.ts';
 
 export const HOST_VARIABLE = 'KUBERNETES_SERVICE_HOST';
 export const PORT_VARIABLE = 'KUBERNETES_SERVICE_PORT';

@@ -2,11 +2,11 @@ import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import { isIP } from 'node:net';
 import { connect, type TLSSocket } from 'node:tls';
-import { codeOf } from '../../base/errors.ts';
-import { within } from '../../base/waiting.ts';
-import { hostnameOf, portOf } from '../../base/urls.ts';
-import type { Probe } from './evidence.ts';
 import { type Address, coversName, expectedName, normalHost } from '../../base/address.ts';
+import { codeOf } from '../../base/errors.ts';
+import { hostnameOf, portOf } from '../../base/urls.ts';
+import { within } from '../../base/waiting.ts';
+import type { Probe } from './evidence.ts';
 
 type Outcome = Omit<Probe, keyof Address>;
 

@@ -1,8 +1,8 @@
 import pLimit from 'p-limit';
+import type { Address } from '../../base/address.ts';
 import type { Clock } from '../../base/waiting.ts';
 import type { Probe } from './evidence.ts';
 import { probe } from './probe.ts';
-import type { Address } from '../../base/address.ts';
 
 const MOST_AT_ONCE = 32;
 const MOST_WAITING = 1024;

@@ -1,10 +1,10 @@
-import { holderQueries } from './queries.ts';
-import { isUnderWay, recordOn, REPAIR_RECORD } from './repair-record.ts';
+import type { Release } from '../../engine/feature.ts';
 import { ignoring } from '../../kube/api/errors.ts';
 import { pathOf } from '../../kube/api/paths.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
 import { snapshot } from '../../kube/read.ts';
-import type { Release } from '../../engine/feature.ts';
+import { holderQueries } from './queries.ts';
+import { isUnderWay, recordOn, REPAIR_RECORD } from './repair-record.ts';
 import { RECORD_MANAGER } from './repair/stored-holder.ts';
 
 /** A repaired address stays. Its record goes, unless someone still needs it to finish the repair. */

@@ -1,14 +1,14 @@
+import { type Address, isNodeLocal, normalUrl, sameAddress, unusable } from '../../base/address.ts';
 import { compare } from '../../base/text.ts';
 import type { Settings } from '../../config/config.ts';
-import { type ClusterRef, kcpOf, ownCluster, viewOfCluster } from '../../topology/locate.ts';
 import { CLUSTER_API_ADDRESS } from '../../kube/marks.ts';
 import { kubeObject, nameOf } from '../../kube/objects/fields.ts';
 import type { Cluster } from '../../kube/objects/hosts.ts';
 import { Store } from '../../kube/store.ts';
 import type { ClusterView } from '../../kube/view.ts';
+import { type ClusterRef, kcpOf, ownCluster, viewOfCluster } from '../../topology/locate.ts';
 import { explainProbe, type Probe } from './evidence.ts';
 import { type Holder, holderIn, HOLDING_CONFIG_MAPS, KUBECONFIG_SUFFIX, type Role } from './holders.ts';
-import { type Address, isNodeLocal, normalUrl, sameAddress, unusable } from '../../base/address.ts';
 
 /** One cluster, as far as its address goes. */
 export interface Site {

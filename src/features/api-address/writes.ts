@@ -1,14 +1,14 @@
 // What a write does to the address: the rule and the gatherer both need to know.
+import { normalHost } from '../../base/address.ts';
+import { hostnameOf } from '../../base/urls.ts';
 import type { Write } from '../../kube/change.ts';
-import { clusterRefOf, kcpOf } from '../../topology/locate.ts';
-import { isDismantled } from '../../topology/removal.ts';
 import { isKind } from '../../kube/kinds.ts';
 import type { KubeObject } from '../../kube/objects/fields.ts';
 import type { Cluster, KubeadmControlPlane } from '../../kube/objects/hosts.ts';
-import { hostnameOf } from '../../base/urls.ts';
 import type { ClusterView } from '../../kube/view.ts';
+import { clusterRefOf, kcpOf } from '../../topology/locate.ts';
+import { isDismantled } from '../../topology/removal.ts';
 import { type Holder, holderIn, holderInSecret } from './holders.ts';
-import { normalHost } from '../../base/address.ts';
 
 /** The holder before and after a write to a ConfigMap, DaemonSet or Secret. */
 export function holdersWritten({ before, after, raw }: Write): { before?: Holder; after?: Holder } {

@@ -2,7 +2,8 @@ import pLimit from 'p-limit';
 import { causeOf } from '../../base/errors.ts';
 import { until } from '../../base/flights.ts';
 import { within } from '../../base/waiting.ts';
-import type { Change } from '../../kube/change.ts';
+import type { Gatherer } from '../../engine/feature.ts';
+import type { Change, Question } from '../../kube/change.ts';
 import { merged, type Planner, type Query } from '../../kube/query.ts';
 import { readInto } from '../../kube/read.ts';
 import type { Store } from '../../kube/store.ts';
@@ -19,8 +20,7 @@ import {
 import { clusterQueries, freshHostQueries, leaseQueries } from '../../topology/queries.ts';
 import { removalOf } from '../../topology/removal.ts';
 import { isControlPlaneNode } from '../../topology/roles.ts';
-import type { Gatherer, Sources } from '../../topology/sources.ts';
-import { addressQueries, holderQueries } from '../api-address/queries.ts';
+import type { Sources } from '../../topology/sources.ts';
 import { rolloutOf } from './rollout.ts';
 
 const SURVEYS_AT_ONCE = 8;
@@ -30,14 +30,14 @@ const SURVEY_TURN_MS = 2000;
 export function controlPlaneGatherer(sources: Sources): Gatherer {
   const inspector = new Inspector(sources);
   return {
-    gather(view, question, signal) {
+    async gather(view, question, signal) {
       if (question.type === 'survey') return survey(sources, inspector, view, signal);
       if (isJudged(view, question)) return forHosts(sources, inspector, view, question, signal);
       // The address rule judges these by the workload cluster's own objects.
       const cluster = question.type === 'write' ? clusterConcerned(view, question) : undefined;
       if (!cluster || !workloadClustersOf(view).some((one) => workloadKey(one) === workloadKey(cluster)))
         return undefined;
-      return inspector.attach(view, cluster, forChange, quickPace(sources.config()), signal);
+      return inspector.attach(view, cluster, plannerFor(sources, question), quickPace(sources.config()), signal);
     },
     close: () => inspector.close(),
   };
@@ -68,7 +68,7 @@ async function forHosts(
   if (cluster && !isSelfHosted(view, cluster)) {
     const [readFailure] = await Promise.all([
       failureOf(inManagement),
-      inspector.attach(view, cluster, forChange, pace, signal),
+      inspector.attach(view, cluster, plannerFor(sources, change), pace, signal),
     ]);
     const workload = view.workloads.get(workloadKey(cluster));
     if (workload && readFailure) workload.evidence.controlPlane = { readFailure };
@@ -88,7 +88,7 @@ async function forHosts(
 async function survey(sources: Sources, inspector: Inspector, view: Store, signal: AbortSignal): Promise<void> {
   const limit = pLimit(SURVEYS_AT_ONCE);
   const surveyOne = async (cluster: ClusterRef): Promise<void> => {
-    await inspector.attach(view, cluster, forSurvey, THOROUGH, signal);
+    await inspector.attach(view, cluster, plannerFor(sources, { type: 'survey' }), THOROUGH, signal);
     await inspector.probeWorkload(view, cluster, THOROUGH, signal);
   };
   // Leases that cannot be read are missing evidence, which the findings mention.
@@ -103,15 +103,12 @@ async function survey(sources: Sources, inspector: Inspector, view: Store, signa
   await Promise.all(started);
 }
 
-/** A workload cluster's objects, with those of `others` that the host rules do not read already. */
-function plannerWith(others: Planner): Planner {
+/** A workload cluster's objects, with those that other features read. */
+function plannerFor(sources: Sources, question: Question): Planner {
   return (view) => {
-    const [hosts, more] = [freshHostQueries(view), others(view)];
+    const [hosts, more] = [freshHostQueries(view), sources.workloadReads(view, question)];
     const isNodes = ({ kind }: Query): boolean => kind === 'Node';
     const nodes = more.some(isNodes) ? more.filter(isNodes) : hosts.filter(isNodes);
     return [...nodes, ...merged([...hosts, ...more].filter((query) => !isNodes(query)))];
   };
 }
-
-const forSurvey = plannerWith(addressQueries);
-const forChange = plannerWith(holderQueries);

@@ -1,9 +1,9 @@
 // The ConfigMaps that each distribution should have.
-import { isOpenShift } from '../../topology/distributions/openshift.ts';
-import { isRancher } from '../../topology/roles.ts';
+import type { Diagnosis } from '../../engine/rule.ts';
 import type { KubeObject } from '../../kube/objects/fields.ts';
 import type { ClusterView } from '../../kube/view.ts';
-import type { Diagnosis } from '../../engine/rule.ts';
+import { isOpenShift } from '../../topology/distributions/openshift.ts';
+import { isRancher } from '../../topology/roles.ts';
 import { MARKER_NAME, markerFault, unregistered } from './registration.ts';
 
 const rule = 'protected-object';

@@ -1,7 +1,7 @@
 // Why OpenShift's operators have not registered their APIServices.
-import { MARKER, REGISTRARS } from '../../topology/distributions/openshift.ts';
 import { conditionOf, nameOf } from '../../kube/objects/fields.ts';
 import type { ClusterView } from '../../kube/view.ts';
+import { MARKER, REGISTRARS } from '../../topology/distributions/openshift.ts';
 import { type Cause, firstBrokenLink, hasReadyEndpoint } from './service-chain.ts';
 
 export const MARKER_NAME = nameOf({ kind: 'ConfigMap', metadata: MARKER });

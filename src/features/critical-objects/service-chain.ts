@@ -1,12 +1,12 @@
 // The links between an API server and a backend: Service, port, endpoints, pods.
 import { count, listOf, shellWord } from '../../base/text.ts';
+import type { Diagnosis } from '../../engine/rule.ts';
 import { isTrue, nameOf } from '../../kube/objects/fields.ts';
 import type { Service } from '../../kube/objects/networking.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
 import { type Route, routesOf, SERVICE_NAME_LABEL } from '../../kube/routing.ts';
 import { hasLabels, selectorText } from '../../kube/selectors.ts';
 import type { ClusterView } from '../../kube/view.ts';
-import type { Diagnosis } from '../../engine/rule.ts';
 
 /** A root cause. It is an error unless it says otherwise. */
 export type Cause = Pick<Diagnosis, 'object' | 'message' | 'remedy'> & Partial<Pick<Diagnosis, 'severity'>>;

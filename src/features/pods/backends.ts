@@ -1,20 +1,10 @@
 import { controllerOf, isTrue } from '../../kube/objects/fields.ts';
 import type { Service } from '../../kube/objects/networking.ts';
-import type { Pod, ReplicaSet } from '../../kube/objects/workloads.ts';
+import { isLive, type Pod, type ReplicaSet } from '../../kube/objects/workloads.ts';
 import { type Route, routesOf } from '../../kube/routing.ts';
 import { hasLabels } from '../../kube/selectors.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { holdOf, ownLabels } from './holds.ts';
-
-/** Neither terminating nor finished. */
-export function isLive({ metadata, status }: Pod): boolean {
-  return !metadata.deletionTimestamp && status.phase !== 'Succeeded' && status.phase !== 'Failed';
-}
-
-/** The API's copy of a static pod. Deleting it stops nothing. */
-export function isMirror({ metadata }: Pod): boolean {
-  return 'kubernetes.io/config.mirror' in metadata.annotations;
-}
 
 /** Live, Ready and not withdrawn. The kubelet takes a moment to make a withdrawn pod unready. */
 export function isServing(pod: Pod): boolean {

@@ -1,9 +1,9 @@
-import type { DisruptionBudget, Pod } from '../../kube/objects/workloads.ts';
-import { isLive, isServing } from './backends.ts';
-import { holdOf, ownLabels } from './holds.ts';
 import { isTrue } from '../../kube/objects/fields.ts';
+import { type DisruptionBudget, isLive, type Pod } from '../../kube/objects/workloads.ts';
 import { keysOf, selects } from '../../kube/selectors.ts';
 import type { ClusterView } from '../../kube/view.ts';
+import { isServing } from './backends.ts';
+import { holdOf, ownLabels } from './holds.ts';
 
 function budgetsOf(view: ClusterView, pod: Pod): DisruptionBudget[] {
   const labels = ownLabels(pod);

@@ -1,23 +1,23 @@
+import type { Gatherer } from '../../engine/feature.ts';
 import { getObject } from '../../kube/api/get.ts';
 import type { PodRemoval } from '../../kube/change.ts';
 import { MANAGED } from '../../kube/marks.ts';
-import type { Pod } from '../../kube/objects/workloads.ts';
+import { isLive, type Pod } from '../../kube/objects/workloads.ts';
 import type { Query } from '../../kube/query.ts';
 import { type Reader, readInto } from '../../kube/read.ts';
 import { SERVICE_NAME_LABEL } from '../../kube/routing.ts';
 import { selectorText } from '../../kube/selectors.ts';
-import type { Gatherer, Sources } from '../../topology/sources.ts';
 import type { Store } from '../../kube/store.ts';
-import { isLive } from './backends.ts';
+import type { Sources } from '../../topology/sources.ts';
 import { holdOf } from './holds.ts';
 import { protectedServices, servicesSelecting } from './protection.ts';
 
 /** A watch can lag, or fall silent, so a protected pod is judged on what the API server says now. */
 export function podGatherer(sources: Sources): Gatherer {
   return {
-    gather(view, question, signal) {
-      if (question.type !== 'remove-pod' || !mayBeProtected(view, question)) return undefined;
-      return readPod(view, sources, question, signal).then(() => undefined);
+    async gather(view, question, signal) {
+      if (question.type === 'remove-pod' && mayBeProtected(view, question))
+        await readPod(view, sources, question, signal);
     },
   };
 }

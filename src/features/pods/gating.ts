@@ -1,13 +1,12 @@
+import type { Mutation } from '../../engine/feature.ts';
 import { MANAGED } from '../../kube/marks.ts';
 import { controllerOf } from '../../kube/objects/fields.ts';
-import type { Pod } from '../../kube/objects/workloads.ts';
-import { isMirror } from './backends.ts';
-import { GATE, hasGate } from './holds.ts';
-import { type ProtectedService, servicesSelecting } from './protection.ts';
+import { isMirror, type Pod } from '../../kube/objects/workloads.ts';
 import type { ClusterView } from '../../kube/view.ts';
-import { serviceName } from './wording.ts';
-import type { Mutation } from '../../engine/feature.ts';
+import { GATE, hasGate } from './holds.ts';
 import type { Keeper } from './keeper.ts';
+import { type ProtectedService, servicesSelecting } from './protection.ts';
+import { serviceName } from './wording.ts';
 
 /** A gate withdraws nothing from a Service that publishes unready addresses. */
 export function wantsGates({ gated, service }: ProtectedService): boolean {

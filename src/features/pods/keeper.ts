@@ -1,15 +1,14 @@
 import pLimit from 'p-limit';
 import { causeOf } from '../../base/errors.ts';
 import { backoff, Bell, sleep, within } from '../../base/waiting.ts';
-import { Feed } from '../../kube/informer.ts';
+import type { Runtime } from '../../engine/feature.ts';
+import { Informer } from '../../kube/informer.ts';
 import { MANAGED } from '../../kube/marks.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
-import type { Pod } from '../../kube/objects/workloads.ts';
-import { isLive } from './backends.ts';
-import { gateDue, holdOf } from './holds.ts';
+import { isLive, type Pod } from '../../kube/objects/workloads.ts';
 import { Store } from '../../kube/store.ts';
 import { isCurrent } from '../../kube/view.ts';
-import type { Runtime } from '../../engine/feature.ts';
+import { gateDue, holdOf } from './holds.ts';
 import { Permission } from './permission.ts';
 import { needsTending, tend } from './tending.ts';
 import { turnGate } from './writes.ts';
@@ -29,7 +28,7 @@ export class Keeper {
   readonly #failures = new Map<string, number>();
   readonly #limit = pLimit(16);
   readonly #permission: Permission;
-  #feed: Feed | undefined;
+  #feed: Informer | undefined;
   #expectedBy: number | undefined;
 
   constructor(private readonly runtime: Runtime) {
@@ -51,7 +50,7 @@ export class Keeper {
 
   async run(signal: AbortSignal): Promise<void> {
     const { client, now, cluster, log } = this.runtime;
-    const feed = new Feed(
+    const feed = new Informer(
       { kind: 'Pod', labelSelector: MANAGED, fromCache: true },
       {
         client,

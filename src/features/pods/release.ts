@@ -1,13 +1,13 @@
+import { listOf } from '../../base/text.ts';
+import type { Release } from '../../engine/feature.ts';
 import { list } from '../../kube/api/list.ts';
 import { MANAGED } from '../../kube/marks.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
-import type { Pod } from '../../kube/objects/workloads.ts';
-import { isLive, replicaSetOf } from './backends.ts';
-import { gateDue, holdOf } from './holds.ts';
+import { isLive, type Pod } from '../../kube/objects/workloads.ts';
 import { type Reader, readInto } from '../../kube/read.ts';
 import { Store } from '../../kube/store.ts';
-import { listOf } from '../../base/text.ts';
-import type { Release } from '../../engine/feature.ts';
+import { replicaSetOf } from './backends.ts';
+import { gateDue, holdOf } from './holds.ts';
 import { deletePod, putBack, turnGate, unmark } from './writes.ts';
 
 const PASSES = 20;

@@ -1,16 +1,16 @@
 // The table in docs/pods.md. The two pod rules put a step into words, and the pod duty carries it out.
+import type { Context } from '../../engine/rule.ts';
 import type { Actor, PodRemoval } from '../../kube/change.ts';
 import { controllerOf } from '../../kube/objects/fields.ts';
 import type { Service } from '../../kube/objects/networking.ts';
-import type { DisruptionBudget, Pod } from '../../kube/objects/workloads.ts';
-import { isLive, isMirror, isRouted, isServing, podsOf, readyBackends, replicaSetOf } from './backends.ts';
-import { type Hold, holdOf } from './holds.ts';
-import { type ProtectedService, protectedServices, servicesSelecting } from './protection.ts';
+import { type DisruptionBudget, isLive, isMirror, type Pod } from '../../kube/objects/workloads.ts';
 import { type ClusterView, type Derivation, isCurrent } from '../../kube/view.ts';
-import type { Context } from '../../engine/rule.ts';
+import { isRouted, isServing, podsOf, readyBackends, replicaSetOf } from './backends.ts';
 import { refusingBudget, wouldTrapIfUnready } from './budget.ts';
+import { type Hold, holdOf } from './holds.ts';
 import { obstacleToSurge, type Withdrawal, withdrawalFor } from './means.ts';
 import { isNeverHeld, isOwner } from './parties.ts';
+import { type ProtectedService, protectedServices, servicesSelecting } from './protection.ts';
 import { isLastOnItsNode, settleOf } from './proxy.ts';
 
 /** `via` is the Service that the step is about. */

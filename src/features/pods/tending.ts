@@ -1,15 +1,15 @@
 import { sleep } from '../../base/waiting.ts';
-import type { Pod } from '../../kube/objects/workloads.ts';
-import { isLive, isRouted, replicaSetOf } from './backends.ts';
+import { modeOf } from '../../config/mode.ts';
+import type { Runtime } from '../../engine/feature.ts';
+import { isLive, type Pod } from '../../kube/objects/workloads.ts';
+import { readInto } from '../../kube/read.ts';
+import type { ClusterView } from '../../kube/view.ts';
+import { isRouted, replicaSetOf } from './backends.ts';
 import { readPod } from './gatherer.ts';
 import { type Hold, holdOf } from './holds.ts';
 import { servicesSelecting } from './protection.ts';
-import { readInto } from '../../kube/read.ts';
-import type { ClusterView } from '../../kube/view.ts';
-import { modeOf } from '../../config/mode.ts';
-import { type Upkeep, upkeepOf } from './upkeep.ts';
-import type { Runtime } from '../../engine/feature.ts';
 import { report, ruleOf } from './report.ts';
+import { type Upkeep, upkeepOf } from './upkeep.ts';
 import { deletePod, putBack, writeHold } from './writes.ts';
 
 const CONFIRM_WITHIN_MS = 60_000;

@@ -137,7 +137,10 @@ export class KubeClient {
     return [...all.slice(first), ...all.slice(0, first)];
   }
 
-  /** Tries each server in turn, then the first again, whose failure may only have been an idle connection closing. */
+  /**
+   * Tries each server in turn, then the first again, whose failure may only have been an idle connection closing.
+   * A write is sent again only if it provably never left.
+   */
   async #sendTo(servers: string[], exchange: Exchange, remember = false): Promise<IncomingMessage> {
     const attempts = [...servers, ...servers.slice(0, 1)];
     let firstFailure: unknown;

@@ -78,10 +78,10 @@ export class Transport {
           clearTimeout(timer);
         });
       });
-      request.on('error', (error: NodeJS.ErrnoException) => {
-        const closedWhileIdle = request.reusedSocket && (error.code === 'ECONNRESET' || error.code === 'EPIPE');
+      request.on('error', (error) => {
         const cause: unknown = exchange.signal.aborted ? exchange.signal.reason : error;
-        reject(new Unreachable(server, cause, !connected || closedWhileIdle));
+        // A reset looks the same whether the server closed an idle connection or died after it had acted.
+        reject(new Unreachable(server, cause, !connected));
       });
       request.end(exchange.body);
     });

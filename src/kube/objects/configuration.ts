@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { redactClusterConfiguration, redactKubeconfig } from './documents.ts';
 import { container } from './containers.ts';
+import { redactClusterConfiguration, redactKubeconfig } from './documents.ts';
 import {
   conditions,
   labelSelector,

@@ -1,8 +1,8 @@
 // The two YAML documents that hold the API address: a kubeconfig, and kubeadm's ClusterConfiguration.
 import { dump, loadAll, YAMLException } from 'js-yaml';
 import * as z from 'zod';
-import { many, maybe, part, text } from './fields.ts';
 import { readAddress } from '../../base/address.ts';
+import { many, maybe, part, text } from './fields.ts';
 
 /** Where a document holds the address, and what it says there. */
 export interface Entry {

@@ -81,3 +81,13 @@ export const disruptionBudget = z.object({
 export type DisruptionBudget = z.output<typeof disruptionBudget>;
 
 export const volumeClaim = z.object({ ...objectFields, spec: part({ accessModes: many(z.string()) }) });
+
+/** Neither terminating nor finished. */
+export function isLive({ metadata, status }: Pod): boolean {
+  return !metadata.deletionTimestamp && status.phase !== 'Succeeded' && status.phase !== 'Failed';
+}
+
+/** The API's copy of a static pod. Deleting it stops nothing. */
+export function isMirror({ metadata }: Pod): boolean {
+  return 'kubernetes.io/config.mirror' in metadata.annotations;
+}

@@ -1,8 +1,9 @@
+import type * as z from 'zod';
 import { InputError } from '../../base/errors.ts';
-import { type EtcdctlPart, evidenceFromEtcdctl, readEtcdctl } from '../../topology/etcdctl.ts';
 import { apiKindOf, apiVersionOf, isNamespaced, type Kind, KIND_NAMES, kindOf, parseObject } from '../kinds.ts';
 import type { KubeObject } from '../objects/fields.ts';
 import { Store } from '../store.ts';
+import type { Evidence } from '../view.ts';
 import { coverSaved } from './coverage.ts';
 import { isRecord, type SavedDocument } from './document.ts';
 import { DUMP_KIND, type Manifest, parseManifest } from './manifest.ts';
@@ -16,6 +17,19 @@ export class SavedCluster extends Store {
   }
 }
 
+/** Reads the output of another program than kubectl, for one cluster. */
+export interface OutputReader {
+  /** Whether the document was that program's. */
+  add(document: unknown): boolean;
+  finish(evidence: Evidence): void;
+}
+
+/** What a saved cluster may hold besides objects. */
+export interface SavedFormat {
+  evidence: z.ZodType<Evidence>;
+  newReader(): OutputReader;
+}
+
 /** The type that a list gives to items that carry none. */
 interface ItemType {
   apiVersion?: unknown;
@@ -25,22 +39,24 @@ interface ItemType {
 /** Builds one cluster from documents, which it tells apart by their content. */
 export class Collector {
   readonly #cluster = new SavedCluster();
-  readonly #etcdctl: EtcdctlPart[] = [];
+  readonly #output: OutputReader;
   #manifest: Manifest | undefined;
+
+  constructor(private readonly format: SavedFormat) {
+    this.#output = format.newReader();
+  }
 
   /** Whether the document held anything that rules read. Files must come oldest first. */
   add(document: SavedDocument): boolean {
     const { value, items } = document;
     if (isRecord(value) && value.kind === DUMP_KIND) {
       if (this.#manifest) throw new InputError('a second dump. --from takes one cluster');
-      this.#manifest = parseManifest(value);
+      this.#manifest = parseManifest(value, this.format.evidence);
       return true;
     }
     if (this.#addObjects(value, {}, items)) return true;
     if (items || (isRecord(value) && 'kind' in value)) return false;
-    const part = readEtcdctl(document.exact?.() ?? value);
-    if (part) this.#etcdctl.push(part);
-    return part !== undefined;
+    return this.#output.add(document.exact?.() ?? value);
   }
 
   finish(): SavedCluster {
@@ -48,8 +64,7 @@ export class Collector {
     const manifest = this.#manifest;
     cluster.dumpedAt = manifest && Date.parse(manifest.savedAt);
     Object.assign(cluster.evidence, manifest?.evidence);
-    const fromEtcdctl = evidenceFromEtcdctl(this.#etcdctl);
-    if (fromEtcdctl) cluster.evidence.controlPlane = { ...cluster.evidence.controlPlane, ...fromEtcdctl };
+    this.#output.finish(cluster.evidence);
     coverSaved(cluster, manifest);
     return cluster;
   }

@@ -7,7 +7,8 @@ import { KIND_NAMES, resourceOf } from '../kinds.ts';
 import { nameOf } from '../objects/fields.ts';
 import { scopeId } from '../query.ts';
 import type { Store } from '../store.ts';
-import { DUMP_FORMAT, DUMP_KIND, manifestSchema } from './manifest.ts';
+import type { Evidence } from '../view.ts';
+import { DUMP_FORMAT, DUMP_KIND } from './manifest.ts';
 
 /** An earlier dump may be the only record of an outage, and two dumps mixed are a cluster that never was. */
 export async function requireEmpty(dir: string): Promise<void> {
@@ -22,17 +23,17 @@ export async function requireEmpty(dir: string): Promise<void> {
  * Saves a view and its workload clusters, and resolves with the number of objects. A view holds only the fields that
  * `objects/` names, so there is nothing to redact.
  */
-export async function writeDump(dir: string, view: Store, now: number): Promise<number> {
+export async function writeDump(dir: string, view: Store, now: number, evidence: z.ZodType<Evidence>): Promise<number> {
   const lists = KIND_NAMES.map((kind) => ({ kind, items: view.list(kind) })).filter(({ items }) => items.length > 0);
-  const manifest = z.encode(manifestSchema, {
+  const manifest = {
     kind: DUMP_KIND,
     formatVersion: DUMP_FORMAT,
     savedAt: new Date(now).toISOString(),
     scopes: [...new Map(view.scopes().map((scope) => [scopeId(scope), scope])).values()],
     counts: Object.fromEntries(lists.map(({ kind, items }) => [kind, items.length])),
     gaps: view.gaps,
-    evidence: view.evidence,
-  });
+    evidence: z.encode(evidence, view.evidence),
+  };
   try {
     await mkdir(dir, { recursive: true });
     // First, so that its counts give away a dump that was cut short.
@@ -49,7 +50,7 @@ export async function writeDump(dir: string, view: Store, now: number): Promise<
   }
   let objects = lists.reduce((sum, { items }) => sum + items.length, 0);
   for (const [name, workload] of view.workloads)
-    objects += await writeDump(join(dir, 'workloads', name), workload, now);
+    objects += await writeDump(join(dir, 'workloads', name), workload, now, evidence);
   return objects;
 }
 

@@ -1,6 +1,6 @@
 import { InputError } from '../../base/errors.ts';
 import { count } from '../../base/text.ts';
-import { Collector, type SavedCluster } from './collector.ts';
+import { Collector, type SavedCluster, type SavedFormat } from './collector.ts';
 import type { SavedDocument } from './document.ts';
 import { findFiles, readText, type SavedFile } from './files.ts';
 import { jsonDocuments } from './json.ts';
@@ -10,22 +10,18 @@ import { yamlDocuments } from './yaml.ts';
 /** A must-gather tree has thousands of files of other kinds. */
 const MOST_NOTES_FOR_A_REASON = 5;
 
-/** Reads a folder of `kubectl` and `etcdctl` output, or a dump. Rejects with an InputError that names the file. */
-export function loadSaved(dir: string, note: (line: string) => void): Promise<SavedCluster> {
-  return new Promise((resolve) => resolve(load(dir, note)));
-}
-
-function load(dir: string, note: (line: string) => void): SavedCluster {
+/** Reads a folder of `kubectl` and `etcdctl` output, or a dump. Throws an InputError that names the file. */
+export function loadSaved(dir: string, format: SavedFormat, note: (line: string) => void): SavedCluster {
   const skipped = new Map<string, string[]>();
   const skip = (path: string, why: string): void => void (skipped.get(why)?.push(path) ?? skipped.set(why, [path]));
-  const top = new Collector();
+  const top = new Collector(format);
   const workloads = new Map<string, Collector>();
   let used = false;
   // Oldest first: of two copies that nothing else tells apart, the one read later wins.
   for (const file of findFiles(dir, skip).sort((a, b) => a.modifiedAt - b.modifiedAt)) {
     const [first, namespace, name] = file.folders;
     const workload = first === 'workloads' && name !== undefined ? `${namespace}/${name}` : undefined;
-    const collector = workload === undefined ? top : (workloads.get(workload) ?? new Collector());
+    const collector = workload === undefined ? top : (workloads.get(workload) ?? new Collector(format));
     const found = readFile(file, collector);
     if (found === 'used' && workload !== undefined) workloads.set(workload, collector);
     if (found === 'used') used = true;

@@ -2,7 +2,7 @@ import { pino } from 'pino';
 import { describe, expect, test, vi } from 'vitest';
 import { Folds } from '../../../src/audit/aggregator.ts';
 import { Metrics } from '../../../src/audit/metrics.ts';
-import { createRecorder } from '../../../src/audit/recorder.ts';
+import { createAuditTrail } from '../../../src/audit/recorder.ts';
 import { ApiError } from '../../../src/kube/api/errors.ts';
 import { NOW } from '../../support/view.ts';
 
@@ -22,7 +22,8 @@ function recorderWith(client) {
   const state = { time: NOW, lines: [], metrics: new Metrics() };
   const log = pino({}, { write: (line) => state.lines.push(JSON.parse(line)) });
   const store = client && { client, namespace: 'guard', identity: 'replica-1' };
-  return Object.assign(state, createRecorder({ log, metrics: state.metrics, now: () => state.time, store }));
+  const { record, controller, close } = createAuditTrail({ log, metrics: state.metrics, now: () => state.time, store });
+  return Object.assign(state, { record, run: (signal) => controller.run(signal, { log }).then(close) });
 }
 
 /** Takes every write, unless `refuse` throws. */

@@ -1,9 +1,12 @@
 import { describe, expect, test } from 'vitest';
-import { parseReview } from '../../../src/webhook/review.ts';
-import { answerFrom } from '../../../src/engine/validate.ts';
 import { openCluster } from '../../../src/cli/open.ts';
 import { askRemoval } from '../../../src/cli/removal.ts';
+import { validateOffline } from '../../../src/engine/validate.ts';
+import { FEATURES } from '../../../src/features/index.ts';
+import { validationResponse } from '../../../src/webhook/answer.ts';
+import { parseReview } from '../../../src/webhook/review.ts';
 import { CASES, clusterOf, contentsOf } from '../../support/cases.ts';
+import { RULES } from '../../support/features.ts';
 import { ADMIN } from '../../support/view.ts';
 
 function reviewOf(target, operation, resource, fields) {
@@ -36,15 +39,19 @@ const ADMISSION_CODES = { allow: undefined, deny: 403, wait: 429, unknown: 429 }
 const RULE_ID = /^([a-z]+(?:-[a-z]+)+): /gm;
 
 describe.each(CASES)('can-remove and the webhook on %s', (name) => {
-  test.each(Object.keys(REQUESTS))('agree on every %s', async (kind) => {
-    const cluster = await openCluster({ from: clusterOf(name) });
+  const kinds = Object.keys(REQUESTS).filter((kind) => contentsOf(name).objects.some((one) => one.kind === kind));
+
+  test.each(kinds)('agree on every %s', async (kind) => {
+    const cluster = await openCluster({ from: clusterOf(name) }, FEATURES);
     const view = await cluster.read();
     const { objects, etcd } = contentsOf(name);
     const members = JSON.parse(etcd['etcd-members.json']).members.length;
     for (const object of objects.filter((one) => one.kind === kind)) {
       const { namespace = '', name: objectName } = object.metadata;
       const { target, findings } = await askRemoval(cluster, { kind, namespace, name: objectName });
-      const { status, warnings = [] } = answerFrom(view, cluster.config, cluster.now(), REQUESTS[kind](object));
+      const review = REQUESTS[kind](object);
+      const validation = validateOffline(RULES, view, cluster.config, cluster.now(), review);
+      const { status, warnings = [] } = validationResponse(review.uid, review.change, validation);
       // A cordon is about the host alone; its pods come later, as evictions.
       const against = findings.filter((finding) => finding.object === target && finding.verdict !== 'allow');
       const asked = {

@@ -97,7 +97,7 @@ test('findings come worst first, and a rule that throws hides neither itself nor
   ];
   const view = viewOf([]);
   view.gaps.push({ what: 'nodes', cause: 'permission denied', remedy: 'Grant it.' });
-  const found = diagnose(rules, view, contextOf()).filter(({ rule }) => rule !== 'guard');
+  const found = diagnose([{ rules }], view, contextOf()).filter(({ rule }) => rule !== 'guard');
   expect(found.map(({ severity, rule }) => `${severity} ${rule}`)).toEqual([
     'error etcd-quorum',
     'warning api-address',

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { RULE_IDS } from '../../../src/config/config.ts';
+import { RULE_IDS } from '../../support/features.ts';
 import { inProcess, jsonOf } from '../../support/cli.ts';
 
 test.each(RULE_IDS)('explain %s says what it is for and what to do', async (id) => {

@@ -11,11 +11,23 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 const MAIN = join(import.meta.dirname, '../../../src/cli/main.ts');
 const ANY_PORTS = ['--listen', '127.0.0.1:0', '--ops-listen', '127.0.0.1:0'];
 
-function serveSaved(args = [], files = {}) {
+function serveSaved(args = [], files = {}, nodeFlags = []) {
   const dir = mkdtempSync(join(tmpdir(), 'interlock-'));
   const node = JSON.stringify({ apiVersion: 'v1', kind: 'Node', metadata: { name: 'worker-1' } });
   for (const [name, text] of Object.entries({ 'node.json': node, ...files })) writeFileSync(join(dir, name), text);
-  const command = ['--import', 'tsx', MAIN, 'serve', '--from', dir, '--cert-dir', dir, ...ANY_PORTS, ...args];
+  const command = [
+    '--import',
+    'tsx',
+    ...nodeFlags,
+    MAIN,
+    'serve',
+    '--from',
+    dir,
+    '--cert-dir',
+    dir,
+    ...ANY_PORTS,
+    ...args,
+  ];
   const child = spawn(process.execPath, command);
   const output = { stdout: '', stderr: '' };
   for (const stream of Object.keys(output)) child[stream].on('data', (chunk) => (output[stream] += chunk));
@@ -64,6 +76,18 @@ test('serve --from makes a certificate, answers reviews and stops cleanly', asyn
   );
   child.kill('SIGTERM');
   expect(await exited).toBe(0);
+});
+
+test.each([
+  ['an uncaught exception', 'throw new Error("boom")'],
+  ['an unhandled rejection', 'void Promise.reject(new Error("boom"))'],
+])('%s ends the process, with its cause in the log', async (_, fault) => {
+  const preload = `data:text/javascript,process.on("SIGUSR2", () => { ${fault} })`;
+  const { child, output, addressOf, exited } = serveSaved([], {}, ['--import', preload]);
+  await addressOf('serving webhooks');
+  child.kill('SIGUSR2');
+  expect(await exited).toBe(1);
+  expect(JSON.parse(output.stdout.trim().split('\n').at(-1))).toMatchObject({ level: 60, err: { message: 'boom' } });
 });
 
 test('a port that is taken is exit 2 and one line', async () => {

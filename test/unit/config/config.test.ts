@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { parseConfig } from '../../../src/config/load.ts';
+import { parseConfig } from '../../support/features.ts';
 import { modeOf } from '../../../src/config/mode.ts';
 
 const parse = (text) => parseConfig(text, 'config.yaml');

@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { ReloadingConfig } from '../../../src/config/reload.ts';
+import { configSchema } from '../../support/features.ts';
 
 /** A ConfigMap volume, updated as the kubelet does it. */
 async function volume(text) {
@@ -18,7 +19,12 @@ async function volume(text) {
   write(text);
   const file = join(dir, 'config.yaml');
   symlinkSync('..data/config.yaml', file);
-  return { file, write, config: await ReloadingConfig.load(file), log: { info: vi.fn(), error: vi.fn() } };
+  return {
+    file,
+    write,
+    config: await ReloadingConfig.load(configSchema, file),
+    log: { info: vi.fn(), error: vi.fn() },
+  };
 }
 
 test('follows a symlink swap', async () => {

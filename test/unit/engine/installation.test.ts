@@ -1,12 +1,13 @@
 import { expect, test } from 'vitest';
 import { checkGuard } from '../../../src/engine/installation/check.ts';
+import { FEATURES } from '../../../src/features/index.ts';
 import { contextOf, NOW, viewOf } from '../../support/view.ts';
 
 const after = (hours) => new Date(NOW + hours * 3_600_000).toISOString();
 const leader = { alive: true, selfTest: 'passed', certificateExpires: after(5000) };
 const healthy = { namespace: 'kube-interlock', validate: 'filled', mutate: 'filled', leader };
 const said = (guard, objects = []) =>
-  checkGuard(viewOf(objects, { evidence: { guard: { ...healthy, ...guard } } }), contextOf()).map(
+  checkGuard(FEATURES, viewOf(objects, { evidence: { guard: { ...healthy, ...guard } } }), contextOf()).map(
     ({ severity, object, message }) => `${severity} ${object}: ${message}`,
   );
 

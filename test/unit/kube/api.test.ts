@@ -6,7 +6,7 @@ import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Authority, base64 } from '../../../lab/pki.ts';
 import { KubeClient } from '../../../src/kube/api/client.ts';
 import { ServerClock } from '../../../src/kube/api/clock.ts';
-import { Feed } from '../../../src/kube/informer.ts';
+import { Informer } from '../../../src/kube/informer.ts';
 import { pathTo } from '../../../src/kube/api/paths.ts';
 import { Store } from '../../../src/kube/store.ts';
 
@@ -40,7 +40,7 @@ function clientOf({ url }) {
   return client;
 }
 
-describe('a feed', () => {
+describe('an informer', () => {
   const node = (name, resourceVersion = '1') => ({ metadata: { name, resourceVersion } });
   const page = (response, names, metadata) =>
     response.end(JSON.stringify({ items: names.map((name) => node(name)), metadata }));
@@ -50,7 +50,7 @@ describe('a feed', () => {
     const server = await serve(handle);
     const store = new Store();
     const errors = [];
-    const feed = new Feed(
+    const informer = new Informer(
       { kind: 'Node' },
       {
         client: clientOf(server),
@@ -61,7 +61,7 @@ describe('a feed', () => {
         ...options,
       },
     );
-    onTestFinished(() => feed.stop());
+    onTestFinished(() => informer.stop());
     const names = () =>
       store
         .list('Node')
@@ -71,7 +71,7 @@ describe('a feed', () => {
   }
 
   test('pages, applies events that span chunks, and resumes from a bookmark', async () => {
-    const feed = await follow((query, response) => {
+    const informer = await follow((query, response) => {
       if (!query.watch)
         return query.continue
           ? page(response, ['b'], { resourceVersion: '5' })
@@ -81,8 +81,8 @@ describe('a feed', () => {
         event('DELETED', node('a', '6')) + event('ADDED', node('c', '7')) + event('BOOKMARK', node('', '9'));
       response.write(events.slice(0, 30), () => response.end(events.slice(30)));
     });
-    await feed.shows(['b', 'c', 'd']);
-    expect(feed.requests.filter(({ watch }) => watch)).toMatchObject([
+    await informer.shows(['b', 'c', 'd']);
+    expect(informer.requests.filter(({ watch }) => watch)).toMatchObject([
       { resourceVersion: '5', allowWatchBookmarks: 'true' },
       { resourceVersion: '9' },
     ]);
@@ -90,31 +90,42 @@ describe('a feed', () => {
 
   test('lists again after a 410, and drops what was deleted meanwhile', async () => {
     let lists = 0;
-    const feed = await follow((query, response) => {
+    const informer = await follow((query, response) => {
       if (!query.watch) page(response, ++lists === 1 ? ['a'] : ['b'], { resourceVersion: String(lists) });
       else if (lists === 1) response.end(event('ERROR', { code: 410, message: 'too old' }));
     });
-    await feed.shows(['b']);
-    expect(feed.errors).toEqual([]);
+    await informer.shows(['b']);
+    expect(informer.errors).toEqual([]);
   });
 
   test('gives up on a watch that has gone silent', async () => {
     let lists = 0;
     const handle = (query, response) =>
       query.watch ? response.flushHeaders() : page(response, ++lists === 1 ? ['a'] : ['b'], { resourceVersion: '1' });
-    const feed = await follow(handle, { watchSeconds: 1 });
-    await feed.shows(['b']);
+    const informer = await follow(handle, { watchSeconds: 1 });
+    await informer.shows(['b']);
   });
 
   test('that is refused covers nothing', async () => {
-    const feed = await follow((_, response) => response.writeHead(403).end('{"message":"forbidden"}'));
-    await expect.poll(() => feed.errors[0]?.status, { timeout: 20_000 }).toBe(403);
-    expect(feed.store.ageOf('Node', '', Date.now())).toBe(Infinity);
+    const informer = await follow((_, response) => response.writeHead(403).end('{"message":"forbidden"}'));
+    await expect.poll(() => informer.errors[0]?.status, { timeout: 20_000 }).toBe(403);
+    expect(informer.store.ageOf('Node', '', Date.now())).toBe(Infinity);
   });
 });
 
 describe('the client', () => {
-  const answering = (name) => (_, response) => response.end(JSON.stringify({ name }));
+  const answering = (name) => (_, response) => response.setHeader('connection', 'close').end(JSON.stringify({ name }));
+
+  test('sends a read again after a reset, and never a write, which may have been applied', async () => {
+    const server = await serve(({ reset }, response) => (reset ? response.socket.destroy() : response.end('{}')));
+    const client = clientOf(server);
+    const sent = (reset) => server.requests.filter((query) => query.reset === reset).length;
+    await client.get('/x');
+    await expect(client.create('/x', {}, { query: { reset: 'write' } })).rejects.toThrow('cannot reach');
+    await client.get('/x');
+    await expect(client.get('/x', { query: { reset: 'read' } })).rejects.toThrow('cannot reach');
+    expect([sent('write'), sent('read')]).toEqual([1, 2]);
+  });
 
   test("moves to an API server's own address when the kubeconfig's stops answering", async () => {
     const [home, other] = [await serve(answering('home')), await serve(answering('other'))];

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { ApiError } from '../../../src/kube/api/errors.ts';
-import { Election } from '../../../src/manager/leader-election.ts';
+import { LeaderElection } from '../../../src/manager/leader-election.ts';
 
 /** Replicas of one Lease, on fake timers. The lab covers the real API server; this covers the timing. */
 function electorate() {
@@ -23,7 +23,7 @@ function electorate() {
       return (lease = { ...body, metadata: { ...body.metadata, resourceVersion: String(++version) } });
     });
     const get = call(() => lease ?? Promise.reject(new ApiError(404, 'not found')));
-    void new Election({
+    void new LeaderElection({
       ...{ identity, namespace: 'guard', client: { get, create: write, replace: write } },
       ...{ now: () => Date.now() + skewMs, log: { info: vi.fn(), error: vi.fn() }, annotations: () => ({}) },
       async lead(signal) {

@@ -5,7 +5,7 @@ import { parse } from 'yaml';
 import { helm } from '../../../lab/programs.ts';
 import { CHART } from '../../../scripts/chart.ts';
 import { KINDS } from '../../../src/kube/kinds.ts';
-import { parseConfig } from '../../../src/config/load.ts';
+import { parseConfig } from '../../support/features.ts';
 import { EVERY_OPTION, objectsOf } from '../../support/chart.ts';
 import { lacks } from './programs.ts';
 

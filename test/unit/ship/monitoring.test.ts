@@ -7,6 +7,7 @@ import { parse, stringify } from 'yaml';
 import { promtool } from '../../../lab/programs.ts';
 import { CHART } from '../../../scripts/chart.ts';
 import { Metrics } from '../../../src/audit/metrics.ts';
+import { FEATURES } from '../../../src/features/index.ts';
 import { lacks } from './programs.ts';
 
 const ALERTS = join(CHART, 'files', 'alerts.yaml');
@@ -16,7 +17,7 @@ const panelQueries = panels.flatMap(({ title, targets }) => targets.map((target)
 
 /** The labels of each series that the guard exports. */
 const series = new Map(
-  new Metrics().registry.getMetricsAsArray().flatMap(({ name, type, labelNames }) =>
+  new Metrics(FEATURES).registry.getMetricsAsArray().flatMap(({ name, type, labelNames }) =>
     type === 'histogram'
       ? [
           [`${name}_bucket`, [...labelNames, 'le']],

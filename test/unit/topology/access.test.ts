@@ -86,7 +86,13 @@ test('a survey reads a healthy cluster although more than its share of others ha
     })),
   );
   const connect = (_, name) => (name === 'healthy' ? Promise.resolve(client) : new Promise(() => {}));
-  const sources = { client, workloads: { connect }, config: () => contextOf().settings, now: Date.now };
+  const sources = {
+    client,
+    workloads: { connect },
+    workloadReads: () => [],
+    config: () => contextOf().settings,
+    now: Date.now,
+  };
   const stop = new AbortController();
   const survey = within(50_000, stop.signal, (signal) =>
     controlPlaneGatherer(sources).gather(view, { type: 'survey' }, signal),

@@ -1,32 +1,25 @@
-import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parseJson } from '../../../src/webhook/json.ts';
 
-const POD = { group: '', version: 'v1', kind: 'Pod' };
-const reviewOf = (kind, metadata) => ({ request: { kind, object: { metadata, spec: { containers: [] } } } });
-const bytesOf = (value) => Buffer.from(JSON.stringify(value));
+const reviewOf = (kind) => ({
+  request: {
+    kind: { group: '', version: 'v1', kind },
+    object: { metadata: { name: 'a', managedFields: [{ manager: 'gitops' }] }, spec: { containers: [] } },
+  },
+});
+const nested = (depth) => Buffer.from('['.repeat(depth) + ']'.repeat(depth));
 
-test("a pod's review loses its managedFields and nothing else, whatever its strings hold", () => {
-  const tricky = fc.string({ unit: fc.constantFrom('"', '\\', '[', ']', '{', ',', 'a', ',"managedFields":[') });
-  const entry = fc.record({ manager: tricky, fieldsV1: fc.dictionary(tricky, fc.constant({})) });
-  fc.assert(
-    fc.property(fc.dictionary(tricky, tricky), fc.array(entry), tricky, (annotations, managedFields, name) => {
-      const parsed = parseJson(bytesOf(reviewOf(POD, { annotations, managedFields, name })));
-      expect(parsed).toEqual(reviewOf(POD, { annotations: { ...annotations }, name }));
-    }),
-    { seed: 1, numRuns: 300 },
-  );
+test.each(['Pod', 'ConfigMap'])('the review of a %s is parsed whole', (kind) => {
+  expect(parseJson(Buffer.from(JSON.stringify(reviewOf(kind))))).toEqual(reviewOf(kind));
 });
 
-test('any other review is parsed whole', () => {
-  const review = reviewOf({ ...POD, kind: 'ConfigMap' }, { name: 'a', managedFields: [{ manager: 'gitops' }] });
-  expect(parseJson(bytesOf(review))).toEqual(review);
-});
-
-test('a fault after the managedFields is reported at its place in the text that was sent', () => {
-  const text = JSON.stringify(reviewOf(POD, { name: 'a', managedFields: [{ manager: 'gitops' }] })).replace(
-    ',"spec"',
-    ';"spec"',
-  );
+test('a fault is reported at its place in the text that was sent', () => {
+  const text = JSON.stringify(reviewOf('Pod')).replace(',"spec"', ';"spec"');
   expect(() => parseJson(Buffer.from(text))).toThrow(`at position ${text.indexOf(';')}`);
+});
+
+test('the depth limit holds for a small review too, and not for brackets in a string', () => {
+  expect(parseJson(nested(200))).toHaveLength(1);
+  expect(() => parseJson(nested(201))).toThrow('nested more than 200 deep');
+  expect(parseJson(Buffer.from(JSON.stringify(`"${nested(201)}`)))).toHaveLength(403);
 });

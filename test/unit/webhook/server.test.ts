@@ -8,7 +8,7 @@ import { Authority } from '../../../lab/pki.ts';
 import { createWebhookServer } from '../../../src/webhook/server.ts';
 import { createWebhooks } from '../../../src/webhook/webhooks.ts';
 import { Metrics } from '../../../src/audit/metrics.ts';
-import { configSchema } from '../../../src/config/config.ts';
+import { configSchema, RULES } from '../../support/features.ts';
 import { apiService, deployment, evictionReview, pod, routing, service } from '../../support/pods.ts';
 import { NOW, viewOf } from '../../support/view.ts';
 
@@ -25,7 +25,8 @@ beforeAll(async () => {
     ...shared,
     view,
     gatherer: { gather: () => gather?.() },
-    duties: [],
+    rules: RULES,
+    handlers: [],
     now: () => NOW,
     record: () => {},
   });

@@ -1,13 +1,15 @@
 import fc from 'fast-check';
 import { pino } from 'pino';
 import { describe, expect, test } from 'vitest';
-import { parseJson } from '../../../src/webhook/json.ts';
-import { rulingsOn } from '../../../src/engine/policy.ts';
-import { parseReview } from '../../../src/webhook/review.ts';
-import { createWebhooks, wantedMatches } from '../../../src/webhook/webhooks.ts';
 import { Metrics } from '../../../src/audit/metrics.ts';
 import { InputError } from '../../../src/base/errors.ts';
-import { configSchema } from '../../../src/config/config.ts';
+import { matchesOf } from '../../../src/engine/features.ts';
+import { rulingsOn } from '../../../src/engine/policy.ts';
+import { FEATURES } from '../../../src/features/index.ts';
+import { parseJson } from '../../../src/webhook/json.ts';
+import { parseReview } from '../../../src/webhook/review.ts';
+import { createWebhooks } from '../../../src/webhook/webhooks.ts';
+import { configSchema, RULES } from '../../support/features.ts';
 import {
   ago,
   apiService,
@@ -29,7 +31,8 @@ async function ask(review, { config = {}, view = cluster(), ...more } = {}) {
   const log = pino({ level: 'silent' });
   const options = {
     view,
-    duties: [],
+    rules: RULES,
+    handlers: [],
     config: () => configSchema.parse(config),
     now: () => NOW,
     record: (one) => records.push(one),
@@ -66,7 +69,7 @@ describe('modes', () => {
   });
 
   test('a rule that is off is not registered', () => {
-    const names = (rules) => wantedMatches(cluster(), configSchema.parse({ rules }), []).map(({ name }) => name);
+    const names = (rules) => matchesOf(FEATURES, cluster(), configSchema.parse({ rules }), NOW).map(({ name }) => name);
     expect(names({})).toContain('pod-evictions');
     expect(names({ 'endpoint-withdrawal': 'off', 'last-backend': 'off' })).not.toContain('pod-evictions');
   });
@@ -109,6 +112,16 @@ describe('an override', () => {
   ])('%s', async (_, reason, until, allowed) => {
     const { response, records } = await ask(evictionReview(), { view: cluster(overriding(reason, until)) });
     expect([response.allowed, records[0].outcome]).toEqual([allowed, allowed ? 'overridden' : 'delayed']);
+  });
+
+  test("on a Node covers the eviction of its pods, and not another Node's", async () => {
+    const { annotations } = overriding('fire', ago(-600_000)).metadata;
+    const allowedWith = async (name) => {
+      const node = { apiVersion: 'v1', kind: 'Node', metadata: { name, annotations } };
+      const placed = { ...pod('a'), spec: { ...pod('a').spec, nodeName: 'worker-1' } };
+      return (await ask(evictionReview(), { view: cluster(node, placed) })).response.allowed;
+    };
+    expect([await allowedWith('worker-1'), await allowedWith('worker-2')]).toEqual([true, false]);
   });
 
   test('has its reason carried as plain text', async () => {
@@ -161,26 +174,16 @@ test('a bug in a rule allows, with a warning and a metric', async () => {
 test.each([
   ['in the request', { dryRun: true }],
   ['only in the Eviction', { object: { deleteOptions: { dryRun: ['All'] } } }],
-])('a dry run %s reaches no duty', async (_, dryRun) => {
+])('a dry run %s reaches no handler', async (_, dryRun) => {
   const enforced = [];
   const live = {
     gatherer: { gather: () => undefined },
-    duties: [{ enforce: ({ change }) => void enforced.push(change) }],
+    handlers: [{ enforce: ({ change }) => void enforced.push(change) }],
   };
   expect((await ask(evictionReview(dryRun), live)).records[0].dryRun).toBe(true);
   expect(enforced).toEqual([]);
   await ask(evictionReview(), live);
   expect(enforced).toHaveLength(1);
-});
-
-test.each([
-  ['a pod that is to be withdrawn', cluster(), 0],
-  ['a pod that the cache would let go', cluster(routing(['b'])), 1],
-  ['a last backend', cluster(routing(['a'])), 1],
-])('%s costs this many fresh reads before the duties act', async (_, view, expected) => {
-  let reads = 0;
-  await ask(evictionReview(), { view, gatherer: { gather: () => void reads++ } });
-  expect(reads).toBe(expected);
 });
 
 test("the guard's own account is exempt", async () => {

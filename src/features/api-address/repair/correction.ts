@@ -1,14 +1,13 @@
+import type { Mutation } from '../../../engine/feature.ts';
+import type { Change } from '../../../kube/change.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
+import type { Store } from '../../../kube/store.ts';
+import type { Sources } from '../../../topology/sources.ts';
 import { authorityOf, probeInto } from '../examine.ts';
 import type { Prober } from '../prober.ts';
 import { recordOn } from '../repair-record.ts';
 import { failureOf, isGood, siteOf } from '../site.ts';
 import { holdersWritten } from '../writes.ts';
-import type { Change } from '../../../kube/change.ts';
-import { nameOf } from '../../../kube/objects/fields.ts';
-import type { Sources } from '../../../topology/sources.ts';
-import type { Store } from '../../../kube/store.ts';
-import { overrideFor } from '../../../engine/override.ts';
-import type { Mutation } from '../../../engine/feature.ts';
 import { editOf, recordPatch, type WholeObject } from './edit.ts';
 
 /** Corrects a write that brings back the very address that a repair replaced, while that address is still dead. */
@@ -17,7 +16,7 @@ export async function correct(
   view: Store,
   { sources, prober, signal }: { sources: Sources; prober: Prober; signal: AbortSignal },
 ): Promise<Mutation | undefined> {
-  if (change.type !== 'write' || overrideFor(view, change, sources.now())) return undefined;
+  if (change.type !== 'write') return undefined;
   const { before, after } = holdersWritten(change);
   const record = before && recordOn(before.object);
   if (!before?.address || !after?.address || record?.previous === undefined) return undefined;

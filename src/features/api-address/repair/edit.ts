@@ -1,9 +1,9 @@
 // The JSON patch that points a holder at another address. It is made from the whole object: a view's copy is redacted.
+import { hostnameOf, joinHostPort, portOf } from '../../../base/urls.ts';
+import type { Mutation } from '../../../engine/feature.ts';
 import { findEndpoint, findServer } from '../../../kube/objects/documents.ts';
 import { addressInVariables, type Holder, HOST_VARIABLE, PORT_VARIABLE } from '../holders.ts';
 import { REPAIR_RECORD, type RepairRecord } from '../repair-record.ts';
-import { hostnameOf, joinHostPort, portOf } from '../../../base/urls.ts';
-import type { Mutation } from '../../../engine/feature.ts';
 import { splice } from './splice.ts';
 
 export type Patch = Mutation['patch'];

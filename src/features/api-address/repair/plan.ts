@@ -1,9 +1,9 @@
 // Which holders to repair: the table in docs/api-address.md. Pure.
+import type { Address } from '../../../base/address.ts';
 import { formerUrl, isCutOff, lastChange, staleConsumers } from '../consumers.ts';
 import { type Holder, lastWriteOf } from '../holders.ts';
 import { hasYielded, isUnderWay, recordOn, type RepairRecord, reversions } from '../repair-record.ts';
 import { failureOf, isGood, type Site, wantedAt } from '../site.ts';
-import type { Address } from '../../../base/address.ts';
 
 export type Repair = {
   holder: Holder;
@@ -26,7 +26,7 @@ export interface Refusal {
   reason: string;
 }
 
-export interface Policy {
+export interface Terms {
   now: number;
   /** A person asked: do not wait, and try again what failed before. */
   asked: boolean;
@@ -36,15 +36,15 @@ export interface Policy {
 }
 
 /** In the order of `site.holders`, which has those with a canary first. */
-export function planRepairs(site: Site, policy: Policy): { repairs: Repair[]; refusals: Refusal[] } {
+export function planRepairs(site: Site, terms: Terms): { repairs: Repair[]; refusals: Refusal[] } {
   const steps = site.holders.flatMap((holder): (Repair | Refusal)[] => {
     const { address, role, problem } = holder;
     if (role === 'cluster' || role === 'control-plane') return [];
     if (!address) return [{ holder, reason: `${holder.field} cannot be read: ${problem}` }];
     const step =
       resumption(site, holder, address) ??
-      rewrite(site, holder, address, policy) ??
-      restart(site, holder, address, policy);
+      rewrite(site, holder, address, terms) ??
+      restart(site, holder, address, terms);
     if (step && 'action' in step && site.remote && !site.declared) {
       return [{ holder, reason: `${step.cause}, but a workload cluster is repaired only towards a declared address` }];
     }
@@ -61,13 +61,12 @@ function resumption({ view }: Site, holder: Holder, address: Address): Repair | 
   return { action: 'resume', holder, from, to, outage, cause: `the repair from ${from} was not finished` };
 }
 
-function rewrite(site: Site, holder: Holder, address: Address, policy: Policy): Repair | Refusal | undefined {
+function rewrite(site: Site, holder: Holder, address: Address, terms: Terms): Repair | Refusal | undefined {
   const { view } = site;
   const wanted = wantedAt(site);
   const failure = failureOf(view, address);
   const undeclared = wanted?.declared && wanted.url !== address.url;
-  if (holder.indirect || !(undeclared || (failure && (policy.asked || policy.hasFailedLong(address)))))
-    return undefined;
+  if (holder.indirect || !(undeclared || (failure && (terms.asked || terms.hasFailedLong(address))))) return undefined;
 
   const cause = failure
     ? `${address.url} does not work: ${failure}`
@@ -75,10 +74,10 @@ function rewrite(site: Site, holder: Holder, address: Address, policy: Policy): 
   const refuse = (why: string): Refusal => ({ holder, reason: `${cause}; ${why}` });
   if (!wanted || !isGood(view, { ...address, url: wanted.url }))
     return refuse('no good address is known to put in its place');
-  const recordOf = (one: Holder): RepairRecord | undefined => recordOn(one.object) ?? policy.remembered(one);
+  const recordOf = (one: Holder): RepairRecord | undefined => recordOn(one.object) ?? terms.remembered(one);
   const record = recordOf(holder);
-  if (!policy.asked) {
-    if (hasYielded(holder, record, policy.now)) {
+  if (!terms.asked) {
+    if (hasYielded(holder, record, terms.now)) {
       return refuse(`${lastWriteOf(holder)?.manager ?? 'something'} keeps writing it back, so the guard has stopped`);
     }
     // What one canary could not reach is not written anywhere else either.
@@ -88,23 +87,23 @@ function rewrite(site: Site, holder: Holder, address: Address, policy: Policy): 
     });
     if (failed) return refuse(`a canary could not reach ${wanted.url}, so only \`interlock repair --yes\` tries again`);
   }
-  const writes = reversions(holder, record, policy.now) + 1;
+  const writes = reversions(holder, record, terms.now) + 1;
   return { action: 'rewrite', holder, from: address.url, to: wanted.url, cause, outage: Boolean(failure), writes };
 }
 
-function restart({ view }: Site, holder: Holder, address: Address, policy: Policy): Repair | Refusal | undefined {
+function restart({ view }: Site, holder: Holder, address: Address, terms: Terms): Repair | Refusal | undefined {
   const from = formerUrl(view, holder);
   const former = from === undefined ? undefined : { ...address, url: from };
   const failure = former && failureOf(view, former);
-  if (!failure || !(policy.asked || policy.hasFailedLong(former)) || !(holder.indirect || isGood(view, address)))
+  if (!failure || !(terms.asked || terms.hasFailedLong(former)) || !(holder.indirect || isGood(view, address)))
     return undefined;
   if (staleConsumers(view, holder).every(({ spec }) => isCutOff(view.get('Node', '', spec.nodeName ?? ''))))
     return undefined;
   const cause = `pods still run on ${former.url}, which does not work: ${failure}`;
   const record = recordOn(holder.object);
-  if (record?.phase === 'halted' && record.to === address.url && !policy.asked) {
+  if (record?.phase === 'halted' && record.to === address.url && !terms.asked) {
     return { holder, reason: `${cause}; a restarted pod failed, so only \`interlock repair --yes\` tries again` };
   }
-  const changedAt = lastChange(view, holder) || policy.now;
+  const changedAt = lastChange(view, holder) || terms.now;
   return { action: 'restart', holder, from: former.url, to: address.url, cause, outage: true, changedAt };
 }

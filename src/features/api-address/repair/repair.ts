@@ -1,10 +1,10 @@
 import { formatDuration } from '../../../base/duration.ts';
 import { count, listOf } from '../../../base/text.ts';
 import { type Clock, sleep } from '../../../base/waiting.ts';
-import { daemonSetOf, isStale } from '../consumers.ts';
-import { isUnderWay, recordOn, type RepairRecord } from '../repair-record.ts';
 import type { KubeClient } from '../../../kube/api/client.ts';
 import type { ClusterView } from '../../../kube/view.ts';
+import { daemonSetOf, isStale } from '../consumers.ts';
+import { isUnderWay, recordOn, type RepairRecord } from '../repair-record.ts';
 import { editOf } from './edit.ts';
 import type { Repair } from './plan.ts';
 import { type Consumer, Restarter } from './restarter.ts';
@@ -17,6 +17,8 @@ export interface Means {
   now: Clock;
   restartTimeout: number;
   signal: AbortSignal;
+  /** A sign of life, since restarting every pod can take long. */
+  progress?: () => void;
   /** Asked before every step: the mode may have been lowered. */
   mayAct(): boolean;
   /** Told of every step, once it is taken. */
@@ -58,11 +60,12 @@ class Procedure {
     private readonly repair: Repair,
     private readonly means: Means,
   ) {
-    const { client, view, now, restartTimeout, signal } = means;
+    const { client, view, now, restartTimeout, signal, progress } = means;
     const daemonSet = daemonSetOf(view, repair.holder);
     this.#timeoutMs = restartTimeout * (repair.holder.role === 'kube-proxy' ? 1 : PLUGIN_PATIENCE);
     this.#stored = new StoredHolder(client, repair.holder, signal);
-    this.#restarter = daemonSet && new Restarter(client, daemonSet, { now, timeoutMs: this.#timeoutMs, signal });
+    this.#restarter =
+      daemonSet && new Restarter(client, daemonSet, { now, timeoutMs: this.#timeoutMs, signal, progress });
   }
 
   async run(): Promise<Outcome> {

@@ -1,18 +1,18 @@
 import { compare } from '../../../base/text.ts';
 import { type Clock, sleep } from '../../../base/waiting.ts';
-import { isCutOff, isOnNode } from '../consumers.ts';
-import { listConsumers } from '../examine.ts';
 import type { KubeClient } from '../../../kube/api/client.ts';
 import { ignoring } from '../../../kube/api/errors.ts';
 import { list } from '../../../kube/api/list.ts';
 import { apiPath, pathOf, pathTo } from '../../../kube/api/paths.ts';
-import { isControlPlaneNode } from '../../../topology/roles.ts';
 import { parseObject } from '../../../kube/kinds.ts';
 import type { DaemonSet } from '../../../kube/objects/configuration.ts';
 import { controllerOf, isTrue } from '../../../kube/objects/fields.ts';
 import type { Node } from '../../../kube/objects/hosts.ts';
 import type { Pod } from '../../../kube/objects/workloads.ts';
 import { selectorText } from '../../../kube/selectors.ts';
+import { isControlPlaneNode } from '../../../topology/roles.ts';
+import { isCutOff, isOnNode } from '../consumers.ts';
+import { listConsumers } from '../examine.ts';
 
 /** A pod to replace. */
 export interface Consumer {
@@ -35,7 +35,7 @@ export class Restarter {
   constructor(
     private readonly client: KubeClient,
     private readonly daemonSet: DaemonSet,
-    private readonly options: { now: Clock; timeoutMs: number; signal: AbortSignal },
+    private readonly options: { now: Clock; timeoutMs: number; signal: AbortSignal; progress?: () => void },
   ) {}
 
   /** Workers first: a control-plane host may reach the API by ways that they lack, so it makes a poor canary. */
@@ -58,7 +58,7 @@ export class Restarter {
 
   /** May be called again for a pod that is already gone. */
   async restart({ node, uid }: Consumer): Promise<Restart> {
-    const { now, timeoutMs, signal } = this.options;
+    const { now, timeoutMs, signal, progress } = this.options;
     const deadline = now() + timeoutMs;
     for (;;) {
       const pods = await this.#podsOn(node);
@@ -68,6 +68,7 @@ export class Restarter {
       else if (fresh && (await this.#hasReachedApi(fresh, node))) return 'reached';
       else if (now() > deadline) return old || (await this.#nodes(node)).every(isCutOff) ? 'cut-off' : 'failed';
       else if (old && (await this.#nodes(node)).every(isCutOff)) return 'cut-off';
+      progress?.();
       await sleep(POLL_MS, signal);
     }
   }

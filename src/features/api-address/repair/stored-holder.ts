@@ -1,10 +1,10 @@
-import { type Holder, holderIn, holderInSecret } from '../holders.ts';
-import type { RepairRecord } from '../repair-record.ts';
 import type { KubeClient } from '../../../kube/api/client.ts';
 import { ignoring } from '../../../kube/api/errors.ts';
 import { apiPath } from '../../../kube/api/paths.ts';
 import { kindOf, parseObject } from '../../../kube/kinds.ts';
 import { GUARD_NAME } from '../../../kube/marks.ts';
+import { type Holder, holderIn, holderInSecret } from '../holders.ts';
+import type { RepairRecord } from '../repair-record.ts';
 import { type Edit, recordPatch, type WholeObject } from './edit.ts';
 
 /** A manager's entry has one time for all its fields, and the address's should not move when only the record does. */

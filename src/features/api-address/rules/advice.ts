@@ -1,6 +1,6 @@
 import { shellWord } from '../../../base/text.ts';
-import type { Site } from '../site.ts';
 import { workloadKey } from '../../../topology/locate.ts';
+import type { Site } from '../site.ts';
 
 export function whereToDeclare({ remote }: Site): string {
   return remote ? 'kube-interlock.dev/api-address on the Cluster' : 'the setting apiAddress.server';

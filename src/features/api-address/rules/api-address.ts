@@ -1,10 +1,10 @@
-import { checkHolders } from './check-holders.ts';
+import type { Rule } from '../../../engine/rule.ts';
+import { controlPlaneMatches, hostRemovalMatches } from '../../../topology/matches.ts';
 import { judgeCertificateNames } from './certificate-names.ts';
+import { checkHolders } from './check-holders.ts';
 import { judgeHolderWrite } from './holder-write.ts';
 import { addressMatches } from './matches.ts';
 import { judgePinnedHost } from './pinned-host.ts';
-import { controlPlaneMatches, hostRemovalMatches } from '../../../topology/matches.ts';
-import type { Rule } from '../../../engine/rule.ts';
 
 export const apiAddress: Rule = {
   id: 'api-address',

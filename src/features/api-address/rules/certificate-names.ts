@@ -1,14 +1,14 @@
-import { listOf } from '../../../base/text.ts';
-import { holderIn } from '../holders.ts';
-import { siteFor } from '../site.ts';
 import { coversName, expectedName } from '../../../base/address.ts';
-import { droppedNames } from '../writes.ts';
-import type { Write } from '../../../kube/change.ts';
-import { nameOf } from '../../../kube/objects/fields.ts';
+import { listOf } from '../../../base/text.ts';
 import { hostnameOf } from '../../../base/urls.ts';
-import type { ClusterView } from '../../../kube/view.ts';
 import type { Settings } from '../../../config/config.ts';
 import type { Finding } from '../../../engine/rule.ts';
+import type { Write } from '../../../kube/change.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
+import type { ClusterView } from '../../../kube/view.ts';
+import { holderIn } from '../holders.ts';
+import { siteFor } from '../site.ts';
+import { droppedNames } from '../writes.ts';
 
 const rule = 'api-address';
 

@@ -1,12 +1,12 @@
+import type { Address } from '../../../base/address.ts';
 import { count, listOf, shellWord } from '../../../base/text.ts';
+import type { CheckContext, Diagnosis } from '../../../engine/rule.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
+import type { ClusterView } from '../../../kube/view.ts';
 import { daemonSetOf, failedConsumers, formerUrl, isCutOff, staleConsumers } from '../consumers.ts';
 import { type Holder, lastWriteOf, type Role } from '../holders.ts';
 import { hasYielded, isUnderWay, recordOn } from '../repair-record.ts';
 import { failureOf, isGood, type Site, siteOf, type Wanted, wantedAt } from '../site.ts';
-import type { Address } from '../../../base/address.ts';
-import { nameOf } from '../../../kube/objects/fields.ts';
-import type { ClusterView } from '../../../kube/view.ts';
-import type { CheckContext, Diagnosis } from '../../../engine/rule.ts';
 import { repairCommand, whereToDeclare } from './advice.ts';
 
 const rule = 'api-address';

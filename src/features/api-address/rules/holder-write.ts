@@ -1,14 +1,14 @@
+import { sameAddress } from '../../../base/address.ts';
+import type { Settings } from '../../../config/config.ts';
+import type { Finding } from '../../../engine/rule.ts';
+import type { Write } from '../../../kube/change.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
+import type { ClusterView } from '../../../kube/view.ts';
 import type { Probe } from '../evidence.ts';
 import type { Holder } from '../holders.ts';
 import { recordOn } from '../repair-record.ts';
 import { failureOf, probeOf, type Site, siteOf, wantedAt } from '../site.ts';
-import { sameAddress } from '../../../base/address.ts';
 import { holdersWritten } from '../writes.ts';
-import type { Write } from '../../../kube/change.ts';
-import { nameOf } from '../../../kube/objects/fields.ts';
-import type { ClusterView } from '../../../kube/view.ts';
-import type { Settings } from '../../../config/config.ts';
-import type { Finding } from '../../../engine/rule.ts';
 
 const rule = 'api-address';
 

@@ -1,7 +1,8 @@
-import { HOLDING_CONFIG_MAPS, KUBECONFIG_SUFFIX } from '../holders.ts';
+import { distinct } from '../../../base/text.ts';
 import { resourceOf } from '../../../kube/kinds.ts';
 import { cel, type Match, requestsTo } from '../../../kube/match.ts';
 import type { ClusterView } from '../../../kube/view.ts';
+import { HOLDING_CONFIG_MAPS, KUBECONFIG_SUFFIX } from '../holders.ts';
 
 /** Writes to the objects that a repair changes. Only a write that changes their content can change the address. */
 export function holderMatches(view: ClusterView, phase: Match['phase']): Match[] {
@@ -50,8 +51,4 @@ export function addressMatches(view: ClusterView): Match[] {
     ],
   };
   return [...holderMatches(view, 'validate'), ...(view.list('Cluster').length > 0 ? [endpoints] : [])];
-}
-
-export function distinct(words: readonly string[]): string[] {
-  return [...new Set(words)].sort();
 }

@@ -1,16 +1,16 @@
-import { listOf } from '../../../base/text.ts';
-import type { Holder } from '../holders.ts';
-import { failureOf, probeOf, type Site, siteFor, siteOf } from '../site.ts';
 import { normalHost } from '../../../base/address.ts';
+import { listOf } from '../../../base/text.ts';
+import { hostnameOf } from '../../../base/urls.ts';
+import type { Settings } from '../../../config/config.ts';
+import type { Finding } from '../../../engine/rule.ts';
 import type { Change } from '../../../kube/change.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
+import type { ClusterView } from '../../../kube/view.ts';
 import type { Host } from '../../../topology/hosts.ts';
 import { clusterConcerned } from '../../../topology/locate.ts';
 import { type Removal, removalOf } from '../../../topology/removal.ts';
-import { nameOf } from '../../../kube/objects/fields.ts';
-import { hostnameOf } from '../../../base/urls.ts';
-import type { ClusterView } from '../../../kube/view.ts';
-import type { Settings } from '../../../config/config.ts';
-import type { Finding } from '../../../engine/rule.ts';
+import type { Holder } from '../holders.ts';
+import { failureOf, probeOf, type Site, siteFor, siteOf } from '../site.ts';
 import { repairCommand, whereToDeclare } from './advice.ts';
 
 export function judgePinnedHost(view: ClusterView, change: Change, settings: Settings): Finding[] {

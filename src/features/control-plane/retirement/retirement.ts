@@ -1,22 +1,22 @@
 import { causeOf } from '../../../base/errors.ts';
 import { sleep, within } from '../../../base/waiting.ts';
+import type { RuleId } from '../../../config/config.ts';
+import { modeOf } from '../../../config/mode.ts';
+import type { Decision } from '../../../engine/decision.ts';
+import type { Runtime } from '../../../engine/feature.ts';
+import { evidenceOf } from '../../../engine/override.ts';
+import type { Finding } from '../../../engine/rule.ts';
 import type { KubeClient } from '../../../kube/api/client.ts';
 import type { Change } from '../../../kube/change.ts';
+import { CLUSTER_MODE, GUARD_NAME } from '../../../kube/marks.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
+import type { Machine } from '../../../kube/objects/hosts.ts';
+import { EtcdAccess } from '../../../topology/etcd/access.ts';
+import { moveLeader } from '../../../topology/etcd/leadership.ts';
 import { type ClusterRef, clusterRefOf, isSelfHosted, machinesOf } from '../../../topology/locate.ts';
 import { clusterOf } from '../../../topology/ownership.ts';
 import { type Removal, removalOf } from '../../../topology/removal.ts';
 import { hasOwnHook } from '../../../topology/roles.ts';
-import { EtcdAccess } from '../../../topology/etcd/access.ts';
-import { moveLeader } from '../../../topology/etcd/leadership.ts';
-import { CLUSTER_MODE, GUARD_NAME } from '../../../kube/marks.ts';
-import { nameOf } from '../../../kube/objects/fields.ts';
-import type { Machine } from '../../../kube/objects/hosts.ts';
-import type { RuleId } from '../../../config/config.ts';
-import { modeOf } from '../../../config/mode.ts';
-import type { Decision } from '../../../engine/decision.ts';
-import { overrideOnMachine } from '../../../engine/override.ts';
-import type { Finding } from '../../../engine/rule.ts';
-import type { Runtime } from '../../../engine/feature.ts';
 import { deleteHelper, ensureHelper, helperName } from './helper-pod.ts';
 import { nextStep, notYet, type Step, stuck } from './next-step.ts';
 import { dropHook, type Progress, progressOf, RETIREMENT, showProgress } from './progress.ts';
@@ -183,14 +183,13 @@ export class Retirements {
 
   /** A refusal never times out into approval. */
   async #hold({ machine, removal, progress }: Subject, finding: Finding): Promise<void> {
-    const { client, cluster: live, now } = this.runtime;
+    const { client } = this.runtime;
     const { rule, verdict, evidence } = finding;
     const cause = `${rule}: ${finding.message}`;
-    const override = overrideOnMachine(live.view, machine, now());
+    const override = this.runtime.policyFor(machine).override;
     if (override) {
       await dropHook(client, machine, `Released by an override, although ${cause}`);
-      const excuse = { overrideReason: override.reason, overrideUntil: override.until, overrideOn: override.on };
-      const decision = { rule, verdict, message: finding.message, evidence: { ...evidence, ...excuse } };
+      const decision = { rule, verdict, message: finding.message, evidence: { ...evidence, ...evidenceOf(override) } };
       return this.#record(machine, { ...decision, action: 'release', outcome: 'overridden' });
     }
     const way = `To go ahead anyway: kubectl interlock override ${nameOf(machine)} --reason "…" --for 30m`;

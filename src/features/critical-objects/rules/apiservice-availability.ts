@@ -1,10 +1,10 @@
 import { shellWord, truncate } from '../../../base/text.ts';
+import type { Diagnosis, Rule } from '../../../engine/rule.ts';
 import { type Condition, conditionOf, nameOf } from '../../../kube/objects/fields.ts';
 import type { ApiService } from '../../../kube/objects/networking.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { operatorsDown, unregistered } from '../registration.ts';
 import { type Backend, type Cause, firstBrokenLink, missingService } from '../service-chain.ts';
-import type { Diagnosis, Rule } from '../../../engine/rule.ts';
 
 export const apiserviceAvailability: Rule = {
   id: 'apiservice-availability',

@@ -1,16 +1,15 @@
-import { listOf, shellWord } from '../../../base/text.ts';
-import { isOpenShift, MARKER } from '../../../topology/distributions/openshift.ts';
+import { distinct, listOf, shellWord } from '../../../base/text.ts';
+import type { Settings } from '../../../config/config.ts';
+import type { Finding, Rule } from '../../../engine/rule.ts';
 import type { Actor, Deletion, Write } from '../../../kube/change.ts';
-import { COLLECTORS, CONTROLLER_MANAGER } from '../../../kube/system-users.ts';
 import { isKind } from '../../../kube/kinds.ts';
 import { cel, type Match, requestsTo } from '../../../kube/match.ts';
 import { isTrue, type KubeObject, nameOf } from '../../../kube/objects/fields.ts';
+import { COLLECTORS, CONTROLLER_MANAGER } from '../../../kube/system-users.ts';
 import type { ClusterView } from '../../../kube/view.ts';
-import type { Settings } from '../../../config/config.ts';
+import { isOpenShift, MARKER } from '../../../topology/distributions/openshift.ts';
 import { checkExpectedObjects, CLUSTER_INFO, KUBE_PROXY, KUBEADM_CONFIG, runsKubeProxy } from '../expected-objects.ts';
-import { distinct } from '../../api-address/rules/matches.ts';
 import { MARKER_NAME } from '../registration.ts';
-import type { Finding, Rule } from '../../../engine/rule.ts';
 
 const rule = 'protected-object';
 

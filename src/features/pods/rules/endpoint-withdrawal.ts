@@ -1,20 +1,21 @@
 import { formatDuration, parseDuration } from '../../../base/duration.ts';
 import { count, listOf, shellWord } from '../../../base/text.ts';
+import type { Context, Diagnosis, Finding, Rule } from '../../../engine/rule.ts';
 import type { Actor, PodRemoval } from '../../../kube/change.ts';
 import { PROTECT, SETTLE } from '../../../kube/marks.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
 import type { Service } from '../../../kube/objects/networking.ts';
-import { hasAddress, isMirror, isServing, podsOf } from '../backends.ts';
-import { hasGate } from '../holds.ts';
-import { type ProtectedService, protectedServices } from '../protection.ts';
+import { isMirror } from '../../../kube/objects/workloads.ts';
 import { type Route, routesOf } from '../../../kube/routing.ts';
 import type { ClusterView } from '../../../kube/view.ts';
+import { hasAddress, isServing, podsOf } from '../backends.ts';
+import { hasGate } from '../holds.ts';
 import { podRemovalMatches } from '../matches.ts';
 import { withdrawalFor } from '../means.ts';
+import { type ProtectedService, protectedServices } from '../protection.ts';
 import { hasPreStop, isLastOnItsNode, localPolicyOf } from '../proxy.ts';
 import { nextStep, type Step } from '../step.ts';
 import { deadline, retry, serviceName } from '../wording.ts';
-import type { Context, Diagnosis, Finding, Rule } from '../../../engine/rule.ts';
 
 const rule = 'endpoint-withdrawal';
 const PRE_STOP =
@@ -72,8 +73,7 @@ function explain(step: Step, removal: PodRemoval & { actor: Actor }, context: Co
       const others = step.others.map(({ metadata }) => metadata.name);
       const message = `${name} is an endpoint of Service ${service} (${step.via.reason}), so it is taken out of rotation before it stops.`;
       if (removal.by === 'question') return { rule, verdict: 'allow', message, evidence };
-      const finding = wait(message, 'Try again in a moment.', { by: step.how.by, otherBackends: others.slice(0, 10) });
-      return Object.assign(finding, { provisional: true as const });
+      return wait(message, 'Try again in a moment.', { by: step.how.by, otherBackends: others.slice(0, 10) });
     }
     case 'unrouting': {
       const message = `${name} is withdrawn, but the endpoints of Service ${service} still list it.`;

@@ -1,15 +1,16 @@
 import { formatDuration } from '../../../base/duration.ts';
 import { shellWord } from '../../../base/text.ts';
+import type { Diagnosis, Rule } from '../../../engine/rule.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
-import { isLive, podsOf, readyBackends } from '../backends.ts';
-import { type ProtectedService, protectedServices } from '../protection.ts';
+import { isLive } from '../../../kube/objects/workloads.ts';
 import { routesOf } from '../../../kube/routing.ts';
 import { selectorText } from '../../../kube/selectors.ts';
 import type { ClusterView } from '../../../kube/view.ts';
+import { podsOf, readyBackends } from '../backends.ts';
 import { podRemovalMatches } from '../matches.ts';
+import { type ProtectedService, protectedServices } from '../protection.ts';
 import { nextStep } from '../step.ts';
 import { deadline, retry, serviceName } from '../wording.ts';
-import type { Diagnosis, Rule } from '../../../engine/rule.ts';
 
 const rule = 'last-backend';
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Lookout } from '../../../../src/features/api-address/repair/lookout.ts';
+import { AddressObserver } from '../../../../src/features/api-address/repair/observer.ts';
 import { planRepairs } from '../../../../src/features/api-address/repair/plan.ts';
 import { correct } from '../../../../src/features/api-address/repair/correction.ts';
 import { siteOf } from '../../../../src/features/api-address/site.ts';
@@ -93,7 +93,7 @@ const { signal } = new AbortController();
 test('one good probe starts the count again, and looking sends the API server nothing', async () => {
   let now = 0;
   const results = { ...oldIsGone };
-  const lookout = new Lookout(
+  const observer = new AddressObserver(
     sourcesAt(() => now),
     proberOf(results),
   );
@@ -102,8 +102,8 @@ test('one good probe starts the count again, and looking sends the API server no
   for (const result of ['refused', 'timeout', 'good', 'refused', 'refused']) {
     results[OLD] = result;
     now += 10;
-    await lookout.look(view, signal);
-    ages.push(lookout.failingFor({ url: OLD }));
+    await observer.look(view, signal);
+    ages.push(observer.failingFor({ url: OLD }));
   }
   expect(ages).toEqual([0, 10, -Infinity, 0, 10]);
 });

@@ -1,4 +1,4 @@
-import { evidenceSchema } from '../../../../src/engine/evidence.ts';
+import { evidenceSchema } from '../../../support/features.ts';
 import { apiserverRotation } from '../../../../src/features/control-plane/rules/apiserver-rotation.ts';
 import { controlPlaneBudget } from '../../../../src/features/control-plane/rules/control-plane-budget.ts';
 import { etcdDivergence } from '../../../../src/features/control-plane/rules/etcd-divergence.ts';

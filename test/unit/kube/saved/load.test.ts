@@ -7,7 +7,7 @@ import { describe, expect, test } from 'vitest';
 import { InputError } from '../../../../src/base/errors.ts';
 import { jsonDocuments } from '../../../../src/kube/saved/json.ts';
 import { MOST_FILE_BYTES } from '../../../../src/kube/saved/limits.ts';
-import { loadSaved } from '../../../../src/kube/saved/load.ts';
+import { loadSaved } from '../../../support/features.ts';
 import { contentsOf } from '../../../support/cases.ts';
 import { folderOf } from '../../../support/cli.ts';
 

@@ -1,3 +1,11 @@
+import type { Address } from '../../../base/address.ts';
+import type { KubeClient } from '../../../kube/api/client.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
+import type { Pod } from '../../../kube/objects/workloads.ts';
+import { snapshot } from '../../../kube/read.ts';
+import { Store } from '../../../kube/store.ts';
+import type { ClusterRef } from '../../../topology/locate.ts';
+import type { Sources } from '../../../topology/sources.ts';
 import { staleConsumers } from '../consumers.ts';
 import type { AddressEvidence } from '../evidence.ts';
 import { addEvidence, authorityOf, probeSite, readConsumers, readKubeconfigSecret } from '../examine.ts';
@@ -6,26 +14,18 @@ import type { Prober } from '../prober.ts';
 import { holderQueries } from '../queries.ts';
 import { recordOn } from '../repair-record.ts';
 import { type Site, siteOf } from '../site.ts';
-import type { Address } from '../../../base/address.ts';
-import type { KubeClient } from '../../../kube/api/client.ts';
-import type { ClusterRef } from '../../../topology/locate.ts';
-import { nameOf } from '../../../kube/objects/fields.ts';
-import type { Pod } from '../../../kube/objects/workloads.ts';
-import { snapshot } from '../../../kube/read.ts';
-import type { Sources } from '../../../topology/sources.ts';
-import { Store } from '../../../kube/store.ts';
 
 /** How often pods that are known to be stale are looked at again. */
 const RECHECK_MS = 300_000;
 
-export interface Sighting {
+export interface Observation {
   site: Site;
   /** Cluster API's Secret is in the management cluster, and every other holder in the cluster itself. */
   clientFor(holder: Holder): KubeClient;
 }
 
 /** Looks at one cluster's holders again and again, and remembers what no single look shows. */
-export class Lookout {
+export class AddressObserver {
   readonly #failingSince = new Map<string, number>();
   readonly #addresses = new Map<string, string>();
   readonly #formerly: Record<string, string> = {};
@@ -39,7 +39,7 @@ export class Lookout {
   ) {}
 
   /** `home` is the guard's own cluster. */
-  async look(home: Store, signal: AbortSignal): Promise<Sighting> {
+  async look(home: Store, signal: AbortSignal): Promise<Observation> {
     const { sources, prober } = this;
     const vantage = { settings: sources.config(), workload: this.workload && { ...this.workload, management: home } };
     let { client } = sources;

@@ -1,29 +1,30 @@
 import { causeOf } from '../../../base/errors.ts';
 import { within } from '../../../base/waiting.ts';
+import type { Decision } from '../../../engine/decision.ts';
+import type { Runtime } from '../../../engine/feature.ts';
+import { observation, type Policy } from '../../../engine/policy.ts';
+import { hasStatus } from '../../../kube/api/errors.ts';
+import { Unreachable } from '../../../kube/api/transport.ts';
+import { GUARD_NAME } from '../../../kube/marks.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
+import { type ClusterRef, workloadKey } from '../../../topology/locate.ts';
 import type { Holder } from '../holders.ts';
 import type { Prober } from '../prober.ts';
 import type { RepairRecord } from '../repair-record.ts';
 import type { Site } from '../site.ts';
-import { hasStatus } from '../../../kube/api/errors.ts';
-import { Unreachable } from '../../../kube/api/transport.ts';
-import { type ClusterRef, workloadKey } from '../../../topology/locate.ts';
-import { CLUSTER_MODE, GUARD_NAME } from '../../../kube/marks.ts';
-import { nameOf } from '../../../kube/objects/fields.ts';
-import type { Mode } from '../../../config/config.ts';
-import { modeOf } from '../../../config/mode.ts';
-import type { Decision } from '../../../engine/decision.ts';
-import type { Runtime } from '../../../engine/feature.ts';
-import { Lookout, type Sighting } from './lookout.ts';
+import { AddressObserver, type Observation } from './observer.ts';
 import { planRepairs, type Refusal, type Repair } from './plan.ts';
 import { carryOut, type Step } from './repair.ts';
+
+type Entry = Pick<Decision, 'verdict' | 'action' | 'message' | 'evidence'> & { outcome?: 'acted' };
 
 const LOOK_MS = 20_000;
 /** After a repair that threw: soon if the API was away, as it often is when its address changes. */
 const RETRY_MS = { unreachable: 2000, refused: 60_000 };
 
 /** Keeps one cluster's holders right, for as long as this replica leads. */
-export class Keeper {
-  readonly #lookout: Lookout;
+export class AddressReconciler {
+  readonly #observer: AddressObserver;
   readonly #records = new Map<string, RepairRecord>();
   readonly #errors = new Map<string, { cause: string; until: number }>();
   /** Each standing refusal is recorded once. */
@@ -34,18 +35,18 @@ export class Keeper {
     prober: Prober,
     private readonly workload?: ClusterRef,
   ) {
-    this.#lookout = new Lookout(runtime, prober, workload);
+    this.#observer = new AddressObserver(runtime, prober, workload);
   }
 
   /** Probes, and resolves with the next repair that is due. */
-  async inspect(signal: AbortSignal): Promise<{ sighting: Sighting; repair: Repair } | undefined> {
+  async inspect(signal: AbortSignal): Promise<{ observed: Observation; repair: Repair } | undefined> {
     const { cluster, config, now } = this.runtime;
-    const sighting = await within(LOOK_MS, signal, (soon) => this.#lookout.look(cluster.view, soon));
-    const { site } = sighting;
+    const observed = await within(LOOK_MS, signal, (soon) => this.#observer.look(cluster.view, soon));
+    const { site } = observed;
     const { repairs, refusals } = planRepairs(site, {
       now: now(),
       asked: false,
-      hasFailedLong: (address) => this.#lookout.failingFor(address) >= config().apiAddress.failingFor,
+      hasFailedLong: (address) => this.#observer.failingFor(address) >= config().apiAddress.failingFor,
       remembered: ({ object }) => this.#records.get(nameOf(object)),
     });
     const held = repairs.map((repair) => this.#whyNot(site, repair));
@@ -53,33 +54,34 @@ export class Keeper {
     // Nothing overtakes an unfinished repair: its canary may yet fail.
     const next = repairs.findIndex(({ action }, index) => !held[index] || action === 'resume');
     const repair = held[next] ? undefined : repairs[next];
-    return repair && { sighting, repair };
+    return repair && { observed, repair };
   }
 
   /** Makes every repair that is due, each on a fresh probe. */
-  async tend(signal: AbortSignal): Promise<void> {
+  async repairAll(signal: AbortSignal, progress?: () => void): Promise<void> {
     const tried = new Set<string>();
     for (;;) {
       const next = await this.inspect(signal);
       // The watch may not show a repair that was just made: the next round will.
       if (!next || tried.has(nameOf(next.repair.holder.object))) return;
       tried.add(nameOf(next.repair.holder.object));
-      if (!(await this.#repair(next.sighting, next.repair, signal))) return;
+      if (!(await this.#repair(next.observed, next.repair, signal, progress))) return;
     }
   }
 
   /** Resolves with whether other holders may follow. */
-  async #repair(sighting: Sighting, repair: Repair, signal: AbortSignal): Promise<boolean> {
+  async #repair(observed: Observation, repair: Repair, signal: AbortSignal, progress?: () => void): Promise<boolean> {
     const { config, now } = this.runtime;
-    const { site } = sighting;
+    const { site } = observed;
     const { holder } = repair;
     try {
       const outcome = await carryOut(repair, {
-        client: sighting.clientFor(holder),
+        client: observed.clientFor(holder),
         view: site.view,
         now,
         restartTimeout: config().apiAddress.restartTimeout,
         signal,
+        progress,
         mayAct: () => this.#mayAct(site),
         onStep: (step) => this.#recordStep(site, holder, step),
       });
@@ -90,7 +92,7 @@ export class Keeper {
       this.#errors.set(nameOf(holder.object), { cause: causeOf(error), until });
       return false;
     } finally {
-      this.#lookout.forgetDetails();
+      this.#observer.forgetDetails();
     }
   }
 
@@ -102,14 +104,13 @@ export class Keeper {
       : undefined;
   }
 
-  #modeAt({ cluster }: Site): Mode {
+  #policyAt({ cluster }: Site): Policy {
     const { view } = this.runtime.cluster;
-    const current = cluster && view.get('Cluster', cluster.metadata.namespace, cluster.metadata.name);
-    return modeOf(this.runtime.config(), 'api-address', current?.metadata.annotations[CLUSTER_MODE]);
+    return this.runtime.policyFor(cluster && view.get('Cluster', cluster.metadata.namespace, cluster.metadata.name));
   }
 
   #mayAct(site: Site): boolean {
-    return this.runtime.config().apiAddress.repair && this.#modeAt(site) === 'enforce';
+    return this.runtime.config().apiAddress.repair && this.#policyAt(site).enforces('api-address');
   }
 
   #recordStep(site: Site, holder: Holder, { action, message, record }: Step): void {
@@ -121,22 +122,20 @@ export class Keeper {
 
   #report(site: Site, refusals: readonly Refusal[]): void {
     const keyOf = ({ holder, reason }: Refusal): string => `${nameOf(holder.object)} ${reason}`;
-    const outcome = this.#modeAt(site) === 'audit' ? 'observed' : 'warned';
     for (const { holder, reason } of refusals.filter((refusal) => !this.#reported.has(keyOf(refusal)))) {
-      this.#record(site, holder, { verdict: 'deny', outcome, action: 'repair', message: `not repaired: ${reason}.` });
+      this.#record(site, holder, { verdict: 'deny', action: 'repair', message: `not repaired: ${reason}.` });
     }
     this.#reported = new Set(refusals.map(keyOf));
   }
 
-  #record(site: Site, { object, role }: Holder, entry: Omit<Decision, 'rule' | 'mode' | 'user' | 'object'>): void {
-    const mode = this.#modeAt(site);
-    if (mode === 'off') return;
+  #record(site: Site, { object, role }: Holder, entry: Entry): void {
+    const observed = observation(this.#policyAt(site), 'api-address');
+    if (!observed) return;
     // An Event can only be put on an object of the guard's own cluster.
     const elsewhere = this.workload && role !== 'secret' && site.cluster;
     this.runtime.record({
+      ...observed,
       ...entry,
-      rule: 'api-address',
-      mode,
       user: GUARD_NAME,
       object: elsewhere || object,
       message: `${nameOf(object)}${elsewhere ? ` in ${workloadKey(elsewhere.metadata)}` : ''}: ${entry.message}`,

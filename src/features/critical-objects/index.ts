@@ -1,0 +1,15 @@
+import type { Feature } from '../../engine/feature.ts';
+import { dependentsGatherer } from './gatherer.ts';
+import { criticalObjectQueries } from './queries.ts';
+import { apiserviceAvailability } from './rules/apiservice-availability.ts';
+import { protectedObject } from './rules/protected-object.ts';
+import { criticalObjectSettings } from './settings.ts';
+
+export const criticalObjectsFeature: Feature = {
+  name: 'critical-objects',
+  rules: [protectedObject, apiserviceAvailability],
+  settings: criticalObjectSettings,
+  watches: criticalObjectQueries,
+  workloadReads: (view, { type }) => (type === 'survey' ? criticalObjectQueries(view) : []),
+  gatherer: dependentsGatherer,
+};

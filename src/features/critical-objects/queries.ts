@@ -1,0 +1,42 @@
+import { isTrue } from '../../kube/objects/fields.ts';
+import type { Query } from '../../kube/query.ts';
+import { hasLabels, selectorText } from '../../kube/selectors.ts';
+import type { ClusterView } from '../../kube/view.ts';
+import { isOpenShift, MARKER, REGISTRARS } from '../../topology/distributions/openshift.ts';
+import { CLUSTER_INFO, KUBE_PROXY, KUBEADM_CONFIG } from './expected-objects.ts';
+
+/** What the rules expect to be there, and what lies behind each API that is not available. */
+export function criticalObjectQueries(view: ClusterView): Query[] {
+  const openShift = isOpenShift(view);
+  const unavailable = view.list('APIService').filter(({ status }) => !isTrue(status.conditions, 'Available'));
+  const suspects = [
+    ...unavailable.flatMap(({ spec }) => spec.service ?? []),
+    ...(openShift ? REGISTRARS.map(({ namespace, service }) => ({ namespace, name: service })) : []),
+  ];
+  return [
+    ...[KUBE_PROXY, KUBEADM_CONFIG, CLUSTER_INFO].map(({ namespace, name }): Query => ({
+      kind: 'ConfigMap',
+      namespace,
+      name,
+    })),
+    { kind: 'DaemonSet', keep: { id: 'kube-proxy', test: ({ metadata }) => metadata.name === KUBE_PROXY.name } },
+    { kind: 'ClusterVersion' },
+    ...(openShift ? [{ kind: 'ClusterOperator' } as const, { kind: 'ConfigMap', ...MARKER } as const] : []),
+    ...suspects.flatMap(({ namespace, name }) => backendQueries(view, namespace, name)),
+  ];
+}
+
+/** What lies behind a Service, which need not be a protected one. */
+function backendQueries(view: ClusterView, namespace: string, name: string): Query[] {
+  const selector = view.get('Service', namespace, name)?.spec.selector;
+  if (!selector) return [];
+  const keep: Query['keep'] = {
+    id: selectorText(selector),
+    test: ({ metadata }) => hasLabels(metadata.labels, selector),
+  };
+  return [
+    { kind: 'Endpoints', namespace },
+    { kind: 'EndpointSlice', namespace },
+    { kind: 'Pod', namespace, keep },
+  ];
+}
