@@ -2,28 +2,17 @@ import { randomBytes } from 'node:crypto';
 import { truncate } from '../base/text.ts';
 import type { Decision } from '../engine/decision.ts';
 import { nameOf } from '../kube/objects/fields.ts';
-import { type Entry, FOLD_GAP_MS, foldKey } from './entry.ts';
+import { type Entry, SERIES_GAP_MS, seriesKey } from './entry.ts';
 
 /** A decision and its repeats so far. */
-export interface Fold {
+export interface Series {
   entry: Entry;
   object: Decision['object'];
   dryRun: boolean;
 }
 
-/** No more of a decision than its entry needs, cut to size: the object may be a whole one, and the rest as long. */
-interface Gist extends Omit<Fold, 'entry'> {
-  words: Parameters<typeof foldKey>[0];
-  evidence: Entry['evidence'];
-}
-
-interface OpenFold {
-  id: string;
-  /** Of the latest repeat. */
-  gist: Gist;
-  firstAt: number;
-  lastAt: number;
-  count: number;
+interface OpenSeries {
+  latest: Series;
   reportedCount: number;
   reportedAt: number;
   quietMs: number;
@@ -36,37 +25,28 @@ const LONGEST_MESSAGE = 2000;
 const LONGEST_NAME = 600;
 
 /** Reports a decision at once, and its repeats as a count, at ever longer intervals. */
-export class Folds {
+export class Aggregator {
   /** The least recently repeated first. */
-  readonly #open = new Map<string, OpenFold>();
+  readonly #open = new Map<string, OpenSeries>();
 
   constructor(
     private readonly replica: string,
-    private readonly report: (fold: Fold) => void,
+    private readonly report: (series: Series) => void,
   ) {}
 
   add(decision: Decision, now: number): void {
-    const gist = gistOf(decision);
-    const key = keyOf(gist);
+    const latest = seriesOf(decision, this.replica, now);
+    const key = `${latest.dryRun} ${latest.object.metadata.uid ?? ''} ${seriesKey(latest.entry)}`;
     const found = this.#open.get(key);
     if (found && isOver(found, now)) this.#close(key, found, now);
 
-    const fold = this.#open.get(key) ?? {
-      id: randomBytes(8).toString('hex'),
-      gist,
-      firstAt: now,
-      lastAt: now,
-      count: 0,
-      reportedCount: 0,
-      reportedAt: now,
-      quietMs: 0,
-    };
-    fold.gist = gist;
-    fold.lastAt = now;
-    fold.count++;
+    const open = this.#open.get(key);
+    const { id = randomBytes(8).toString('hex'), firstAt = latest.entry.lastAt, count = 0 } = open?.latest.entry ?? {};
+    Object.assign(latest.entry, { id, firstAt, count: count + 1 });
+    const series = { reportedCount: 0, reportedAt: now, quietMs: 0, ...open, latest };
     this.#open.delete(key);
-    this.#open.set(key, fold);
-    if (now - fold.reportedAt >= fold.quietMs) this.#reportNews(fold, now);
+    this.#open.set(key, series);
+    if (now - series.reportedAt >= series.quietMs) this.#reportNews(series, now);
 
     for (const [oldestKey, oldest] of this.#open) {
       if (this.#open.size <= MOST_OPEN) break;
@@ -74,67 +54,51 @@ export class Folds {
     }
   }
 
-  /** Reports the counts that are due, and forgets the folds that are over. */
+  /** Reports the counts that are due, and forgets the series that are over. */
   sweep(now: number): void {
-    for (const [key, fold] of this.#open) {
-      if (isOver(fold, now)) this.#close(key, fold, now);
-      else if (now - fold.reportedAt >= fold.quietMs) this.#reportNews(fold, now);
+    for (const [key, series] of this.#open) {
+      if (isOver(series, now)) this.#close(key, series, now);
+      else if (now - series.reportedAt >= series.quietMs) this.#reportNews(series, now);
     }
   }
 
   closeAll(now: number): void {
-    for (const [key, fold] of this.#open) this.#close(key, fold, now);
+    for (const [key, series] of this.#open) this.#close(key, series, now);
   }
 
-  #close(key: string, fold: OpenFold, now: number): void {
+  #close(key: string, series: OpenSeries, now: number): void {
     this.#open.delete(key);
-    this.#reportNews(fold, now);
+    this.#reportNews(series, now);
   }
 
-  #reportNews(fold: OpenFold, now: number): void {
-    if (fold.reportedCount === fold.count) return;
-    fold.reportedCount = fold.count;
-    fold.reportedAt = now;
-    fold.quietMs = Math.min(LONGEST_QUIET_MS, Math.max(FIRST_QUIET_MS, 3 * fold.quietMs));
-    const { id, count } = fold;
-    const { words, evidence, object, dryRun } = fold.gist;
-    const entry = {
-      id,
-      firstAt: new Date(fold.firstAt).toISOString(),
-      lastAt: new Date(fold.lastAt).toISOString(),
-      count,
-      ...words,
-      evidence,
-      replica: this.replica,
-    };
-    this.report({ entry, object, dryRun });
+  #reportNews(series: OpenSeries, now: number): void {
+    const { count } = series.latest.entry;
+    if (series.reportedCount === count) return;
+    const quietMs = Math.min(LONGEST_QUIET_MS, Math.max(FIRST_QUIET_MS, 3 * series.quietMs));
+    Object.assign(series, { reportedCount: count, reportedAt: now, quietMs });
+    this.report(series.latest);
   }
 }
 
-function gistOf(decision: Decision): Gist {
-  const { rule, verdict, outcome, mode, action, user, object, message, evidence, dryRun = false } = decision;
+/** A series of one, cut to size: a decision's object may be a whole one, and its words as long. */
+function seriesOf({ object, dryRun = false, ...decision }: Decision, replica: string, now: number): Series {
+  const { user, message, evidence } = decision;
   const { namespace, name, uid } = object.metadata;
-  return {
-    words: {
-      rule,
-      verdict,
-      outcome,
-      mode,
-      action,
-      user: truncate(user, LONGEST_NAME),
-      object: truncate(nameOf(object), LONGEST_NAME),
-      message: truncate(message, LONGEST_MESSAGE),
-    },
+  const at = new Date(now).toISOString();
+  const entry = {
+    ...{ id: '', firstAt: at, lastAt: at, count: 1, ...decision, replica },
+    user: truncate(user, LONGEST_NAME),
+    object: truncate(nameOf(object), LONGEST_NAME),
+    message: truncate(message, LONGEST_MESSAGE),
     evidence: JSON.stringify(evidence ?? {}).length > LONGEST_MESSAGE ? { truncated: true } : evidence,
-    object: { apiVersion: object.apiVersion, kind: object.kind, metadata: { namespace, name, uid } },
+  };
+  return {
+    entry,
     dryRun,
+    object: { apiVersion: object.apiVersion, kind: object.kind, metadata: { namespace, name, uid } },
   };
 }
 
-function keyOf({ words, object, dryRun }: Gist): string {
-  return `${dryRun} ${object.metadata.uid ?? ''} ${foldKey(words)}`;
-}
-
-function isOver({ lastAt }: OpenFold, now: number): boolean {
-  return now - lastAt > FOLD_GAP_MS;
+function isOver({ latest }: OpenSeries, now: number): boolean {
+  return now - Date.parse(latest.entry.lastAt) > SERIES_GAP_MS;
 }

@@ -1,8 +1,8 @@
 import * as z from 'zod';
 
-/** A decision as it is stored, with its repeats folded in. Words are plain strings, so that new ones can be read. */
+/** A decision as it is stored, with its repeats counted. Words are plain strings, so that new ones can be read. */
 export const entrySchema = z.object({
-  /** The same for every write of one fold, whose count only grows. */
+  /** The same for every write of one series, whose count only grows. */
   id: z.string(),
   firstAt: z.iso.datetime(),
   lastAt: z.iso.datetime(),
@@ -21,10 +21,10 @@ export const entrySchema = z.object({
 export type Entry = z.output<typeof entrySchema>;
 
 /** A repeat that comes later than this after the last one starts a new entry. */
-export const FOLD_GAP_MS = 10 * 60_000;
+export const SERIES_GAP_MS = 10 * 60_000;
 
 /** Equal for repeats, even if a duration, a time or a revision in the message has moved on. */
-export function foldKey(
+export function seriesKey(
   entry: Pick<Entry, 'rule' | 'verdict' | 'outcome' | 'mode' | 'user' | 'action' | 'object' | 'message'>,
 ): string {
   const { rule, verdict, outcome, mode, user, action, object, message } = entry;

@@ -6,7 +6,7 @@ import { apiPath } from '../kube/api/paths.ts';
 import { GUARD_NAME } from '../kube/marks.ts';
 import type { Entry } from './entry.ts';
 
-/** Puts a fold on its object as one Event, whose count grows with it. */
+/** Puts a series on its object as one Event, whose count grows with it. */
 export async function writeEvent(
   client: KubeClient,
   { apiVersion, kind, metadata }: Decision['object'],
@@ -37,7 +37,7 @@ export async function writeEvent(
     ...latest,
   };
   const path = apiPath('v1', 'events', namespace, name);
-  // An Event expires after an hour, so a long fold may have to create it again.
+  // An Event expires after an hour, so a long series may have to create it again.
   if (entry.count > 1 && (await client.patch(path, 'merge', latest, { signal }).catch(ignoring(404)))) return;
   await client.create(apiPath('v1', 'events', namespace), event, { signal }).catch(ignoring(404, 409));
 }

@@ -1,5 +1,5 @@
 import { compare } from '../base/text.ts';
-import { type Entry, FOLD_GAP_MS, foldKey } from './entry.ts';
+import { type Entry, SERIES_GAP_MS, seriesKey } from './entry.ts';
 
 export interface Filter {
   since?: number;
@@ -12,10 +12,10 @@ export interface Filter {
 }
 
 /** An entry with the repeats that every replica saw. */
-export type Folded = Omit<Entry, 'id' | 'replica'> & { replicas: string[] };
+export type MergedEntry = Omit<Entry, 'id' | 'replica'> & { replicas: string[] };
 
 /** An entry counts if any part of its span does. */
-export function matches(entry: Omit<Folded, 'replicas'>, filter: Filter): boolean {
+export function matches(entry: Omit<MergedEntry, 'replicas'>, filter: Filter): boolean {
   const { since = -Infinity, until = Infinity, object } = filter;
   const path = `/${entry.object}/`;
   return (
@@ -26,21 +26,21 @@ export function matches(entry: Omit<Folded, 'replicas'>, filter: Filter): boolea
   );
 }
 
-/** Oldest first. A retrying drain reaches each replica in turn, so their entries are folded once more here. */
-export function foldAcrossReplicas(entries: readonly Entry[]): Folded[] {
+/** Oldest first. A retrying drain reaches each replica in turn, so their entries are merged once more here. */
+export function mergeAcrossReplicas(entries: readonly Entry[]): MergedEntry[] {
   // An entry that outlived its segment was written again, with a higher count, in a later one.
   const latest = new Map<string, Entry>();
   for (const entry of entries) if (entry.count > (latest.get(entry.id)?.count ?? 0)) latest.set(entry.id, entry);
 
-  const folded: Folded[] = [];
-  const open = new Map<string, Folded>();
+  const merged: MergedEntry[] = [];
+  const open = new Map<string, MergedEntry>();
   for (const { id, replica, ...entry } of [...latest.values()].sort((a, b) => compare(a.firstAt, b.firstAt))) {
-    const key = foldKey(entry);
-    const fold = open.get(key);
-    if (fold && Date.parse(entry.firstAt) - Date.parse(fold.lastAt) <= FOLD_GAP_MS) {
-      const { firstAt, count, replicas } = fold;
-      if (entry.lastAt > fold.lastAt) Object.assign(fold, entry);
-      Object.assign(fold, {
+    const key = seriesKey(entry);
+    const series = open.get(key);
+    if (series && Date.parse(entry.firstAt) - Date.parse(series.lastAt) <= SERIES_GAP_MS) {
+      const { firstAt, count, replicas } = series;
+      if (entry.lastAt > series.lastAt) Object.assign(series, entry);
+      Object.assign(series, {
         firstAt,
         count: count + entry.count,
         replicas: [...new Set([...replicas, replica])].sort(),
@@ -48,8 +48,8 @@ export function foldAcrossReplicas(entries: readonly Entry[]): Folded[] {
     } else {
       const started = { ...entry, replicas: [replica] };
       open.set(key, started);
-      folded.push(started);
+      merged.push(started);
     }
   }
-  return folded;
+  return merged;
 }

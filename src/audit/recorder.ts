@@ -5,7 +5,7 @@ import type { Recorder } from '../engine/decision.ts';
 import type { KubeClient } from '../kube/api/client.ts';
 import { hasStatus } from '../kube/api/errors.ts';
 import { Controller } from '../kube/controller.ts';
-import { type Fold, Folds } from './aggregator.ts';
+import { type Series, Aggregator } from './aggregator.ts';
 import { writeEvent } from './events.ts';
 import type { Metrics } from './metrics.ts';
 import { Ring } from './ring.ts';
@@ -35,12 +35,12 @@ export interface AuditTrail {
 
 export function createAuditTrail({ log, metrics, now, store }: RecorderOptions): AuditTrail {
   const ring = store && new Ring(store.client, store.namespace);
-  const forRing = new Map<string, Fold>();
-  const forEvents = new Map<string, Fold>();
+  const forRing = new Map<string, Series>();
+  const forEvents = new Map<string, Series>();
   const controller = new Controller({
     name: 'audit',
     async reconcile(_, signal) {
-      folds.sweep(now());
+      aggregator.sweep(now());
       await flush(signal);
       // A burst of decisions shares one write.
       await sleep(ROUND_MS, signal);
@@ -48,21 +48,21 @@ export function createAuditTrail({ log, metrics, now, store }: RecorderOptions):
     },
   });
 
-  const folds = new Folds(store?.identity ?? '', (fold) => {
-    const { id, message, firstAt, lastAt, replica, ...facts } = fold.entry;
+  const aggregator = new Aggregator(store?.identity ?? '', (series) => {
+    const { id, message, firstAt, lastAt, replica, ...facts } = series.entry;
     const repeats = facts.count > 1 && { firstAt, lastAt };
-    log.info({ audit: true, ...facts, ...repeats, ...(fold.dryRun && { dryRun: true }) }, '%s', message);
-    if (!store || fold.dryRun) return;
+    log.info({ audit: true, ...facts, ...repeats, ...(series.dryRun && { dryRun: true }) }, '%s', message);
+    if (!store || series.dryRun) return;
     for (const queue of [forRing, forEvents]) {
-      queue.set(id, fold);
+      queue.set(id, series);
       if (queue.size > MOST_UNWRITTEN) queue.delete(queue.keys().next().value ?? '');
     }
     controller.enqueue();
   });
 
-  /** A fold that was reported again during its write stays queued. */
-  const settle = (queue: Map<string, Fold>, fold: Fold): void => {
-    if (queue.get(fold.entry.id) === fold) queue.delete(fold.entry.id);
+  /** A series that was reported again during its write stays queued. */
+  const settle = (queue: Map<string, Series>, series: Series): void => {
+    if (queue.get(series.entry.id) === series) queue.delete(series.entry.id);
   };
 
   async function flushRing(signal: AbortSignal): Promise<void> {
@@ -72,18 +72,18 @@ export function createAuditTrail({ log, metrics, now, store }: RecorderOptions):
       batch.map(({ entry }) => entry),
       signal,
     );
-    for (const fold of batch) settle(forRing, fold);
+    for (const series of batch) settle(forRing, series);
   }
 
   async function flushEvents(signal: AbortSignal): Promise<void> {
     if (!store) return;
-    for (const fold of [...forEvents.values()].slice(0, EVENTS_PER_ROUND)) {
-      await writeEvent(store.client, fold.object, fold.entry, signal).catch((error: unknown) => {
+    for (const series of [...forEvents.values()].slice(0, EVENTS_PER_ROUND)) {
+      await writeEvent(store.client, series.object, series.entry, signal).catch((error: unknown) => {
         // Refused for good, as in a namespace that is being deleted: it must not hold up the others.
         if (!hasStatus(error, 400, 403, 422)) throw error;
-        log.warn({ object: fold.entry.object, cause: causeOf(error) }, 'an Event was refused');
+        log.warn({ object: series.entry.object, cause: causeOf(error) }, 'an Event was refused');
       });
-      settle(forEvents, fold);
+      settle(forEvents, series);
     }
   }
 
@@ -99,7 +99,7 @@ export function createAuditTrail({ log, metrics, now, store }: RecorderOptions):
       try {
         const { rule, verdict, outcome } = decision;
         metrics.decisions.inc({ rule, verdict, outcome });
-        folds.add(decision, now());
+        aggregator.add(decision, now());
       } catch (error) {
         log.error({ cause: causeOf(error) }, 'a decision could not be recorded');
       }
@@ -107,7 +107,7 @@ export function createAuditTrail({ log, metrics, now, store }: RecorderOptions):
 
     controller,
     async close() {
-      folds.closeAll(now());
+      aggregator.closeAll(now());
       await within(LAST_FLUSH_MS, undefined, flush).catch((error: unknown) =>
         log.warn({ cause: causeOf(error), entries: forRing.size }, 'the last decisions are only in this log'),
       );

@@ -1,5 +1,5 @@
 import { compare } from '../base/text.ts';
-import type { Folded } from './history.ts';
+import type { MergedEntry } from './history.ts';
 
 export interface SummaryRow {
   rule: string;
@@ -13,8 +13,8 @@ export interface SummaryRow {
 }
 
 /** What enforce mode stopped, and what it would have stopped had the rule been in it. */
-export function summarize(decisions: readonly Folded[]): SummaryRow[] {
-  const groups = new Map<string, { row: Pick<SummaryRow, 'rule' | 'effect' | 'enforced'>; decisions: Folded[] }>();
+export function summarize(decisions: readonly MergedEntry[]): SummaryRow[] {
+  const groups = new Map<string, { row: Pick<SummaryRow, 'rule' | 'effect' | 'enforced'>; decisions: MergedEntry[] }>();
   for (const decision of decisions) {
     const effect = effectOf(decision);
     if (!effect) continue;
@@ -34,12 +34,12 @@ export function summarize(decisions: readonly Folded[]): SummaryRow[] {
     .sort((a, b) => compare(b.effect, a.effect) || b.requests - a.requests || compare(a.rule, b.rule));
 }
 
-function effectOf({ outcome, evidence }: Folded): SummaryRow['effect'] | undefined {
+function effectOf({ outcome, evidence }: MergedEntry): SummaryRow['effect'] | undefined {
   const effect = evidence?.ifEnforced ?? outcome;
   return effect === 'refused' || effect === 'delayed' ? effect : undefined;
 }
 
-function ranked(decisions: Folded[], key: 'object' | 'user'): string[] {
+function ranked(decisions: MergedEntry[], key: 'object' | 'user'): string[] {
   const totals = new Map<string, number>();
   for (const decision of decisions) totals.set(decision[key], (totals.get(decision[key]) ?? 0) + decision.count);
   return [...totals].sort(([a, x], [b, y]) => y - x || compare(a, b)).map(([name]) => name);

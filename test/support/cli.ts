@@ -21,13 +21,13 @@ export function spawned(args, env = {}) {
 }
 
 /** Runs a command line in this process, which is much quicker. A failure rejects. */
-export async function inProcess(args) {
+export async function inProcess(args, features) {
   const output = { stdout: '', stderr: '' };
   const spies = Object.keys(output).map((name) =>
     vi.spyOn(process[name], 'write').mockImplementation((text) => Boolean((output[name] += text))),
   );
   try {
-    return { code: await runProgram(args), ...output };
+    return { code: await runProgram(args, features), ...output };
   } finally {
     for (const spy of spies) spy.mockRestore();
   }

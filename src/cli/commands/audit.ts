@@ -1,5 +1,5 @@
 import { follow } from '../../audit/follow.ts';
-import { type Filter, foldAcrossReplicas, type Folded, matches } from '../../audit/history.ts';
+import { type Filter, mergeAcrossReplicas, type MergedEntry, matches } from '../../audit/history.ts';
 import { Ring } from '../../audit/ring.ts';
 import type { Segment } from '../../audit/segment.ts';
 import { summarize } from '../../audit/summary.ts';
@@ -66,7 +66,7 @@ function printHistory(segments: Segment[], namespace: string, filter: Filter, fl
     if (newerFormat) note(`skipped configmap/${name}: a newer version of kube-interlock wrote it`);
     if (damaged > 0) note(`skipped ${count(damaged, 'damaged line')} in configmap/${name}`);
   }
-  const all = foldAcrossReplicas(segments.flatMap(({ entries }) => entries));
+  const all = mergeAcrossReplicas(segments.flatMap(({ entries }) => entries));
   const decisions = all.filter((decision) => matches(decision, filter));
   const oldest = all[0]?.firstAt;
   const overwritten = segments.every(({ sequence }) => sequence !== 0);
@@ -90,7 +90,7 @@ function printHistory(segments: Segment[], namespace: string, filter: Filter, fl
 
 function printAsTheyCome(client: KubeClient, namespace: string, filter: Filter, { output }: Flags): Promise<void> {
   const screen = new Screen();
-  const show = (decision: Folded): void =>
+  const show = (decision: MergedEntry): void =>
     output === 'json' ? printJson(decision, 0) : print(decisionText(screen, decision));
   const readerGone = new AbortController();
   process.stdout.once('error', () => readerGone.abort());
@@ -99,7 +99,7 @@ function printAsTheyCome(client: KubeClient, namespace: string, filter: Filter, 
     namespace,
     {
       onEntries: (entries) =>
-        foldAcrossReplicas(entries)
+        mergeAcrossReplicas(entries)
           .filter((decision) => matches(decision, filter))
           .forEach(show),
       onLoss: (cause) => note(`${cause}; trying again`),

@@ -6,12 +6,12 @@ import { connect } from '../../engine/connect.ts';
 import { configSchemaOf, type Features } from '../../engine/features.ts';
 import { CONSUMERS, daemonSetOf } from '../../features/api-address/consumers.ts';
 import { Prober } from '../../features/api-address/prober.ts';
-import { holderQueries } from '../../features/api-address/queries.ts';
+import { addressQueries } from '../../features/api-address/queries.ts';
 import { type Difference, editOf } from '../../features/api-address/repair/edit.ts';
 import { AddressObserver, type Observation } from '../../features/api-address/repair/observer.ts';
 import { planRepairs, type Refusal, type Repair } from '../../features/api-address/repair/plan.ts';
 import { carryOut, type Outcome } from '../../features/api-address/repair/repair.ts';
-import { StoredHolder } from '../../features/api-address/repair/stored-holder.ts';
+import { StoredCopy } from '../../features/api-address/repair/stored-copy.ts';
 import { wantedAt } from '../../features/api-address/site.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
 import type { Query } from '../../kube/query.ts';
@@ -44,7 +44,7 @@ interface Entry {
 }
 
 const QUERIES: Query[] = [
-  ...holderQueries(),
+  ...addressQueries(),
   { kind: 'Node' },
   { kind: 'Cluster' },
   { kind: 'KubeadmControlPlane' },
@@ -70,7 +70,7 @@ export async function run(_: string[], flags: Flags, features: Features): Promis
     const { repairs, refusals } = planRepairs(observed.site, terms);
     const planned = await describeAll(observed, repairs, refusals, signal);
     say(planned.flatMap(({ entry }) => diffOf(entry)));
-    say(refusals.map(({ holder, reason }) => `${nameOf(holder.object)} is left alone: ${reason}.`));
+    say(refusals.map(({ copy, reason }) => `${nameOf(copy.object)} is left alone: ${reason}.`));
 
     if (flags.yes) await applyAll(connection, observed, planned, say, signal);
     else if (planned.length > 0) say([`Nothing was changed. To make ${count(planned.length, 'repair')}, add --yes.`]);
@@ -80,7 +80,7 @@ export async function run(_: string[], flags: Flags, features: Features): Promis
         wanted: wantedAt(observed.site),
         applied: flags.yes === true,
         repairs: planned.map(({ entry }) => entry),
-        refused: refusals.map(({ holder, reason }) => ({ object: nameOf(holder.object), reason })),
+        refused: refusals.map(({ copy, reason }) => ({ object: nameOf(copy.object), reason })),
       });
     }
     return refusals.length > 0 || planned.some(({ entry }) => (entry.outcome ?? 'done') !== 'done') ? 1 : 0;
@@ -109,10 +109,10 @@ async function describeAll(
 ): Promise<{ repair: Repair; entry: Entry }[]> {
   const planned = [];
   for (const repair of repairs) {
-    const { holder, action, from, to, cause } = repair;
-    const daemonSet = daemonSetOf(observed.site.view, holder);
+    const { copy, action, from, to, cause } = repair;
+    const daemonSet = daemonSetOf(observed.site.view, copy);
     const entry: Entry = {
-      object: nameOf(holder.object),
+      object: nameOf(copy.object),
       action,
       from,
       to,
@@ -122,12 +122,12 @@ async function describeAll(
     };
     try {
       if (action === 'rewrite') {
-        const current = await new StoredHolder(observed.clientFor(holder), holder, signal).read(from);
-        entry.changes = editOf(current.whole, current.holder, to).differences;
+        const current = await new StoredCopy(observed.clientFor(copy), copy, signal).read(from);
+        entry.changes = editOf(current.whole, current.copy, to).differences;
       }
       planned.push({ repair, entry });
     } catch (error) {
-      refusals.push({ holder, reason: causeOf(error) });
+      refusals.push({ copy, reason: causeOf(error) });
     }
   }
   return planned;
@@ -161,7 +161,7 @@ async function applyAll(
     if (stopped) continue;
     try {
       entry.outcome = await carryOut(repair, {
-        client: observed.clientFor(repair.holder),
+        client: observed.clientFor(repair.copy),
         view: observed.site.view,
         now,
         restartTimeout: config().apiAddress.restartTimeout,
@@ -175,6 +175,6 @@ async function applyAll(
       entry.error = causeOf(error);
       say([`${entry.object}: the repair failed: ${entry.error}. Running this again resumes it.`]);
     }
-    stopped = entry.outcome !== 'done' && repair.holder.role in CONSUMERS;
+    stopped = entry.outcome !== 'done' && repair.copy.role in CONSUMERS;
   }
 }

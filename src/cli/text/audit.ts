@@ -1,4 +1,4 @@
-import type { Folded } from '../../audit/history.ts';
+import type { MergedEntry } from '../../audit/history.ts';
 import type { SummaryRow } from '../../audit/summary.ts';
 import { formatDuration } from '../../base/duration.ts';
 import { count } from '../../base/text.ts';
@@ -10,7 +10,7 @@ export function toSeconds(time: string): string {
   return time.replace(/\.\d+Z$/, 'Z');
 }
 
-export function decisionText(screen: Screen, decision: Omit<Folded, 'replicas'>): string[] {
+export function decisionText(screen: Screen, decision: Omit<MergedEntry, 'replicas'>): string[] {
   const { firstAt, lastAt, rule, verdict, outcome, action, object, user, message } = decision;
   const colour: Colour = verdict === 'deny' ? 'red' : verdict === 'allow' ? 'green' : 'yellow';
   const span = formatDuration(Date.parse(lastAt) - Date.parse(firstAt));

@@ -29,7 +29,7 @@ export const addressEvidence = z.object({
       annotations: z.record(z.string(), z.string()),
     })
     .optional(),
-  /** By holder: the address that it had before, which its older consumers still use. */
+  /** By copy: the address that it had before, which its older consumers still use. */
   formerly: z.record(z.string(), z.url()).optional(),
   /** Whether cluster-info is signed with every bootstrap token. */
   signatures: z.enum(['valid', 'invalid', 'forbidden']).optional(),

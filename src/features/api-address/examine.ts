@@ -14,7 +14,7 @@ import { selectorText, selects } from '../../kube/selectors.ts';
 import type { Store } from '../../kube/store.ts';
 import { daemonSetOf, formerUrl, staleConsumers } from './consumers.ts';
 import type { AddressEvidence } from './evidence.ts';
-import { type Holder, holderInSecret, KUBECONFIG_SUFFIX } from './holders.ts';
+import { type AddressCopy, copyInSecret, KUBECONFIG_SUFFIX } from './copies.ts';
 import type { Prober } from './prober.ts';
 import { ROOT_CA } from './queries.ts';
 import { probeOf, type Site, wantedAt } from './site.ts';
@@ -23,12 +23,12 @@ export function addEvidence(view: Store, more: Partial<AddressEvidence>): void {
   view.evidence.addresses = { probes: [], ...view.evidence.addresses, ...more };
 }
 
-/** The cluster's CA: the one that its pods are given, else the one that `client` trusts, and any that a holder carries. */
-export async function authorityOf({ view, holders }: Site, client: KubeClient | undefined): Promise<string> {
+/** The cluster's CA: the one that its pods are given, else the one that `client` trusts, and any that a copy carries. */
+export async function authorityOf({ view, copies }: Site, client: KubeClient | undefined): Promise<string> {
   const { caData, caFile } = client?.kubeConfig.getCurrentCluster() ?? {};
   const published = view.get('ConfigMap', ROOT_CA.namespace, ROOT_CA.name)?.data['ca.crt'];
   const own = published ?? (caFile ? await readFile(caFile, 'utf8') : certificatesIn(caData ?? ''));
-  return [...new Set([own, ...holders.map(({ authority }) => authority)])].filter(Boolean).join('\n');
+  return [...new Set([own, ...copies.map(({ authority }) => authority)])].filter(Boolean).join('\n');
 }
 
 /** Adds a probe of each address that has none yet. Without a CA there is nothing to judge a certificate by. */
@@ -50,15 +50,15 @@ export async function probeInto(
 
 /** Probes all that is needed to judge and repair a site, whose view is `view`. */
 export async function probeSite(view: Store, site: Site, means: Parameters<typeof probeInto>[2]): Promise<void> {
-  const direct = site.holders.filter(({ address, indirect }) => address && !indirect);
-  const former = site.holders.flatMap((holder) => {
-    const url = formerUrl(view, holder);
-    return url === undefined || isNodeLocal(url) ? [] : [{ ...holder.address, url }];
+  const direct = site.copies.filter(({ address, indirect }) => address && !indirect);
+  const former = site.copies.flatMap((copy) => {
+    const url = formerUrl(view, copy);
+    return url === undefined || isNodeLocal(url) ? [] : [{ ...copy.address, url }];
   });
   const declared = site.declared?.url === undefined ? [] : [{ url: site.declared.url }];
   await probeInto(view, [...direct.flatMap(({ address }) => address ?? []), ...former, ...declared], means);
   const wanted = wantedAt(site);
-  // Each holder would use the wanted address with its own `tls-server-name`.
+  // Each copy would use the wanted address with its own `tls-server-name`.
   if (wanted)
     await probeInto(
       view,
@@ -78,11 +78,9 @@ export async function readKubeconfigSecret(
   cluster: Cluster,
   signal: AbortSignal,
 ): Promise<void> {
-  const holder = holderInSecret(
-    await management.get(kubeconfigSecretPath(cluster), { signal }).catch(ignoring(403, 404)),
-  );
-  if (!holder) return;
-  const { address, problem, indirect: proxied, object } = holder;
+  const copy = copyInSecret(await management.get(kubeconfigSecretPath(cluster), { signal }).catch(ignoring(403, 404)));
+  if (!copy) return;
+  const { address, problem, indirect: proxied, object } = copy;
   addEvidence(view, { kubeconfigSecret: { address, problem, proxied, annotations: object.metadata.annotations } });
 }
 
@@ -97,21 +95,21 @@ export async function listConsumers(
   return (objects as Pod[]).filter((pod) => selects(spec.selector, pod.metadata.labels));
 }
 
-/** Adds a holder's consumers to the view and, if some are stale, the address that they still use. */
+/** Adds a copy's consumers to the view and, if some are stale, the address that they still use. */
 export async function readConsumers(
   view: Store,
   client: KubeClient,
-  holder: Holder,
+  copy: AddressCopy,
   signal: AbortSignal,
 ): Promise<void> {
-  const daemonSet = daemonSetOf(view, holder);
+  const daemonSet = daemonSetOf(view, copy);
   if (!daemonSet) return;
   for (const pod of await listConsumers(client, daemonSet, signal)) view.put('Pod', pod);
-  if (holder.role !== 'kube-proxy' || formerUrl(view, holder)) return;
-  const sample = staleConsumers(view, holder).slice(0, 3);
+  if (copy.role !== 'kube-proxy' || formerUrl(view, copy)) return;
+  const sample = staleConsumers(view, copy).slice(0, 3);
   const urls = await Promise.all(sample.map((pod) => failingUrlInLog(client, pod, signal)));
-  const url = urls.find((one) => one !== undefined && one !== holder.address?.url);
-  if (url) addEvidence(view, { formerly: { ...view.evidence.addresses?.formerly, [nameOf(holder.object)]: url } });
+  const url = urls.find((one) => one !== undefined && one !== copy.address?.url);
+  if (url) addEvidence(view, { formerly: { ...view.evidence.addresses?.formerly, [nameOf(copy.object)]: url } });
 }
 
 /** The address that a kube-proxy is failing to reach, which nothing but its log shows. */

@@ -13,7 +13,7 @@ import { addEvidence, authorityOf, probeInto, probeSite, readConsumers, readKube
 import { Prober } from './prober.ts';
 import { checkSignatures } from './signatures.ts';
 import { type Site, siteOf } from './site.ts';
-import { droppedNames, holdersWritten } from './writes.ts';
+import { droppedNames, copiesWritten } from './writes.ts';
 
 /** Long enough for one write's mutating and validating reviews to share a probe. */
 const REUSE_MS = 1000;
@@ -50,7 +50,7 @@ export class AddressGatherer implements Gatherer {
   }
 
   async #forWrite(view: Store, write: Write, signal: AbortSignal): Promise<void> {
-    const { before, after } = holdersWritten(write);
+    const { before, after } = copiesWritten(write);
     const dropped = droppedNames(view, write);
     const place = dropped && this.#placeOf(view, dropped.cluster.metadata);
     if (place) return readKubeconfigSecret(place.view, this.sources.client, dropped.cluster, signal);
@@ -65,7 +65,7 @@ export class AddressGatherer implements Gatherer {
 
   async #forRemoval(place: Place, signal: AbortSignal): Promise<void> {
     const { cluster } = place.site();
-    // The other holders still count if the Secret cannot be read in time.
+    // The other copies still count if the Secret cannot be read in time.
     const secret = cluster && readKubeconfigSecret(place.view, this.sources.client, cluster, signal);
     await Promise.all([secret?.catch(() => undefined), this.#probe(place, signal)]);
   }
@@ -81,7 +81,7 @@ export class AddressGatherer implements Gatherer {
 
   async #survey(place: Place, signal: AbortSignal): Promise<void> {
     const { view } = place;
-    const { cluster, holders } = place.site();
+    const { cluster, copies } = place.site();
     const read = async (work: (client: KubeClient) => Promise<void>): Promise<void> =>
       place
         .client(signal)
@@ -90,8 +90,8 @@ export class AddressGatherer implements Gatherer {
     await Promise.all([
       cluster &&
         readKubeconfigSecret(view, this.sources.client, cluster, signal).catch((error) => noteGap(view, error)),
-      ...holders.map((holder) => read((client) => readConsumers(view, client, holder, signal))),
-      holders.some(({ role }) => role === 'cluster-info') &&
+      ...copies.map((copy) => read((client) => readConsumers(view, client, copy, signal))),
+      copies.some(({ role }) => role === 'cluster-info') &&
         read(async (client) =>
           addEvidence(view, { signatures: await checkSignatures(client, this.sources.now(), signal) }),
         ),
@@ -132,7 +132,7 @@ function noteGap(view: Store, error: unknown): void {
   const cause = causeOf(error);
   if (view.gaps.some((gap) => gap.cause === cause)) return;
   view.gaps.push({
-    what: 'the holders of the API address',
+    what: 'the copies of the API address',
     cause,
     remedy: 'Check the connection and the permissions.',
   });

@@ -2,12 +2,12 @@ import type { Feature } from '../../engine/feature.ts';
 import { addressEvidence } from './evidence.ts';
 import { AddressGatherer } from './gatherer.ts';
 import { Prober } from './prober.ts';
-import { holderQueries } from './queries.ts';
+import { addressQueries } from './queries.ts';
 import { releaseAddresses } from './release.ts';
 import { ownAddressController, workloadAddressController } from './repair/controllers.ts';
 import { correct } from './repair/correction.ts';
 import { apiAddress } from './rules/api-address.ts';
-import { holderMatches } from './rules/matches.ts';
+import { copyMatches } from './rules/matches.ts';
 import { apiAddressSettings } from './settings.ts';
 
 export const apiAddressFeature: Feature = {
@@ -15,10 +15,10 @@ export const apiAddressFeature: Feature = {
   rules: [apiAddress],
   settings: apiAddressSettings,
   evidence: { addresses: addressEvidence },
-  watches: holderQueries,
-  workloadReads: holderQueries,
+  watches: addressQueries,
+  workloadReads: addressQueries,
   gatherer: (sources) => new AddressGatherer(sources),
-  matches: (view) => holderMatches(view, 'mutate'),
+  matches: (view) => copyMatches(view, 'mutate'),
   serve(runtime) {
     const prober = new Prober(runtime.now, 0);
     return {

@@ -3,7 +3,7 @@ import { nameOf } from '../../kube/objects/fields.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { isCutOff } from './consumers.ts';
 import type { Probe } from './evidence.ts';
-import type { Holder } from './holders.ts';
+import type { AddressCopy } from './copies.ts';
 import { probeOf, siteOf, type Vantage, wantedAt } from './site.ts';
 
 export interface InventoryRow {
@@ -19,18 +19,18 @@ export interface Inventory {
   rows: InventoryRow[];
 }
 
-/** Every holder of one cluster's address, with what a probe of it found. */
+/** Every copy of one cluster's address, with what a probe of it found. */
 export function inventoryOf(view: ClusterView, vantage: Vantage): Inventory {
   const site = siteOf(view, vantage);
   const wanted = wantedAt(site);
-  const rows = site.holders.map((holder) => rowOf(view, holder));
+  const rows = site.copies.map((copy) => rowOf(view, copy));
   return {
     wanted: wanted && { url: wanted.url, source: wanted.source },
     rows: rows.length > 0 ? [...rows, kubeletRow(view)] : [],
   };
 }
 
-function rowOf(view: ClusterView, { object, field, address, problem, indirect }: Holder): InventoryRow {
+function rowOf(view: ClusterView, { object, field, address, problem, indirect }: AddressCopy): InventoryRow {
   const row = { object: nameOf(object), field, address: address?.url };
   if (!address) return { ...row, result: 'unreadable', note: problem };
   if (indirect) return { ...row, result: 'local-proxy' };

@@ -3,13 +3,13 @@ import { ignoring } from '../../kube/api/errors.ts';
 import { pathOf } from '../../kube/api/paths.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
 import { snapshot } from '../../kube/read.ts';
-import { holderQueries } from './queries.ts';
+import { addressQueries } from './queries.ts';
 import { isUnderWay, recordOn, REPAIR_RECORD } from './repair-record.ts';
-import { RECORD_MANAGER } from './repair/stored-holder.ts';
+import { RECORD_MANAGER } from './repair/stored-copy.ts';
 
 /** A repaired address stays. Its record goes, unless someone still needs it to finish the repair. */
 export const releaseAddresses: Release = async (sources) => {
-  const view = await snapshot(sources, holderQueries);
+  const view = await snapshot(sources, addressQueries);
   const lines: string[] = [];
   for (const kind of ['ConfigMap', 'DaemonSet'] as const) {
     for (const object of view.list(kind)) {

@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import type { KubeObject } from '../../kube/objects/fields.ts';
-import type { Holder } from './holders.ts';
+import type { AddressCopy } from './copies.ts';
 
-/** On a holder: its last repair, as JSON. It lets a repair resume after a crash, and keeps the previous value. */
+/** On a copy: its last repair, as JSON. It lets a repair resume after a crash, and keeps the previous value. */
 export const REPAIR_RECORD = 'kube-interlock.dev/address-repair';
 
 const repairRecord = z.object({
@@ -39,12 +39,12 @@ export function isUnderWay(record: RepairRecord | undefined): record is RepairRe
   return record?.phase === 'canary' || record?.phase === 'rolling';
 }
 
-/** How often someone has written back the address that the holder has now, after the guard repaired it. */
-export function reversions({ address }: Holder, record: RepairRecord | undefined, now: number): number {
+/** How often someone has written back the address that the copy has now, after the guard repaired it. */
+export function reversions({ address }: AddressCopy, record: RepairRecord | undefined, now: number): number {
   if (!record || record.phase === 'rolled-back' || record.from !== address?.url) return 0;
   return now - Date.parse(record.at) < FIGHT_WINDOW_MS ? record.writes : 0;
 }
 
-export function hasYielded(holder: Holder, record: RepairRecord | undefined, now: number): boolean {
-  return reversions(holder, record, now) >= MOST_WRITES;
+export function hasYielded(copy: AddressCopy, record: RepairRecord | undefined, now: number): boolean {
+  return reversions(copy, record, now) >= MOST_WRITES;
 }

@@ -8,7 +8,7 @@ import { Store } from '../../kube/store.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { type ClusterRef, kcpOf, ownCluster, viewOfCluster } from '../../topology/locate.ts';
 import { explainProbe, type Probe } from './evidence.ts';
-import { type Holder, holderIn, HOLDING_CONFIG_MAPS, KUBECONFIG_SUFFIX, type Role } from './holders.ts';
+import { type AddressCopy, copyIn, ADDRESS_CONFIG_MAPS, KUBECONFIG_SUFFIX, type Role } from './copies.ts';
 
 /** One cluster, as far as its address goes. */
 export interface Site {
@@ -16,7 +16,7 @@ export interface Site {
   cluster?: Cluster;
   /** Seen from its management cluster, whose probes say little about what its nodes can reach. */
   remote: boolean;
-  holders: Holder[];
+  copies: AddressCopy[];
   /** Without `url` if what the user wrote is not one. */
   declared?: { url?: string; source: string };
 }
@@ -41,21 +41,21 @@ export function siteOf(view: ClusterView, { settings, workload }: Vantage): Site
   const cluster = ref && management.get('Cluster', ref.namespace, ref.name);
   const objects = [
     ...view.list('DaemonSet').sort((a, b) => compare(nameOf(a), nameOf(b))),
-    ...HOLDING_CONFIG_MAPS.map(({ namespace, name }) => view.get('ConfigMap', namespace, name)),
+    ...ADDRESS_CONFIG_MAPS.map(({ namespace, name }) => view.get('ConfigMap', namespace, name)),
     cluster,
     ref && kcpOf(management, ref),
   ];
-  const holders = [...objects.map((object) => object && holderIn(object)), cluster && secretHolder(view, cluster)];
+  const copies = [...objects.map((object) => object && copyIn(object)), cluster && secretCopy(view, cluster)];
   return {
     view,
     cluster,
     remote: workload !== undefined,
-    holders: holders.filter((holder) => holder !== undefined),
+    copies: copies.filter((copy) => copy !== undefined),
     declared: declaredFor(cluster, workload ? undefined : settings.apiAddress.server),
   };
 }
 
-/** The cluster that a Cluster describes. If it was not read, only its holders in the management cluster are known. */
+/** The cluster that a Cluster describes. If it was not read, only its copies in the management cluster are known. */
 export function siteFor(management: ClusterView, cluster: ClusterRef, settings: Settings): Site {
   const view = viewOfCluster(management, cluster) ?? new Store();
   return siteOf(view, { settings, workload: view === management ? undefined : { ...cluster, management } });
@@ -68,7 +68,7 @@ function declaredFor(cluster: Cluster | undefined, configured: string | undefine
   return { url: normalUrl(text, 6443), source: `${CLUSTER_API_ADDRESS} on ${nameOf(cluster)}` };
 }
 
-function secretHolder(view: ClusterView, { metadata: { namespace, name } }: Cluster): Holder | undefined {
+function secretCopy(view: ClusterView, { metadata: { namespace, name } }: Cluster): AddressCopy | undefined {
   const known = view.evidence.addresses?.kubeconfigSecret;
   if (!known) return undefined;
   const { address, problem = '', proxied, annotations } = known;
@@ -95,15 +95,15 @@ export function failureOf(view: ClusterView, address: Address): string | undefin
   return unusable(address.url) ?? (probe && explainProbe(probe));
 }
 
-/** The address that every holder should have, unless all that come into question fail. It may be unprobed. */
-export function wantedAt({ view, holders, declared }: Site): Wanted | undefined {
+/** The address that every copy should have, unless all that come into question fail. It may be unprobed. */
+export function wantedAt({ view, copies, declared }: Site): Wanted | undefined {
   if (declared) {
     const { url, source } = declared;
     return url === undefined || failureOf(view, { url }) ? undefined : { url, source, declared: true };
   }
   const candidates = AUTHORITIES.flatMap((role) =>
-    holders.flatMap(({ address, ...holder }) =>
-      holder.role === role && address && !holder.indirect ? [{ address, source: nameOf(holder.object) }] : [],
+    copies.flatMap(({ address, ...copy }) =>
+      copy.role === role && address && !copy.indirect ? [{ address, source: nameOf(copy.object) }] : [],
     ),
   );
   const chosen =

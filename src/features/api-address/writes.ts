@@ -8,13 +8,13 @@ import type { Cluster, KubeadmControlPlane } from '../../kube/objects/hosts.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { clusterRefOf, kcpOf } from '../../topology/locate.ts';
 import { isDismantled } from '../../topology/removal.ts';
-import { type Holder, holderIn, holderInSecret } from './holders.ts';
+import { type AddressCopy, copyIn, copyInSecret } from './copies.ts';
 
-/** The holder before and after a write to a ConfigMap, DaemonSet or Secret. */
-export function holdersWritten({ before, after, raw }: Write): { before?: Holder; after?: Holder } {
-  if (after.kind === 'Secret') return { before: holderInSecret(raw.before), after: holderInSecret(raw.after) };
+/** The copy before and after a write to a ConfigMap, DaemonSet or Secret. */
+export function copiesWritten({ before, after, raw }: Write): { before?: AddressCopy; after?: AddressCopy } {
+  if (after.kind === 'Secret') return { before: copyInSecret(raw.before), after: copyInSecret(raw.after) };
   if (after.kind !== 'ConfigMap' && after.kind !== 'DaemonSet') return {};
-  return { before: before && holderIn(before), after: holderIn(after) };
+  return { before: before && copyIn(before), after: copyIn(after) };
 }
 
 export interface NameChange {
@@ -51,7 +51,7 @@ function pairOf(view: ClusterView, object: KubeObject): Pair | undefined {
 
 /** The control plane's own endpoint replaces the Cluster's. */
 function certificateNames({ cluster, controlPlane }: Pair): string[] {
-  const endpoint = ((controlPlane && holderIn(controlPlane)) ?? holderIn(cluster))?.address;
+  const endpoint = ((controlPlane && copyIn(controlPlane)) ?? copyIn(cluster))?.address;
   const extra = controlPlane?.spec.kubeadmConfigSpec.clusterConfiguration.apiServer.certSANs ?? [];
   return [...(endpoint ? [hostnameOf(endpoint.url)] : []), ...extra.map(normalHost)];
 }

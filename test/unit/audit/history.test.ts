@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { foldAcrossReplicas, matches } from '../../../src/audit/history.ts';
+import { mergeAcrossReplicas, matches } from '../../../src/audit/history.ts';
 import { decodeSegment } from '../../../src/audit/segment.ts';
 import { summarize } from '../../../src/audit/summary.ts';
 import { NOW } from '../../support/view.ts';
@@ -23,14 +23,14 @@ const entry = (fields = {}) => ({
   ...fields,
 });
 
-test('repeats are folded across replicas, and a rewritten entry counts once', () => {
-  const folded = foldAcrossReplicas([
+test('repeats are merged across replicas, and a rewritten entry counts once', () => {
+  const merged = mergeAcrossReplicas([
     entry({ id: 'later', firstAt: at(60), lastAt: at(60) }),
     entry({ count: 7 }),
     entry({ count: 2 }),
     entry({ id: 'b', replica: 'r2', count: 3, firstAt: at(1), lastAt: at(6) }),
   ]);
-  expect(folded).toMatchObject([
+  expect(merged).toMatchObject([
     { count: 10, firstAt: at(0), lastAt: at(6), replicas: ['r1', 'r2'] },
     { count: 1, firstAt: at(60) },
   ]);

@@ -1,6 +1,6 @@
 import { pino } from 'pino';
 import { describe, expect, test, vi } from 'vitest';
-import { Folds } from '../../../src/audit/aggregator.ts';
+import { Aggregator } from '../../../src/audit/aggregator.ts';
 import { Metrics } from '../../../src/audit/metrics.ts';
 import { createAuditTrail } from '../../../src/audit/recorder.ts';
 import { ApiError } from '../../../src/kube/api/errors.ts';
@@ -80,8 +80,8 @@ describe('the log', () => {
 
 test('a repeat after a long quiet starts a new entry', () => {
   const reports = [];
-  const folds = new Folds('r', ({ entry }) => reports.push(entry));
-  for (const ms of [0, 1000, 3_600_000]) folds.add(decision(), NOW + ms);
+  const aggregator = new Aggregator('r', ({ entry }) => reports.push(entry));
+  for (const ms of [0, 1000, 3_600_000]) aggregator.add(decision(), NOW + ms);
   expect(reports.map(({ id, count }) => [id === reports[0].id, count])).toEqual([
     [true, 1],
     [true, 2],
@@ -89,22 +89,22 @@ test('a repeat after a long quiet starts a new entry', () => {
   ]);
 });
 
-test('open folds are bounded, and one that is pushed out reports its count', () => {
+test('open series are bounded, and one that is pushed out reports its count', () => {
   const counts = [];
-  const folds = new Folds('r', ({ entry }) => entry.object === 'pod/web/a' && counts.push(entry.count));
-  folds.add(decision(), NOW);
-  folds.add(decision(), NOW);
-  for (let index = 0; index < 5000; index++) folds.add(decision({}, `p${index}`), NOW);
+  const aggregator = new Aggregator('r', ({ entry }) => entry.object === 'pod/web/a' && counts.push(entry.count));
+  aggregator.add(decision(), NOW);
+  aggregator.add(decision(), NOW);
+  for (let index = 0; index < 5000; index++) aggregator.add(decision({}, `p${index}`), NOW);
   expect(counts).toEqual([1, 2]);
 });
 
 test('an oversized decision is cut, and a repeat brings its own evidence', () => {
   const reports = [];
-  const folds = new Folds('r', ({ entry }) => reports.push(entry));
+  const aggregator = new Aggregator('r', ({ entry }) => reports.push(entry));
   const long = 'x'.repeat(100_000);
-  folds.add(decision({ user: long, message: long, evidence: { long } }), NOW);
-  folds.add(decision({ user: long, message: long, evidence: { ready: 1 } }), NOW);
-  folds.closeAll(NOW);
+  aggregator.add(decision({ user: long, message: long, evidence: { long } }), NOW);
+  aggregator.add(decision({ user: long, message: long, evidence: { ready: 1 } }), NOW);
+  aggregator.closeAll(NOW);
   expect(reports.map(({ user, message, evidence }) => [user.length, message.length, evidence])).toEqual([
     [600, 2000, { truncated: true }],
     [600, 2000, { ready: 1 }],

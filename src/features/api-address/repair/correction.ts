@@ -7,7 +7,7 @@ import { authorityOf, probeInto } from '../examine.ts';
 import type { Prober } from '../prober.ts';
 import { recordOn } from '../repair-record.ts';
 import { failureOf, isGood, siteOf } from '../site.ts';
-import { holdersWritten } from '../writes.ts';
+import { copiesWritten } from '../writes.ts';
 import { editOf, recordPatch, type WholeObject } from './edit.ts';
 
 /** Corrects a write that brings back the very address that a repair replaced, while that address is still dead. */
@@ -17,7 +17,7 @@ export async function correct(
   { sources, prober, signal }: { sources: Sources; prober: Prober; signal: AbortSignal },
 ): Promise<Mutation | undefined> {
   if (change.type !== 'write') return undefined;
-  const { before, after } = holdersWritten(change);
+  const { before, after } = copiesWritten(change);
   const record = before && recordOn(before.object);
   if (!before?.address || !after?.address || record?.previous === undefined) return undefined;
   if (after.address.url !== record.from || before.address.url === record.from) return undefined;

@@ -1,8 +1,8 @@
-// The JSON patch that points a holder at another address. It is made from the whole object: a view's copy is redacted.
+// The JSON patch that points a copy at another address. It is made from the whole object: what a view holds is redacted.
 import { hostnameOf, joinHostPort, portOf } from '../../../base/urls.ts';
 import type { Mutation } from '../../../engine/feature.ts';
 import { findEndpoint, findServer } from '../../../kube/objects/documents.ts';
-import { addressInVariables, type Holder, HOST_VARIABLE, PORT_VARIABLE } from '../holders.ts';
+import { addressInVariables, type AddressCopy, HOST_VARIABLE, PORT_VARIABLE } from '../copies.ts';
 import { REPAIR_RECORD, type RepairRecord } from '../repair-record.ts';
 import { splice } from './splice.ts';
 
@@ -36,15 +36,15 @@ export interface Edit {
 }
 
 /** `spelling` is an earlier edit's `previous`, to put back. Throws if the address cannot be changed alone. */
-export function editOf(whole: WholeObject, holder: Holder, url: string, spelling?: string): Edit {
-  const takesUrl = !['kubeadm-config', 'cilium', 'calico'].includes(holder.role);
-  if (!takesUrl && new URL(url).pathname !== '/') throw new Error(`${holder.field} cannot hold the path in ${url}`);
-  if (holder.role === 'cilium') return editEnvironment(whole, holder, url);
-  if (holder.role === 'calico') return editVariables(whole, url);
-  return editDocument(whole, holder, spelling ?? (takesUrl ? url : joinHostPort(hostnameOf(url), portOf(url))));
+export function editOf(whole: WholeObject, copy: AddressCopy, url: string, spelling?: string): Edit {
+  const takesUrl = !['kubeadm-config', 'cilium', 'calico'].includes(copy.role);
+  if (!takesUrl && new URL(url).pathname !== '/') throw new Error(`${copy.field} cannot hold the path in ${url}`);
+  if (copy.role === 'cilium') return editEnvironment(whole, copy, url);
+  if (copy.role === 'calico') return editVariables(whole, url);
+  return editDocument(whole, copy, spelling ?? (takesUrl ? url : joinHostPort(hostnameOf(url), portOf(url))));
 }
 
-function editDocument({ data = {} }: WholeObject, { role, field, address }: Holder, value: string): Edit {
+function editDocument({ data = {} }: WholeObject, { role, field, address }: AddressCopy, value: string): Edit {
   const encoding = role === 'secret' ? 'base64' : 'utf8';
   const source = Buffer.from(data[field] ?? '', encoding).toString();
   const entry = (role === 'kubeadm-config' ? findEndpoint : findServer)(source);
@@ -79,7 +79,7 @@ function editVariables({ data = {} }: WholeObject, url: string): Edit {
 }
 
 /** Cilium repeats the address in each container that talks to the API. */
-function editEnvironment({ spec }: WholeObject, { address }: Holder, url: string): Edit {
+function editEnvironment({ spec }: WholeObject, { address }: AddressCopy, url: string): Edit {
   const edit: Edit = { patch: [], differences: [], previous: address?.url ?? '' };
   for (const group of ['containers', 'initContainers'] as const) {
     for (const [position, { name, env = [] }] of (spec?.template.spec[group] ?? []).entries()) {

@@ -9,9 +9,9 @@ import type { Sources } from '../../../topology/sources.ts';
 import { staleConsumers } from '../consumers.ts';
 import type { AddressEvidence } from '../evidence.ts';
 import { addEvidence, authorityOf, probeSite, readConsumers, readKubeconfigSecret } from '../examine.ts';
-import { type Holder, lastWriteOf } from '../holders.ts';
+import { type AddressCopy, lastWriteOf } from '../copies.ts';
 import type { Prober } from '../prober.ts';
-import { holderQueries } from '../queries.ts';
+import { addressQueries } from '../queries.ts';
 import { recordOn } from '../repair-record.ts';
 import { type Site, siteOf } from '../site.ts';
 
@@ -20,16 +20,16 @@ const RECHECK_MS = 300_000;
 
 export interface Observation {
   site: Site;
-  /** Cluster API's Secret is in the management cluster, and every other holder in the cluster itself. */
-  clientFor(holder: Holder): KubeClient;
+  /** Cluster API's Secret is in the management cluster, and every other copy in the cluster itself. */
+  clientFor(copy: AddressCopy): KubeClient;
 }
 
-/** Looks at one cluster's holders again and again, and remembers what no single look shows. */
+/** Looks at one cluster's copies again and again, and remembers what no single look shows. */
 export class AddressObserver {
   readonly #failingSince = new Map<string, number>();
   readonly #addresses = new Map<string, string>();
   readonly #formerly: Record<string, string> = {};
-  /** What is read only when a holder changes, so that an idle guard sends the API server nothing. */
+  /** What is read only when a copy changes, so that an idle guard sends the API server nothing. */
   #details: { of: string; until: number; stale: Pod[]; secret: AddressEvidence['kubeconfigSecret'] } | undefined;
 
   constructor(
@@ -49,7 +49,7 @@ export class AddressObserver {
       // The Secret's own address may be the dead one.
       const declared = siteOf(new Store(), vantage).declared?.url;
       if (declared) client.fallBackTo([declared]);
-      view = await snapshot({ client, now: sources.now }, holderQueries, signal);
+      view = await snapshot({ client, now: sources.now }, addressQueries, signal);
     }
     this.#noteChanges(siteOf(view, vantage));
     await this.#addDetails(view, siteOf(view, vantage), client, signal);
@@ -69,8 +69,8 @@ export class AddressObserver {
     this.#details = undefined;
   }
 
-  #noteChanges({ holders }: Site): void {
-    for (const { object, address } of holders) {
+  #noteChanges({ copies }: Site): void {
+    for (const { object, address } of copies) {
       const last = this.#addresses.get(nameOf(object));
       if (!address || last === address.url) continue;
       if (last) this.#formerly[nameOf(object)] = last;
@@ -78,25 +78,23 @@ export class AddressObserver {
     }
   }
 
-  async #addDetails(view: Store, { holders, cluster }: Site, client: KubeClient, signal: AbortSignal): Promise<void> {
+  async #addDetails(view: Store, { copies, cluster }: Site, client: KubeClient, signal: AbortSignal): Promise<void> {
     const { now } = this.sources;
     addEvidence(view, { formerly: { ...this.#formerly } });
-    const of = JSON.stringify(
-      holders.map((holder) => [holder.address, lastWriteOf(holder)?.time, recordOn(holder.object)]),
-    );
+    const of = JSON.stringify(copies.map((copy) => [copy.address, lastWriteOf(copy)?.time, recordOn(copy.object)]));
     if (this.#details?.of === of && now() < this.#details.until) {
       for (const pod of this.#details.stale) view.put('Pod', pod);
       return addEvidence(view, { kubeconfigSecret: this.#details.secret });
     }
     if (cluster) await readKubeconfigSecret(view, this.sources.client, cluster, signal);
-    for (const holder of holders) {
-      await readConsumers(view, client, holder, signal);
-      const name = nameOf(holder.object);
+    for (const copy of copies) {
+      await readConsumers(view, client, copy, signal);
+      const name = nameOf(copy.object);
       const former = view.evidence.addresses?.formerly?.[name];
-      if (former && staleConsumers(view, holder).length > 0) this.#formerly[name] = former;
+      if (former && staleConsumers(view, copy).length > 0) this.#formerly[name] = former;
       else delete this.#formerly[name];
     }
-    const stale = holders.flatMap((holder) => staleConsumers(view, holder));
+    const stale = copies.flatMap((copy) => staleConsumers(view, copy));
     const until = stale.length > 0 || this.workload ? now() + RECHECK_MS : Infinity;
     this.#details = { of, until, stale, secret: view.evidence.addresses?.kubeconfigSecret };
   }

@@ -1,12 +1,12 @@
-// Which holders to repair: the table in docs/api-address.md. Pure.
+// Which copies to repair: the table in docs/api-address.md. Pure.
 import type { Address } from '../../../base/address.ts';
 import { formerUrl, isCutOff, lastChange, staleConsumers } from '../consumers.ts';
-import { type Holder, lastWriteOf } from '../holders.ts';
+import { type AddressCopy, lastWriteOf } from '../copies.ts';
 import { hasYielded, isUnderWay, recordOn, type RepairRecord, reversions } from '../repair-record.ts';
 import { failureOf, isGood, type Site, wantedAt } from '../site.ts';
 
 export type Repair = {
-  holder: Holder;
+  copy: AddressCopy;
   from: string;
   to: string;
   /** Why, to follow "because". */
@@ -15,14 +15,14 @@ export type Repair = {
   outage: boolean;
 } & (
   | { action: 'rewrite'; writes: number }
-  /** The holder is right, and pods from before `changedAt` are not. */
+  /** The copy is right, and pods from before `changedAt` are not. */
   | { action: 'restart'; changedAt: number }
   | { action: 'resume' }
 );
 
-/** A holder that needs a repair and does not get one. */
+/** A copy that needs a repair and does not get one. */
 export interface Refusal {
-  holder: Holder;
+  copy: AddressCopy;
   reason: string;
 }
 
@@ -32,78 +32,76 @@ export interface Terms {
   asked: boolean;
   hasFailedLong(address: Address): boolean;
   /** A writer that replaces the whole object erases the record, but not the guard's memory of it. */
-  remembered(holder: Holder): RepairRecord | undefined;
+  remembered(copy: AddressCopy): RepairRecord | undefined;
 }
 
-/** In the order of `site.holders`, which has those with a canary first. */
+/** In the order of `site.copies`, which has those with a canary first. */
 export function planRepairs(site: Site, terms: Terms): { repairs: Repair[]; refusals: Refusal[] } {
-  const steps = site.holders.flatMap((holder): (Repair | Refusal)[] => {
-    const { address, role, problem } = holder;
+  const steps = site.copies.flatMap((copy): (Repair | Refusal)[] => {
+    const { address, role, problem } = copy;
     if (role === 'cluster' || role === 'control-plane') return [];
-    if (!address) return [{ holder, reason: `${holder.field} cannot be read: ${problem}` }];
+    if (!address) return [{ copy, reason: `${copy.field} cannot be read: ${problem}` }];
     const step =
-      resumption(site, holder, address) ??
-      rewrite(site, holder, address, terms) ??
-      restart(site, holder, address, terms);
+      resumption(site, copy, address) ?? rewrite(site, copy, address, terms) ?? restart(site, copy, address, terms);
     if (step && 'action' in step && site.remote && !site.declared) {
-      return [{ holder, reason: `${step.cause}, but a workload cluster is repaired only towards a declared address` }];
+      return [{ copy, reason: `${step.cause}, but a workload cluster is repaired only towards a declared address` }];
     }
     return step ? [step] : [];
   });
   return { repairs: steps.filter((step) => 'action' in step), refusals: steps.filter((step) => 'reason' in step) };
 }
 
-function resumption({ view }: Site, holder: Holder, address: Address): Repair | undefined {
-  const record = recordOn(holder.object);
+function resumption({ view }: Site, copy: AddressCopy, address: Address): Repair | undefined {
+  const record = recordOn(copy.object);
   if (!isUnderWay(record) || record.to !== address.url) return undefined;
   const { from, to } = record;
   const outage = failureOf(view, { ...address, url: from }) !== undefined;
-  return { action: 'resume', holder, from, to, outage, cause: `the repair from ${from} was not finished` };
+  return { action: 'resume', copy, from, to, outage, cause: `the repair from ${from} was not finished` };
 }
 
-function rewrite(site: Site, holder: Holder, address: Address, terms: Terms): Repair | Refusal | undefined {
+function rewrite(site: Site, copy: AddressCopy, address: Address, terms: Terms): Repair | Refusal | undefined {
   const { view } = site;
   const wanted = wantedAt(site);
   const failure = failureOf(view, address);
   const undeclared = wanted?.declared && wanted.url !== address.url;
-  if (holder.indirect || !(undeclared || (failure && (terms.asked || terms.hasFailedLong(address))))) return undefined;
+  if (copy.indirect || !(undeclared || (failure && (terms.asked || terms.hasFailedLong(address))))) return undefined;
 
   const cause = failure
     ? `${address.url} does not work: ${failure}`
     : `${wanted?.source ?? ''} declares another address`;
-  const refuse = (why: string): Refusal => ({ holder, reason: `${cause}; ${why}` });
+  const refuse = (why: string): Refusal => ({ copy, reason: `${cause}; ${why}` });
   if (!wanted || !isGood(view, { ...address, url: wanted.url }))
     return refuse('no good address is known to put in its place');
-  const recordOf = (one: Holder): RepairRecord | undefined => recordOn(one.object) ?? terms.remembered(one);
-  const record = recordOf(holder);
+  const recordOf = (one: AddressCopy): RepairRecord | undefined => recordOn(one.object) ?? terms.remembered(one);
+  const record = recordOf(copy);
   if (!terms.asked) {
-    if (hasYielded(holder, record, terms.now)) {
-      return refuse(`${lastWriteOf(holder)?.manager ?? 'something'} keeps writing it back, so the guard has stopped`);
+    if (hasYielded(copy, record, terms.now)) {
+      return refuse(`${lastWriteOf(copy)?.manager ?? 'something'} keeps writing it back, so the guard has stopped`);
     }
     // What one canary could not reach is not written anywhere else either.
-    const failed = site.holders.some((one) => {
+    const failed = site.copies.some((one) => {
       const last = recordOf(one);
       return last?.phase === 'rolled-back' && last.to === wanted.url && last.from === one.address?.url;
     });
     if (failed) return refuse(`a canary could not reach ${wanted.url}, so only \`interlock repair --yes\` tries again`);
   }
-  const writes = reversions(holder, record, terms.now) + 1;
-  return { action: 'rewrite', holder, from: address.url, to: wanted.url, cause, outage: Boolean(failure), writes };
+  const writes = reversions(copy, record, terms.now) + 1;
+  return { action: 'rewrite', copy, from: address.url, to: wanted.url, cause, outage: Boolean(failure), writes };
 }
 
-function restart({ view }: Site, holder: Holder, address: Address, terms: Terms): Repair | Refusal | undefined {
-  const from = formerUrl(view, holder);
+function restart({ view }: Site, copy: AddressCopy, address: Address, terms: Terms): Repair | Refusal | undefined {
+  const from = formerUrl(view, copy);
   const former = from === undefined ? undefined : { ...address, url: from };
   const failure = former && failureOf(view, former);
-  if (!failure || !(terms.asked || terms.hasFailedLong(former)) || !(holder.indirect || isGood(view, address)))
+  if (!failure || !(terms.asked || terms.hasFailedLong(former)) || !(copy.indirect || isGood(view, address)))
     return undefined;
-  if (staleConsumers(view, holder).every(({ spec }) => isCutOff(view.get('Node', '', spec.nodeName ?? ''))))
+  if (staleConsumers(view, copy).every(({ spec }) => isCutOff(view.get('Node', '', spec.nodeName ?? ''))))
     return undefined;
   const cause = `pods still run on ${former.url}, which does not work: ${failure}`;
-  const record = recordOn(holder.object);
+  const record = recordOn(copy.object);
   if (record?.phase === 'halted' && record.to === address.url && !terms.asked) {
-    return { holder, reason: `${cause}; a restarted pod failed, so only \`interlock repair --yes\` tries again` };
+    return { copy, reason: `${cause}; a restarted pod failed, so only \`interlock repair --yes\` tries again` };
   }
-  const changedAt = lastChange(view, holder) || terms.now;
-  return { action: 'restart', holder, from: former.url, to: address.url, cause, outage: true, changedAt };
+  const changedAt = lastChange(view, copy) || terms.now;
+  return { action: 'restart', copy, from: former.url, to: address.url, cause, outage: true, changedAt };
 }

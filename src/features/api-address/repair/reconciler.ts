@@ -8,7 +8,7 @@ import { Unreachable } from '../../../kube/api/transport.ts';
 import { GUARD_NAME } from '../../../kube/marks.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
 import { type ClusterRef, workloadKey } from '../../../topology/locate.ts';
-import type { Holder } from '../holders.ts';
+import type { AddressCopy } from '../copies.ts';
 import type { Prober } from '../prober.ts';
 import type { RepairRecord } from '../repair-record.ts';
 import type { Site } from '../site.ts';
@@ -22,7 +22,7 @@ const LOOK_MS = 20_000;
 /** After a repair that threw: soon if the API was away, as it often is when its address changes. */
 const RETRY_MS = { unreachable: 2000, refused: 60_000 };
 
-/** Keeps one cluster's holders right, for as long as this replica leads. */
+/** Keeps one cluster's copies right, for as long as this replica leads. */
 export class AddressReconciler {
   readonly #observer: AddressObserver;
   readonly #records = new Map<string, RepairRecord>();
@@ -63,44 +63,44 @@ export class AddressReconciler {
     for (;;) {
       const next = await this.inspect(signal);
       // The watch may not show a repair that was just made: the next round will.
-      if (!next || tried.has(nameOf(next.repair.holder.object))) return;
-      tried.add(nameOf(next.repair.holder.object));
+      if (!next || tried.has(nameOf(next.repair.copy.object))) return;
+      tried.add(nameOf(next.repair.copy.object));
       if (!(await this.#repair(next.observed, next.repair, signal, progress))) return;
     }
   }
 
-  /** Resolves with whether other holders may follow. */
+  /** Resolves with whether other copies may follow. */
   async #repair(observed: Observation, repair: Repair, signal: AbortSignal, progress?: () => void): Promise<boolean> {
     const { config, now } = this.runtime;
     const { site } = observed;
-    const { holder } = repair;
+    const { copy } = repair;
     try {
       const outcome = await carryOut(repair, {
-        client: observed.clientFor(holder),
+        client: observed.clientFor(copy),
         view: site.view,
         now,
         restartTimeout: config().apiAddress.restartTimeout,
         signal,
         progress,
         mayAct: () => this.#mayAct(site),
-        onStep: (step) => this.#recordStep(site, holder, step),
+        onStep: (step) => this.#recordStep(site, copy, step),
       });
       return outcome === 'done';
     } catch (error) {
       const passing = error instanceof Unreachable || hasStatus(error, 429, 500, 502, 503, 504);
       const until = now() + (passing ? RETRY_MS.unreachable : RETRY_MS.refused);
-      this.#errors.set(nameOf(holder.object), { cause: causeOf(error), until });
+      this.#errors.set(nameOf(copy.object), { cause: causeOf(error), until });
       return false;
     } finally {
       this.#observer.forgetDetails();
     }
   }
 
-  #whyNot(site: Site, { holder, to, cause }: Repair): Refusal | undefined {
-    if (!this.#mayAct(site)) return { holder, reason: `${cause}; \`interlock repair\` would move it to ${to}` };
-    const error = this.#errors.get(nameOf(holder.object));
+  #whyNot(site: Site, { copy, to, cause }: Repair): Refusal | undefined {
+    if (!this.#mayAct(site)) return { copy, reason: `${cause}; \`interlock repair\` would move it to ${to}` };
+    const error = this.#errors.get(nameOf(copy.object));
     return error && this.runtime.now() < error.until
-      ? { holder, reason: `its repair failed: ${error.cause}` }
+      ? { copy, reason: `its repair failed: ${error.cause}` }
       : undefined;
   }
 
@@ -113,22 +113,22 @@ export class AddressReconciler {
     return this.runtime.config().apiAddress.repair && this.#policyAt(site).enforces('api-address');
   }
 
-  #recordStep(site: Site, holder: Holder, { action, message, record }: Step): void {
-    this.#records.set(nameOf(holder.object), record);
+  #recordStep(site: Site, copy: AddressCopy, { action, message, record }: Step): void {
+    this.#records.set(nameOf(copy.object), record);
     const verdict = action === 'roll-back' || action === 'halt' ? 'deny' : 'allow';
     const evidence = { from: record.from, to: record.to, phase: record.phase };
-    this.#record(site, holder, { verdict, outcome: 'acted', action, message, evidence });
+    this.#record(site, copy, { verdict, outcome: 'acted', action, message, evidence });
   }
 
   #report(site: Site, refusals: readonly Refusal[]): void {
-    const keyOf = ({ holder, reason }: Refusal): string => `${nameOf(holder.object)} ${reason}`;
-    for (const { holder, reason } of refusals.filter((refusal) => !this.#reported.has(keyOf(refusal)))) {
-      this.#record(site, holder, { verdict: 'deny', action: 'repair', message: `not repaired: ${reason}.` });
+    const keyOf = ({ copy, reason }: Refusal): string => `${nameOf(copy.object)} ${reason}`;
+    for (const { copy, reason } of refusals.filter((refusal) => !this.#reported.has(keyOf(refusal)))) {
+      this.#record(site, copy, { verdict: 'deny', action: 'repair', message: `not repaired: ${reason}.` });
     }
     this.#reported = new Set(refusals.map(keyOf));
   }
 
-  #record(site: Site, { object, role }: Holder, entry: Entry): void {
+  #record(site: Site, { object, role }: AddressCopy, entry: Entry): void {
     const observed = observation(this.#policyAt(site), 'api-address');
     if (!observed) return;
     // An Event can only be put on an object of the guard's own cluster.

@@ -8,10 +8,10 @@ import { isUnderWay, recordOn, type RepairRecord } from '../repair-record.ts';
 import { editOf } from './edit.ts';
 import type { Repair } from './plan.ts';
 import { type Consumer, Restarter } from './restarter.ts';
-import { Interrupted, StoredHolder } from './stored-holder.ts';
+import { Interrupted, StoredCopy } from './stored-copy.ts';
 
 export interface Means {
-  /** Of the cluster that has the holder. */
+  /** Of the cluster that has the copy. */
   client: KubeClient;
   view: ClusterView;
   now: Clock;
@@ -40,7 +40,7 @@ const MOST_RECORDED = 50;
 /** A network plugin takes longer to become ready than kube-proxy takes to start. */
 const PLUGIN_PATIENCE = 3;
 
-/** Carries a repair out. Each phase is recorded on the holder before it starts, so that anyone can resume it. */
+/** Carries a repair out. Each phase is recorded on the copy before it starts, so that anyone can resume it. */
 export async function carryOut(repair: Repair, means: Means): Promise<Outcome> {
   try {
     return await new Procedure(repair, means).run();
@@ -51,7 +51,7 @@ export async function carryOut(repair: Repair, means: Means): Promise<Outcome> {
 }
 
 class Procedure {
-  readonly #stored: StoredHolder;
+  readonly #stored: StoredCopy;
   readonly #restarter: Restarter | undefined;
   readonly #timeoutMs: number;
   readonly #cutOff = new Set<string>();
@@ -61,9 +61,9 @@ class Procedure {
     private readonly means: Means,
   ) {
     const { client, view, now, restartTimeout, signal, progress } = means;
-    const daemonSet = daemonSetOf(view, repair.holder);
-    this.#timeoutMs = restartTimeout * (repair.holder.role === 'kube-proxy' ? 1 : PLUGIN_PATIENCE);
-    this.#stored = new StoredHolder(client, repair.holder, signal);
+    const daemonSet = daemonSetOf(view, repair.copy);
+    this.#timeoutMs = restartTimeout * (repair.copy.role === 'kube-proxy' ? 1 : PLUGIN_PATIENCE);
+    this.#stored = new StoredCopy(client, repair.copy, signal);
     this.#restarter =
       daemonSet && new Restarter(client, daemonSet, { now, timeoutMs: this.#timeoutMs, signal, progress });
   }
@@ -96,7 +96,7 @@ class Procedure {
     const { repair } = this;
     const { from, to, cause } = repair;
     if (repair.action === 'resume') {
-      const record = recordOn((await this.#stored.read(to)).holder.object);
+      const record = recordOn((await this.#stored.read(to)).copy.object);
       return isUnderWay(record) ? record : undefined;
     }
     const [canary] = await this.#stale(repair.action === 'restart' ? repair.changedAt : undefined);
@@ -105,8 +105,8 @@ class Procedure {
     if (repair.action === 'restart') {
       if (!canary) return undefined;
       const at = new Date(repair.changedAt).toISOString();
-      const record = await this.#stored.write(to, ({ holder }) => {
-        const last = recordOn(holder.object);
+      const record = await this.#stored.write(to, ({ copy }) => {
+        const last = recordOn(copy.object);
         // Stragglers of a finished repair must not roll it back.
         if (last?.to === to && last.phase === 'done') return { record: { ...last, phase: 'rolling' } };
         return { record: { version: 1, phase: 'canary', from, to, at, writes: 0, canary } };
@@ -115,8 +115,8 @@ class Procedure {
       return record;
     }
 
-    const record = await this.#stored.write(from, ({ whole, holder }) => {
-      const edit = editOf(whole, holder, to);
+    const record = await this.#stored.write(from, ({ whole, copy }) => {
+      const edit = editOf(whole, copy, to);
       const at = new Date(this.means.now()).toISOString();
       const phase = canary ? 'canary' : 'done';
       return {
@@ -127,7 +127,7 @@ class Procedure {
     this.#tell(
       'repair',
       record,
-      `changed ${repair.holder.field} to ${to}, because ${cause}.${canary ? '' : this.#cutOffNote()}`,
+      `changed ${repair.copy.field} to ${to}, because ${cause}.${canary ? '' : this.#cutOffNote()}`,
     );
     return record;
   }
@@ -170,8 +170,8 @@ class Procedure {
   async #undo(record: RepairRecord, canary: Consumer, restarter: Restarter): Promise<Outcome> {
     const { from, to, previous } = record;
     if (previous === undefined) return this.#halt(record, [canary.node]);
-    const undone = await this.#stored.write(to, ({ whole, holder }) => ({
-      edit: editOf(whole, holder, from, previous),
+    const undone = await this.#stored.write(to, ({ whole, copy }) => ({
+      edit: editOf(whole, copy, from, previous),
       record: { ...record, phase: 'rolled-back' },
     }));
     this.#tell('roll-back', undone, `${this.#failure([canary.node])} Put ${from} back.`);
@@ -182,8 +182,8 @@ class Procedure {
 
   /** The consumers from before `changedAt`, or all of them, that can be restarted. */
   async #stale(changedAt?: number): Promise<Consumer[]> {
-    const { holder, to } = this.repair;
-    const repaired = { ...holder, address: { url: to }, problem: undefined };
+    const { copy, to } = this.repair;
+    const repaired = { ...copy, address: { url: to }, problem: undefined };
     const found = await this.#restarter?.find((pod) => changedAt === undefined || isStale(pod, repaired, changedAt));
     for (const node of found?.cutOff ?? []) this.#cutOff.add(node);
     return (found?.reachable ?? []).filter(({ node }) => !this.#cutOff.has(node));

@@ -1,8 +1,8 @@
 import type { Rule } from '../../../engine/rule.ts';
 import { controlPlaneMatches, hostRemovalMatches } from '../../../topology/matches.ts';
 import { judgeCertificateNames } from './certificate-names.ts';
-import { checkHolders } from './check-holders.ts';
-import { judgeHolderWrite } from './holder-write.ts';
+import { checkCopies } from './check-copies.ts';
+import { judgeAddressWrite } from './address-write.ts';
 import { addressMatches } from './matches.ts';
 import { judgePinnedHost } from './pinned-host.ts';
 
@@ -15,8 +15,9 @@ export const apiAddress: Rule = {
       'kube-proxy stops following Services on every node, while its pods still show Running.',
     gates:
       'Writing an address that cannot work, or a kubeconfig that cannot be read; dropping a name in use from the ' +
-      'certificate; removing the one host that a holder points at.',
-    reports: 'Holders that fail or disagree, pods that still run on an old address, and bad cluster-info signatures.',
+      'certificate; removing the one host that a copy of the address points at.',
+    reports:
+      'Copies of the address that fail or disagree, pods that still run on an old address, and bad cluster-info signatures.',
     remedy: 'Run `interlock repair` to see the change, and `interlock repair --yes` to make it.',
   },
   matches: (view, settings) => [
@@ -27,7 +28,7 @@ export const apiAddress: Rule = {
   judge(view, change, { settings }) {
     if (change.type === 'remove-host') return judgePinnedHost(view, change, settings);
     if (change.type !== 'write') return [];
-    return [...judgeHolderWrite(view, change, settings), ...judgeCertificateNames(view, change, settings)];
+    return [...judgeAddressWrite(view, change, settings), ...judgeCertificateNames(view, change, settings)];
   },
-  check: checkHolders,
+  check: checkCopies,
 };

@@ -6,7 +6,7 @@ import type { Finding } from '../../../engine/rule.ts';
 import type { Write } from '../../../kube/change.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
 import type { ClusterView } from '../../../kube/view.ts';
-import { holderIn } from '../holders.ts';
+import { copyIn } from '../copies.ts';
 import { siteFor } from '../site.ts';
 import { droppedNames } from '../writes.ts';
 
@@ -22,13 +22,13 @@ export function judgeCertificateNames(view: ClusterView, write: Write, settings:
   const isLost = (name: string): boolean =>
     coversName(change.before, name) && !coversName(change.after, name) && !ALWAYS_COVERED.test(name);
   const site = siteFor(view, change.cluster.metadata, settings);
-  const uses = site.holders.flatMap(({ object, address }) =>
+  const uses = site.copies.flatMap(({ object, address }) =>
     address && nameOf(object) !== nameOf(write.after) ? [{ user: nameOf(object), name: expectedName(address) }] : [],
   );
   if (site.declared?.url) uses.push({ user: site.declared.source, name: hostnameOf(site.declared.url) });
 
   const read = site.view.covers('ConfigMap', 'kube-system', 'kube-proxy');
-  const endpoint = write.before && holderIn(write.before)?.address;
+  const endpoint = write.before && copyIn(write.before)?.address;
   const oldEndpoint = endpoint && isLost(hostnameOf(endpoint.url)) ? hostnameOf(endpoint.url) : undefined;
   if (oldEndpoint && !read) uses.push({ user: 'every kubelet that joined through it', name: oldEndpoint });
 

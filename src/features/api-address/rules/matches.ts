@@ -2,17 +2,17 @@ import { distinct } from '../../../base/text.ts';
 import { resourceOf } from '../../../kube/kinds.ts';
 import { cel, type Match, requestsTo } from '../../../kube/match.ts';
 import type { ClusterView } from '../../../kube/view.ts';
-import { HOLDING_CONFIG_MAPS, KUBECONFIG_SUFFIX } from '../holders.ts';
+import { ADDRESS_CONFIG_MAPS, KUBECONFIG_SUFFIX } from '../copies.ts';
 
 /** Writes to the objects that a repair changes. Only a write that changes their content can change the address. */
-export function holderMatches(view: ClusterView, phase: Match['phase']): Match[] {
-  const named = HOLDING_CONFIG_MAPS.map(({ namespace, name }) => `${namespace}/${name}`);
-  const writes = (name: string, resource: string, field: string, isHolder: string): Match => ({
+export function copyMatches(view: ClusterView, phase: Match['phase']): Match[] {
+  const named = ADDRESS_CONFIG_MAPS.map(({ namespace, name }) => `${namespace}/${name}`);
+  const writes = (name: string, resource: string, field: string, isCopy: string): Match => ({
     name: phase === 'mutate' ? `correct-${name}` : name,
     phase,
     rules: [requestsTo(resource, phase === 'mutate' ? ['UPDATE'] : ['CREATE', 'UPDATE'])],
     conditions: [
-      { name: 'holder', expression: `has(request.name) && ${isHolder}` },
+      { name: 'holder', expression: `has(request.name) && ${isCopy}` },
       {
         name: 'changed',
         expression: `oldObject == null || !has(object.${field}) || !has(oldObject.${field}) || object.${field} != oldObject.${field}`,
@@ -29,7 +29,7 @@ export function holderMatches(view: ClusterView, phase: Match['phase']): Match[]
   return [
     {
       ...writes('address-configmaps', 'configmaps', 'data', `request.namespace + "/" + request.name in ${cel(named)}`),
-      namespaces: distinct(HOLDING_CONFIG_MAPS.map(({ namespace }) => namespace)),
+      namespaces: distinct(ADDRESS_CONFIG_MAPS.map(({ namespace }) => namespace)),
     },
     writes('address-daemonsets', resourceOf('DaemonSet'), 'spec', 'request.name == "cilium"'),
     ...(secrets.namespaces?.length ? [secrets] : []),
@@ -50,5 +50,5 @@ export function addressMatches(view: ClusterView): Match[] {
       },
     ],
   };
-  return [...holderMatches(view, 'validate'), ...(view.list('Cluster').length > 0 ? [endpoints] : [])];
+  return [...copyMatches(view, 'validate'), ...(view.list('Cluster').length > 0 ? [endpoints] : [])];
 }

@@ -9,7 +9,7 @@ import type { ClusterView } from '../../../kube/view.ts';
 import type { Host } from '../../../topology/hosts.ts';
 import { clusterConcerned } from '../../../topology/locate.ts';
 import { type Removal, removalOf } from '../../../topology/removal.ts';
-import type { Holder } from '../holders.ts';
+import type { AddressCopy } from '../copies.ts';
 import { failureOf, probeOf, type Site, siteFor, siteOf } from '../site.ts';
 import { repairCommand, whereToDeclare } from './advice.ts';
 
@@ -19,22 +19,22 @@ export function judgePinnedHost(view: ClusterView, change: Change, settings: Set
   const cluster = clusterConcerned(view, change);
   const site = cluster ? siteFor(view, cluster, settings) : siteOf(view, { settings });
   const own = namesOfAlone(removal, site);
-  const pinned = site.holders.filter((holder) => pointsAt(own, holder, site.view));
+  const pinned = site.copies.filter((copy) => pointsAt(own, copy, site.view));
   if (pinned.length === 0) return [];
 
   const { host, onlyWarn } = removal;
-  const holders = pinned.map(({ object }) => nameOf(object));
+  const copies = pinned.map(({ object }) => nameOf(object));
   const urls = listOf(pinned.flatMap(({ address }) => address?.url ?? []));
-  // Keeping a host that no longer serves helps no holder, and would block its replacement.
+  // Keeping a host that no longer serves helps no copy, and would block its replacement.
   const lost =
     host.apiServer?.ready === false || pinned.every(({ address }) => address && failureOf(site.view, address));
   return [
     {
       rule: 'api-address',
       ...(onlyWarn || lost ? { verdict: 'allow', warning: true } : { verdict: 'deny' }),
-      message: `${listOf(holders)} ${holders.length > 1 ? 'point' : 'points'} at ${host.name} alone (${urls}), and without it cannot reach the API.`,
+      message: `${listOf(copies)} ${copies.length > 1 ? 'point' : 'points'} at ${host.name} alone (${urls}), and without it cannot reach the API.`,
       remedy: `First declare an address that outlives this host (${whereToDeclare(site)}), then run:\n${repairCommand(site)}`,
-      evidence: { holders },
+      evidence: { holders: copies },
     },
   ];
 }
@@ -50,7 +50,7 @@ function namesOfAlone({ host, plane }: Removal, site: Site): string[] {
   return namesOf(host).filter((name) => !shared.includes(name));
 }
 
-function pointsAt(names: readonly string[], { address, indirect }: Holder, view: ClusterView): boolean {
+function pointsAt(names: readonly string[], { address, indirect }: AddressCopy, view: ClusterView): boolean {
   if (!address || indirect) return false;
   const resolved = probeOf(view, address)?.resolved;
   return names.includes(hostnameOf(address.url)) || (resolved?.every((ip) => names.includes(ip)) ?? false);

@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { editOf } from '../../../../src/features/api-address/repair/edit.ts';
 import { splice } from '../../../../src/features/api-address/repair/splice.ts';
 import { findServer, loadDocument, redactKubeconfig } from '../../../../src/kube/objects/documents.ts';
-import { holderIn, holderInSecret } from '../../../../src/features/api-address/holders.ts';
+import { copyIn, copyInSecret } from '../../../../src/features/api-address/copies.ts';
 import { normalUrl } from '../../../../src/base/address.ts';
 import { parsed } from '../../../support/view.ts';
 import * as f from './fixtures.ts';
@@ -57,7 +57,7 @@ function render({ form, quote, newline, indent, prologue, comment, ending, clust
 
 const patched = (source, url) => {
   const raw = f.proxyText(source);
-  return editOf(raw, holderIn(parsed(raw)), url).patch[0].value;
+  return editOf(raw, copyIn(parsed(raw)), url).patch[0].value;
 };
 
 describe('patching a kubeconfig', () => {
@@ -158,8 +158,8 @@ test('aliases that multiply are never expanded', () => {
   expect(() => patched(bomb + f.kubeconfig(OLD), API)).toThrow(/without changing more/);
 });
 
-describe('patching other holders', () => {
-  const edit = (raw, url) => editOf(raw, holderIn(parsed(raw)), url);
+describe('patching other copies', () => {
+  const edit = (raw, url) => editOf(raw, copyIn(parsed(raw)), url);
 
   test('kubeadm-config takes a host and a port', () => {
     expect(edit(f.kubeadm('old.test'), 'https://[2001:db8::1]').patch[0].value).toBe(
@@ -198,9 +198,9 @@ test('no credential survives parsing, and parsing again changes nothing', () => 
     expect(JSON.stringify(kept)).not.toMatch(new RegExp(`${PASSWORD}|${key.slice(0, 30)}`));
     expect(parsed(JSON.parse(JSON.stringify(kept)))).toEqual(kept);
   }
-  const holder = holderInSecret(f.secret(text));
-  expect(holder.address).toEqual({ url: 'https://api.test' });
-  expect(JSON.stringify(holder)).not.toContain(PASSWORD);
+  const copy = copyInSecret(f.secret(text));
+  expect(copy.address).toEqual({ url: 'https://api.test' });
+  expect(JSON.stringify(copy)).not.toContain(PASSWORD);
 });
 
 test('any text is either no address, or one that is already in its normal form', () => {

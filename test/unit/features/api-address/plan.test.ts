@@ -21,7 +21,7 @@ function plan(objects, results, { config, formerly, ...policy } = {}) {
     ...policy,
   });
   return [
-    ...repairs.map(({ action, holder, to }) => `${action} ${holder.role} to ${to}`),
+    ...repairs.map(({ action, copy, to }) => `${action} ${copy.role} to ${to}`),
     ...refusals.map(({ reason }) => reason),
   ].join('\n');
 }
@@ -66,7 +66,7 @@ test.each([
     /^rewrite/,
   ],
   [
-    'a rollback, for every holder',
+    'a rollback, for every copy',
     [rolledBack, f.clusterInfo(OLD)],
     oldIsGone,
     {},

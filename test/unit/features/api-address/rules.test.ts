@@ -57,7 +57,7 @@ describe('check', () => {
     ],
     ['Calico, dead', [f.calico('old.example.test', '6443'), settled], oldIsGone, /^error: .*no such host/],
     ['a second address that works', [f.proxy(OLD), settled], bothWork, /^warning: .*works today/],
-    ['no holder that is believed', [f.proxy(OLD), f.cilium('api.example.test', '6443')], {}, /^warning/],
+    ['no copy that is believed', [f.proxy(OLD), f.cilium('api.example.test', '6443')], {}, /^warning/],
     ['the current context', [f.proxyText(twoClusters('b')), settled], {}, /^nothing/],
     ['the other context', [f.proxyText(twoClusters('a')), settled], {}, /^warning: .*old.example.test/],
     ['no current context', [f.proxyText(twoClusters('')), settled], {}, /^error: .*several clusters/],
@@ -115,8 +115,8 @@ describe('check', () => {
   });
 
   test('a writer that keeps reverting is named', () => {
-    const holder = f.proxy(OLD, { ...f.recorded({ writes: 2 }), ...f.writtenBy('argocd-controller') });
-    expect(check([holder, settled], oldIsGone)[0].remedy).toContain('argocd-controller keeps writing');
+    const copy = f.proxy(OLD, { ...f.recorded({ writes: 2 }), ...f.writtenBy('argocd-controller') });
+    expect(check([copy, settled], oldIsGone)[0].remedy).toContain('argocd-controller keeps writing');
   });
 
   test("a workload cluster goes by its Cluster, not by the guard's own declared address", () => {
@@ -128,7 +128,7 @@ describe('check', () => {
   });
 });
 
-describe('a write to a holder', () => {
+describe('a write to a copy', () => {
   const named = (name) => f.proxyText(f.kubeconfig(API, `tls-server-name: ${name}`));
   const wrongName = {
     evidence: { addresses: { probes: [{ url: API, serverName: 'x.test', result: 'wrong-name', names: [] }] } },
@@ -197,9 +197,9 @@ describe('a write to a holder', () => {
 });
 
 describe('certificate names', () => {
-  const judge = (holders, before, after, certSANs = []) => {
+  const judge = (copies, before, after, certSANs = []) => {
     const view = viewOf([f.cluster('api.example.test'), f.controlPlane(certSANs)]);
-    view.workloads.set('default/prod', holders ? viewOf(holders) : new Store());
+    view.workloads.set('default/prod', copies ? viewOf(copies) : new Store());
     return f.summary(apiAddress.judge(view, f.write(before, after), contextOf()));
   };
   const [listed, unlisted] = [f.controlPlane(['OLD.example.test']), f.controlPlane([])];
@@ -218,7 +218,7 @@ describe('certificate names', () => {
     ['an endpoint in use', [settled, here, there], /^deny: .*api.example.test/],
     ['an endpoint, with the cluster unread', [undefined, here, there], /^deny: .*kubelet/],
     ['an endpoint that stays listed', [settled, here, there, ['api.example.test']], /^nothing/],
-    ['an endpoint that every holder has left', [[f.kubeadm('new.example.test')], here, there], /^warn: .*kubelets/],
+    ['an endpoint that every copy has left', [[f.kubeadm('new.example.test')], here, there], /^warn: .*kubelets/],
     ['the first endpoint', [settled, f.cluster(''), here], /^nothing/],
   ])('%s', (_, args, expected) => expect(judge(...args)).toMatch(expected));
 });
@@ -231,7 +231,7 @@ describe('removing a host', () => {
   const floating = f.machine(1, ['192.0.2.100']);
   test.each([
     [
-      'that a holder points at',
+      'that a copy points at',
       [hosts(3), f.proxy(PINNED)],
       deleteMachine(f.machine(1)),
       {},

@@ -3,7 +3,7 @@ import { ignoring } from '../../../kube/api/errors.ts';
 import { apiPath } from '../../../kube/api/paths.ts';
 import { kindOf, parseObject } from '../../../kube/kinds.ts';
 import { GUARD_NAME } from '../../../kube/marks.ts';
-import { type Holder, holderIn, holderInSecret } from '../holders.ts';
+import { type AddressCopy, copyIn, copyInSecret } from '../copies.ts';
 import type { RepairRecord } from '../repair-record.ts';
 import { type Edit, recordPatch, type WholeObject } from './edit.ts';
 
@@ -11,21 +11,21 @@ import { type Edit, recordPatch, type WholeObject } from './edit.ts';
 export const RECORD_MANAGER = `${GUARD_NAME}-record`;
 const MOST_CONFLICTS = 10;
 
-/** Someone else changed the holder, or the guard may no longer act. */
+/** Someone else changed the copy, or the guard may no longer act. */
 export class Interrupted extends Error {}
 
 export interface Current {
   whole: WholeObject;
-  holder: Holder;
+  copy: AddressCopy;
 }
 
-/** One holder in the cluster itself, read afresh for every step. */
-export class StoredHolder {
+/** One copy in the cluster itself, read afresh for every step. */
+export class StoredCopy {
   readonly #path: string;
 
   constructor(
     private readonly client: KubeClient,
-    private readonly known: Holder,
+    private readonly known: AddressCopy,
     private readonly signal: AbortSignal,
   ) {
     const { apiVersion, kind, metadata } = known.object;
@@ -36,12 +36,12 @@ export class StoredHolder {
   async read(url: string): Promise<Current> {
     const whole = await this.client.get<WholeObject>(this.#path, { signal: this.signal }).catch(ignoring(404));
     const kind = kindOf(this.known.object);
-    const holder = whole && (kind ? holderIn(parseObject(kind, whole)) : holderInSecret(whole));
-    if (!whole || holder?.address?.url !== url) throw new Interrupted('someone else changed it meanwhile');
-    return { whole, holder };
+    const copy = whole && (kind ? copyIn(parseObject(kind, whole)) : copyInSecret(whole));
+    if (!whole || copy?.address?.url !== url) throw new Interrupted('someone else changed it meanwhile');
+    return { whole, copy };
   }
 
-  /** Writes a record, and any edit with it, on condition that the holder is as it was read and still holds `url`. */
+  /** Writes a record, and any edit with it, on condition that the copy is as it was read and still holds `url`. */
   async write(url: string, change: (current: Current) => { record: RepairRecord; edit?: Edit }): Promise<RepairRecord> {
     for (let conflicts = 0; conflicts < MOST_CONFLICTS; conflicts++) {
       const current = await this.read(url);

@@ -4,14 +4,14 @@ import type { CheckContext, Diagnosis } from '../../../engine/rule.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { daemonSetOf, failedConsumers, formerUrl, isCutOff, staleConsumers } from '../consumers.ts';
-import { type Holder, lastWriteOf, type Role } from '../holders.ts';
+import { type AddressCopy, lastWriteOf, type Role } from '../copies.ts';
 import { hasYielded, isUnderWay, recordOn } from '../repair-record.ts';
 import { failureOf, isGood, type Site, siteOf, type Wanted, wantedAt } from '../site.ts';
 import { repairCommand, whereToDeclare } from './advice.ts';
 
 const rule = 'api-address';
 
-/** What stops when a holder's address does. */
+/** What stops when a copy's address does. */
 const CONSEQUENCES: Record<Role, string> = {
   'kube-proxy': 'kube-proxy follows no change to a Service or its endpoints, though its pods show Running',
   cilium: 'Cilium cannot network new pods or follow Services',
@@ -23,15 +23,15 @@ const CONSEQUENCES: Record<Role, string> = {
   'control-plane': 'new control-plane Machines cannot join',
 };
 
-export function checkHolders(view: ClusterView, context: CheckContext): Diagnosis[] {
+export function checkCopies(view: ClusterView, context: CheckContext): Diagnosis[] {
   const site = siteOf(view, context);
   const wanted = wantedAt(site);
   return [
     ...checkDeclaration(site),
-    ...site.holders.flatMap((holder) => [
-      ...checkHolder(site, holder, wanted, context.now),
-      ...checkConsumers(site, holder),
-      ...checkRestarts(site, holder),
+    ...site.copies.flatMap((copy) => [
+      ...checkCopy(site, copy, wanted, context.now),
+      ...checkConsumers(site, copy),
+      ...checkRestarts(site, copy),
     ]),
     ...checkSignatures(view),
   ];
@@ -53,22 +53,22 @@ function checkDeclaration({ view, declared, cluster }: Site): Diagnosis[] {
   ];
 }
 
-function checkHolder(site: Site, holder: Holder, wanted: Wanted | undefined, now: number): Diagnosis[] {
-  const { address, field, role } = holder;
-  const about = { rule, object: nameOf(holder.object) } as const;
+function checkCopy(site: Site, copy: AddressCopy, wanted: Wanted | undefined, now: number): Diagnosis[] {
+  const { address, field, role } = copy;
+  const about = { rule, object: nameOf(copy.object) } as const;
   const consequences = [CONSEQUENCES[role]];
   if (!address) {
-    const message = `${field} cannot be read: ${holder.problem}.`;
+    const message = `${field} cannot be read: ${copy.problem}.`;
     return [{ ...about, severity: 'error', message, remedy: 'Correct it by hand: a repair leaves it alone.' }];
   }
-  if (holder.indirect) return [];
+  if (copy.indirect) return [];
 
   const failure = failureOf(site.view, address);
   if (failure) {
     // A private cluster's every address fails from its management cluster, and works from its nodes.
     const doubtful = site.remote && !wanted && role !== 'secret';
     const message = `${field} points at ${address.url}, which does not work${site.remote ? ' from the management cluster' : ''}: ${failure}.`;
-    const remedy = remedyFor(site, holder, address, wanted, now);
+    const remedy = remedyFor(site, copy, address, wanted, now);
     return [{ ...about, severity: doubtful ? 'warning' : 'error', message, remedy, consequences }];
   }
 
@@ -77,17 +77,17 @@ function checkHolder(site: Site, holder: Holder, wanted: Wanted | undefined, now
   const standing = isGood(site.view, address) ? 'It works today.' : 'It was not probed.';
   const message = `${field} points at ${address.url}, but ${reference.source} says ${reference.url}. ${standing}`;
   const remedy = wanted?.declared
-    ? remedyFor(site, holder, address, wanted, now)
+    ? remedyFor(site, copy, address, wanted, now)
     : `If ${address.url} is going away, declare the right address (${whereToDeclare(site)}), then run:\n${repairCommand(site)}`;
   return [{ ...about, severity: 'warning', message, remedy }];
 }
 
-function firstWorking({ view, holders, declared }: Site): Omit<Wanted, 'declared'> | undefined {
-  const holder = holders.find(({ address, indirect }) => address && !indirect && !failureOf(view, address));
-  return holder?.address && !declared ? { url: holder.address.url, source: nameOf(holder.object) } : undefined;
+function firstWorking({ view, copies, declared }: Site): Omit<Wanted, 'declared'> | undefined {
+  const copy = copies.find(({ address, indirect }) => address && !indirect && !failureOf(view, address));
+  return copy?.address && !declared ? { url: copy.address.url, source: nameOf(copy.object) } : undefined;
 }
 
-function remedyFor(site: Site, holder: Holder, address: Address, wanted: Wanted | undefined, now: number): string {
+function remedyFor(site: Site, copy: AddressCopy, address: Address, wanted: Wanted | undefined, now: number): string {
   if (!wanted) {
     return (
       `No address is known to work from here. If none works from the nodes either, restore ${address.url}, or ` +
@@ -96,12 +96,12 @@ function remedyFor(site: Site, holder: Holder, address: Address, wanted: Wanted 
   }
   const target = { ...address, url: wanted.url };
   if (address.serverName && failureOf(site.view, target)) return `Correct its tls-server-name, ${address.serverName}.`;
-  if (holder.role === 'cluster' || holder.role === 'control-plane') {
-    return `Restore it, or set ${holder.field} to ${wanted.url} at its source: a repair does not change Cluster API's spec.`;
+  if (copy.role === 'cluster' || copy.role === 'control-plane') {
+    return `Restore it, or set ${copy.field} to ${wanted.url} at its source: a repair does not change Cluster API's spec.`;
   }
-  const record = recordOn(holder.object);
-  if (hasYielded(holder, record, now)) {
-    return `${lastWriteOf(holder)?.manager ?? 'Something'} keeps writing this address back, so the guard has stopped repairing it. Set ${wanted.url} at that source.`;
+  const record = recordOn(copy.object);
+  if (hasYielded(copy, record, now)) {
+    return `${lastWriteOf(copy)?.manager ?? 'Something'} keeps writing this address back, so the guard has stopped repairing it. Set ${wanted.url} at that source.`;
   }
   if (record?.phase === 'rolled-back' && record.to === wanted.url) {
     return `A repair was rolled back: a pod on ${record.canary?.node ?? 'one node'} could not reach ${wanted.url}. Find out why, then run:\n${repairCommand(site)} --yes`;
@@ -110,20 +110,20 @@ function remedyFor(site: Site, holder: Holder, address: Address, wanted: Wanted 
   return `${first} the change to ${wanted.url}, and add --yes to make it:\n${repairCommand(site)}`;
 }
 
-function checkConsumers(site: Site, holder: Holder): Diagnosis[] {
+function checkConsumers(site: Site, copy: AddressCopy): Diagnosis[] {
   const { view } = site;
-  const stale = holder.address ? staleConsumers(view, holder) : [];
-  const daemonSet = daemonSetOf(view, holder);
+  const stale = copy.address ? staleConsumers(view, copy) : [];
+  const daemonSet = daemonSetOf(view, copy);
   if (stale.length === 0 || !daemonSet) return [];
-  const url = formerUrl(view, holder);
-  const failure = url && failureOf(view, { ...holder.address, url });
+  const url = formerUrl(view, copy);
+  const failure = url && failureOf(view, { ...copy.address, url });
   const nodes = stale.flatMap(({ spec }) => spec.nodeName ?? []);
   const cutOff = nodes.filter((node) => isCutOff(view.get('Node', '', node)));
   const { namespace, name } = daemonSet.metadata;
   const sentences = [
-    `${count(stale.length, 'pod')}, on ${listOf(nodes)}, started before the last change to ${holder.field} in ${nameOf(holder.object)}, which a pod reads only once.`,
+    `${count(stale.length, 'pod')}, on ${listOf(nodes)}, started before the last change to ${copy.field} in ${nameOf(copy.object)}, which a pod reads only once.`,
     url && `The address then was ${url}${failure ? `, which does not work: ${failure}` : ''}.`,
-    isUnderWay(recordOn(holder.object)) && 'A repair is restarting them.',
+    isUnderWay(recordOn(copy.object)) && 'A repair is restarting them.',
     cutOff.length > 0 && `The kubelet on ${listOf(cutOff)} is cut off and restarts nothing: check its kubelet.conf.`,
   ];
   return [
@@ -135,15 +135,15 @@ function checkConsumers(site: Site, holder: Holder): Diagnosis[] {
       remedy: failure
         ? `Restart them, one first as a canary:\n${repairCommand(site)} --yes`
         : `Restart them:\nkubectl -n ${shellWord(namespace)} rollout restart daemonset/${shellWord(name)}`,
-      consequences: failure ? [CONSEQUENCES[holder.role]] : undefined,
+      consequences: failure ? [CONSEQUENCES[copy.role]] : undefined,
     },
   ];
 }
 
 /** Such a pod shows Running, and is newer than the change, so only the repair's record tells. */
-function checkRestarts({ view }: Site, holder: Holder): Diagnosis[] {
-  const failed = failedConsumers(view, holder);
-  const daemonSet = daemonSetOf(view, holder);
+function checkRestarts({ view }: Site, copy: AddressCopy): Diagnosis[] {
+  const failed = failedConsumers(view, copy);
+  const daemonSet = daemonSetOf(view, copy);
   if (failed.length === 0 || !daemonSet) return [];
   const pods = failed.map(({ metadata }) => shellWord(metadata.name)).sort();
   return [
@@ -151,9 +151,9 @@ function checkRestarts({ view }: Site, holder: Holder): Diagnosis[] {
       rule,
       severity: 'warning',
       object: nameOf(daemonSet),
-      message: `a repair halted: ${count(failed.length, 'restarted pod')}, on ${listOf(failed.flatMap(({ spec }) => spec.nodeName ?? []))}, did not reach ${holder.address?.url}.`,
+      message: `a repair halted: ${count(failed.length, 'restarted pod')}, on ${listOf(failed.flatMap(({ spec }) => spec.nodeName ?? []))}, did not reach ${copy.address?.url}.`,
       remedy: `Make that address work from there, then restart what failed:\nkubectl -n ${shellWord(daemonSet.metadata.namespace)} delete pod ${pods.join(' ')}`,
-      consequences: [CONSEQUENCES[holder.role]],
+      consequences: [CONSEQUENCES[copy.role]],
     },
   ];
 }

@@ -5,16 +5,16 @@ import type { Write } from '../../../kube/change.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import type { Probe } from '../evidence.ts';
-import type { Holder } from '../holders.ts';
+import type { AddressCopy } from '../copies.ts';
 import { recordOn } from '../repair-record.ts';
 import { failureOf, probeOf, type Site, siteOf, wantedAt } from '../site.ts';
-import { holdersWritten } from '../writes.ts';
+import { copiesWritten } from '../writes.ts';
 
 const rule = 'api-address';
 
 /** A write that leaves the address alone passes, even if that address is broken. */
-export function judgeHolderWrite(view: ClusterView, write: Write, settings: Settings): Finding[] {
-  const { before, after } = holdersWritten(write);
+export function judgeAddressWrite(view: ClusterView, write: Write, settings: Settings): Finding[] {
+  const { before, after } = copiesWritten(write);
   const object = nameOf(write.after);
   if (!after) {
     const needed = before?.address && ['kube-proxy', 'cluster-info', 'secret'].includes(before.role);
@@ -59,8 +59,8 @@ function isSilence({ result, code }: Probe): boolean {
   return result === 'timeout' || (result === 'no-such-host' && code !== undefined && code !== 'ENOTFOUND');
 }
 
-function isVouchedFor({ declared, holders }: Site, url: string): boolean {
-  return declared?.url === url || holders.some(({ address }) => address?.url === url);
+function isVouchedFor({ declared, copies }: Site, url: string): boolean {
+  return declared?.url === url || copies.some(({ address }) => address?.url === url);
 }
 
 function broken(object: string, field: string, problem: string): Finding {
@@ -73,7 +73,7 @@ function broken(object: string, field: string, problem: string): Finding {
 }
 
 /** A failed repair puts the dead address back, and `interlock repair` does that as an ordinary user. */
-function isRollback(before: Holder | undefined, after: Holder): boolean {
+function isRollback(before: AddressCopy | undefined, after: AddressCopy): boolean {
   const [was, now] = [before && recordOn(before.object), recordOn(after.object)];
   return was?.phase === 'canary' && now?.phase === 'rolled-back' && was.from === after.address?.url;
 }

@@ -14,7 +14,7 @@ const CALICO_ENDPOINT = 'kubernetes-services-endpoint';
 export const KUBECONFIG_SUFFIX = '-kubeconfig';
 
 /** The ConfigMaps that hold the address. */
-export const HOLDING_CONFIG_MAPS = [
+export const ADDRESS_CONFIG_MAPS = [
   { role: 'kube-proxy', namespace: 'kube-system', name: 'kube-proxy' },
   { role: 'calico', namespace: 'kube-system', name: CALICO_ENDPOINT },
   { role: 'calico', namespace: 'tigera-operator', name: CALICO_ENDPOINT },
@@ -22,10 +22,10 @@ export const HOLDING_CONFIG_MAPS = [
   { role: 'cluster-info', namespace: 'kube-public', name: 'cluster-info' },
 ] as const;
 
-export type Role = (typeof HOLDING_CONFIG_MAPS)[number]['role'] | 'cilium' | 'secret' | 'cluster' | 'control-plane';
+export type Role = (typeof ADDRESS_CONFIG_MAPS)[number]['role'] | 'cilium' | 'secret' | 'cluster' | 'control-plane';
 
-/** An object that holds the API's address. */
-export type Holder = Reading & {
+/** An object that keeps a copy of the API's address. */
+export type AddressCopy = Reading & {
   role: Role;
   object: KubeObject;
   /** The key, variable or field that holds it. */
@@ -43,26 +43,26 @@ function isCilium({ metadata }: KubeObject): boolean {
   return metadata.name === 'cilium';
 }
 
-/** The holder that this parsed object is, if it is one. */
-export function holderIn(object: KubeObject): Holder | undefined {
+/** The copy that this parsed object is, if it is one. */
+export function copyIn(object: KubeObject): AddressCopy | undefined {
   if (isKind(object, 'ConfigMap')) return inConfigMap(object);
   if (isKind(object, 'DaemonSet')) return inDaemonSet(object);
   if (isKind(object, 'Cluster')) {
     const { host, port } = object.spec.controlPlaneEndpoint;
     const reading = host && readAddress(joinHostPort(host, port || BIND_PORT));
-    return reading ? holder('cluster', object, 'spec.controlPlaneEndpoint', reading) : undefined;
+    return reading ? copyOf('cluster', object, 'spec.controlPlaneEndpoint', reading) : undefined;
   }
   if (isKind(object, 'KubeadmControlPlane')) {
     const endpoint = object.spec.kubeadmConfigSpec.clusterConfiguration.controlPlaneEndpoint;
-    if (endpoint) return holder('control-plane', object, 'controlPlaneEndpoint', readAddress(endpoint, BIND_PORT));
+    if (endpoint) return copyOf('control-plane', object, 'controlPlaneEndpoint', readAddress(endpoint, BIND_PORT));
   }
   return undefined;
 }
 
 const secret = kubeObject.extend({ kind: z.literal('Secret'), data: stringMap((key) => key === 'value') });
 
-/** Cluster API's `NAME-kubeconfig`, from the whole Secret. The holder keeps none of its data but the address and CA. */
-export function holderInSecret(raw: unknown): Holder | undefined {
+/** Cluster API's `NAME-kubeconfig`, from the whole Secret. The copy keeps none of its data but the address and CA. */
+export function copyInSecret(raw: unknown): AddressCopy | undefined {
   const parsed = secret.safeParse(raw).data;
   if (!parsed?.metadata.name.endsWith(KUBECONFIG_SUFFIX)) return undefined;
   const { data, ...object } = parsed;
@@ -83,15 +83,15 @@ export function addressInVariables(valueOf: (name: string) => string | undefined
   return host && !host.includes('$(') ? readAddress(joinHostPort(host, valueOf(PORT_VARIABLE) || 443)) : undefined;
 }
 
-function inConfigMap(object: ConfigMap): Holder | undefined {
+function inConfigMap(object: ConfigMap): AddressCopy | undefined {
   const { metadata, data } = object;
-  const role = HOLDING_CONFIG_MAPS.find(
+  const role = ADDRESS_CONFIG_MAPS.find(
     (one) => one.name === metadata.name && one.namespace === metadata.namespace,
   )?.role;
   if (role === undefined) return undefined;
   if (role === 'calico') {
     const reading = addressInVariables((name) => data[name]);
-    return reading && holder(role, object, HOST_VARIABLE, reading);
+    return reading && copyOf(role, object, HOST_VARIABLE, reading);
   }
   if (role === 'kubeadm-config') {
     const source = data.ClusterConfiguration;
@@ -102,29 +102,29 @@ function inConfigMap(object: ConfigMap): Holder | undefined {
   return key === undefined ? undefined : inDocument(role, object, key, findServer(data[key] ?? ''));
 }
 
-function inDaemonSet(object: DaemonSet): Holder | undefined {
+function inDaemonSet(object: DaemonSet): AddressCopy | undefined {
   const { containers, initContainers } = object.spec.template.spec;
   const reading = isCilium(object) && addressInEnvironment([...containers, ...initContainers]);
-  return reading ? holder('cilium', object, HOST_VARIABLE, reading) : undefined;
+  return reading ? copyOf('cilium', object, HOST_VARIABLE, reading) : undefined;
 }
 
-function inDocument(role: Role, object: KubeObject, field: string, found: Found): Holder | undefined {
-  if ('problem' in found) return holder(role, object, field, found);
+function inDocument(role: Role, object: KubeObject, field: string, found: Found): AddressCopy | undefined {
+  if ('problem' in found) return copyOf(role, object, field, found);
   if (!found.value) return undefined;
   const reading = readAddress(found.value, role === 'kubeadm-config' ? BIND_PORT : undefined, found.serverName);
   return {
-    ...holder(role, object, field, reading),
+    ...copyOf(role, object, field, reading),
     ...(found.proxied && { indirect: true }),
     authority: found.authority && certificatesIn(found.authority),
   };
 }
 
-function holder(role: Role, object: KubeObject, field: string, reading: Reading): Holder {
+function copyOf(role: Role, object: KubeObject, field: string, reading: Reading): AddressCopy {
   return { ...reading, role, object, field, indirect: reading.address && isNodeLocal(reading.address.url) };
 }
 
 /** The field manager that last wrote the address, and when, to the second. */
-export function lastWriteOf({ object, field }: Holder): { manager?: string; time?: string } | undefined {
+export function lastWriteOf({ object, field }: AddressCopy): { manager?: string; time?: string } | undefined {
   if (!isKind(object, 'ConfigMap') && !isKind(object, 'DaemonSet')) return undefined;
   return object.metadata.managedFields
     .filter(({ fieldsV1 }) => fieldsV1['f:spec'] ?? fieldsV1['f:data']?.[`f:${field}`])
