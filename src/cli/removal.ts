@@ -7,14 +7,14 @@ import { type Finding, type Verdict, VERDICTS, worstOf } from '../engine/rule.ts
 import { readyBackends } from '../features/pods/backends.ts';
 import { protectedServices, servicesSelecting } from '../features/pods/protection.ts';
 import type { Actor, Change } from '../kube/change.ts';
-import { KINDS } from '../kube/kinds.ts';
+import { KINDS, MACHINE_KINDS } from '../kube/kinds.ts';
 import { nameOf } from '../kube/objects/fields.ts';
 import type { Store } from '../kube/store.ts';
 import type { ClusterView } from '../kube/view.ts';
 import type { OpenCluster } from './open.ts';
 import { nearestTarget, type Target, targetName } from './target.ts';
 
-export const REMOVABLE = ['Pod', 'Machine', 'OpenShiftMachine', 'Node'] as const;
+export const REMOVABLE = ['Pod', ...MACHINE_KINDS, 'Node'] as const;
 
 export interface RemovalAnswer {
   target: string;
@@ -46,7 +46,7 @@ function questionsAbout(view: ClusterView, target: Target): Map<string, Change> 
   const only = (change: Change | undefined): Map<string, Change> => new Map(change && [[targetName(target), change]]);
   if (kind === 'Pod') return only(view.get('Pod', namespace, name) && podQuestion(target));
   if (kind !== 'Node') {
-    const machine = view.get('Machine', namespace, name) ?? view.get('OpenShiftMachine', namespace, name);
+    const machine = MACHINE_KINDS.map((one) => view.get(one, namespace, name)).find(Boolean);
     return only(machine && { type: 'remove-host', step: 'delete-machine', machine, actor: ASKER });
   }
   const node = view.get('Node', '', name);

@@ -1,10 +1,12 @@
 import type { KubeObject } from './objects/fields.ts';
-import type { Machine, Node, OpenShiftMachine } from './objects/hosts.ts';
+import type { AnyMachine, Node } from './objects/hosts.ts';
 import type { Pod } from './objects/workloads.ts';
 
 export interface Actor {
   username: string;
   groups: readonly string[];
+  /** Which controller, of those that share the account. */
+  fieldManager?: string;
 }
 
 /** An eviction names its pod without carrying it, so `pod` is set only for a DELETE. `question` is `can-remove`. */
@@ -23,9 +25,12 @@ export interface PodCreation {
 
 /** Any Machine or Node: whether it belongs to the control plane is for the rules to say. */
 export type HostRemoval = { type: 'remove-host' } & (
-  | { step: 'delete-machine'; machine: Machine | OpenShiftMachine }
-  /** `power-off` is `can-remove node/…`: a drain and shutdown, which admission never sees whole. */
-  | { step: 'delete-node' | 'cordon' | 'power-off'; node: Node }
+  | { step: 'delete-machine'; machine: AnyMachine }
+  /**
+   * `power-off` is `can-remove node/…`: a drain and shutdown, which admission never sees whole. `remove-member` is an
+   * annotation that asks for just that.
+   */
+  | { step: 'delete-node' | 'remove-member' | 'cordon' | 'power-off'; node: Node }
 );
 
 /** A KubeadmControlPlane's `scale` subresource. */

@@ -1,10 +1,10 @@
 import type * as z from 'zod';
-import { parse } from '../base/parse.ts';
 import * as configuration from './objects/configuration.ts';
-import { type KubeObject, kubeObject } from './objects/fields.ts';
 import * as hosts from './objects/hosts.ts';
 import * as networking from './objects/networking.ts';
 import * as workloads from './objects/workloads.ts';
+import { parse } from '../base/parse.ts';
+import { type KubeObject, kubeObject } from './objects/fields.ts';
 
 export interface KindInfo<T = KubeObject> {
   group: string;
@@ -67,10 +67,10 @@ export const KINDS = {
     ...CAPI_VERSIONS,
   ),
   OpenShiftMachine: {
-    ...custom('machine.openshift.io', 'machines', hosts.openShiftMachine, 'v1beta1'),
+    ...custom('machine.openshift.io', 'machines', hosts.machineApiMachine, 'v1beta1'),
     apiKind: 'Machine',
   },
-  ClusterOperator: custom('config.openshift.io', 'clusteroperators', configuration.clusterOperator, 'v1'),
+  ClusterOperator: custom('config.openshift.io', 'clusteroperators', configuration.conditioned, 'v1'),
   ClusterVersion: custom('config.openshift.io', 'clusterversions', kubeObject, 'v1'),
 } as const;
 
@@ -78,6 +78,9 @@ export type Kind = keyof typeof KINDS;
 export type ObjectOf<K extends Kind> = z.output<(typeof KINDS)[K]['schema']>;
 
 export const KIND_NAMES = Object.keys(KINDS) as Kind[];
+
+export type MachineKind = Extract<Kind, `${string}Machine`>;
+export const MACHINE_KINDS = KIND_NAMES.filter((kind): kind is MachineKind => apiKindOf(kind) === 'Machine');
 
 const CLUSTER_SCOPED: readonly Kind[] = [
   'Namespace',
@@ -111,6 +114,10 @@ export function kindOf(object: { apiVersion: string; kind: string }): Kind | und
 /** Narrows an object that came through `parseObject`. */
 export function isKind<K extends Kind>(object: KubeObject, kind: K): object is ObjectOf<K> {
   return kindOf(object) === kind;
+}
+
+export function isMachine(object: KubeObject): object is ObjectOf<MachineKind> {
+  return MACHINE_KINDS.some((kind) => isKind(object, kind));
 }
 
 export function apiVersionOf(kind: Kind, version = KINDS[kind].versions[0] ?? 'v1'): string {

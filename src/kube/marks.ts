@@ -13,6 +13,11 @@ export const OVERRIDE_REASON = 'kube-interlock.dev/override-reason';
 export const OVERRIDE_UNTIL = 'kube-interlock.dev/override-until';
 export const OVERRIDE_BY = 'kube-interlock.dev/override-by';
 
+/** The prefixes of Cluster API's deletion hooks, and the guard's own two. */
+export const PRE_DRAIN = 'pre-drain.delete.hook.machine.cluster.x-k8s.io/';
+export const PRE_TERMINATE = 'pre-terminate.delete.hook.machine.cluster.x-k8s.io/';
+export const OWN_HOOKS = [PRE_DRAIN + GUARD_NAME, PRE_TERMINATE + GUARD_NAME];
+
 /** The label on every pod that the guard has gated, withdrawn or detached, so that it can find them all again. */
 export const MANAGED = 'kube-interlock.dev/managed';
 

@@ -1,24 +1,17 @@
 import { compare } from '../base/text.ts';
 import { hostnameOf, hostnamesOf, isLoopback } from '../base/urls.ts';
 import { isTrue } from '../kube/objects/fields.ts';
-import type { KubeadmControlPlane, Node } from '../kube/objects/hosts.ts';
+import type { AnyMachine, KubeadmControlPlane, Node } from '../kube/objects/hosts.ts';
 import type { Pod } from '../kube/objects/workloads.ts';
 import { apiServerUrl, apiServerUrls } from '../kube/routing.ts';
-import type { ClusterView, Derivation } from '../kube/view.ts';
+import type { ClusterView } from '../kube/view.ts';
+import type { Distribution } from './distributions/distribution.ts';
+import { externalEtcdOf, KUBEADM_PODS } from './distributions/kubeadm.ts';
 import type { ApiServerProbe } from './evidence.ts';
 import { inferHealth } from './inference.ts';
 import { hexId, type Member, type Membership, membershipOf, quorumOf } from './members.ts';
-import {
-  type AnyMachine,
-  apiServerFlag,
-  ETCD_ROLE,
-  isApiServerPod,
-  isControlPlaneNode,
-  isEtcdPod,
-  isRancher,
-  OPENSHIFT_API_SERVER,
-  OPENSHIFT_ETCD,
-} from './roles.ts';
+import { CONTROL_PLANE_NODES, distributionOf } from './roles.ts';
+import { apiServerFlag } from './static-pods.ts';
 
 export interface ApiServer {
   /** Where it alone answers: its address in the `kubernetes` endpoints, else its pod's. */
@@ -46,6 +39,7 @@ export interface Host {
 export interface ControlPlane extends Membership {
   /** The cluster that it serves. */
   view: ClusterView;
+  distribution: Distribution;
   kcp?: KubeadmControlPlane;
   /** Sorted by name. Empty if the control plane is managed. */
   hosts: Host[];
@@ -56,34 +50,30 @@ export interface ControlPlane extends Membership {
   spare?: number;
 }
 
-const CONTROL_PLANE_NODES: Derivation<Node[]> = {
-  kinds: ['Node'],
-  compute: (view) => view.list('Node').filter(isControlPlaneNode),
-};
-
 /** Joins Machines, Nodes, members and API servers: by name where they have one in common, else by address. */
 export function joinHosts(view: ClusterView, machines: readonly AnyMachine[], kcp?: KubeadmControlPlane): ControlPlane {
-  const pods = ['kube-system', OPENSHIFT_ETCD, OPENSHIFT_API_SERVER].flatMap((where) => view.list('Pod', where));
-  const etcdPods = pods.filter(isEtcdPod);
-  const apiServerPods = pods.filter(isApiServerPod);
+  const distribution = distributionOf(view);
+  const marks = distribution.pods ?? KUBEADM_PODS;
+  const pods = marks.namespaces.flatMap(({ namespace }) => view.list('Pod', namespace));
+  const [etcdPods, apiServerPods] = [pods.filter(marks.isEtcd), pods.filter(marks.isApiServer)];
+  const declared = distribution.members?.(view, view.derive(CONTROL_PLANE_NODES)) ?? [];
   const evidence = view.evidence.controlPlane;
   const names = new Set([
     ...view.derive(CONTROL_PLANE_NODES).map(({ metadata }) => metadata.name),
     ...[...etcdPods, ...apiServerPods].flatMap(({ spec }) => spec.nodeName ?? []),
-    ...(evidence?.etcd?.members ?? []).map(({ name }) => name).filter((name) => view.get('Node', '', name)),
+    ...[...(evidence?.etcd?.members ?? []), ...declared]
+      .map(({ name }) => name)
+      .filter((name) => view.get('Node', '', name)),
     ...machines.flatMap(({ status }) => status.nodeRef?.name ?? []),
   ]);
   const hosts = [...names].map((name) => hostNamed(name, view, etcdPods, apiServerPods));
-  const nodes = hosts.flatMap(({ node }) => node ?? []);
   for (const machine of machines) placeMachine(hosts, machine);
 
-  const membership = membershipOf(evidence?.etcd, etcdPods, nodes);
-  const external = isExternal(view, hosts, membership.members, kcp);
-  if (!external) placeMembers(hosts, membership.members);
+  const membership = membershipOf(view, etcdPods, declared);
+  const external = isExternal(view, distribution, hosts, membership.members, kcp);
+  if (!external) placeMembers(distribution, hosts, membership.members);
   placeApiServers(hosts, apiServerUrls(view), evidence?.apiServers ?? []);
-  for (const host of membership.source === 'etcd' ? [] : hosts) {
-    if (host.member?.name) Object.assign(host.member, { down: undefined, ...inferHealth(view, hosts, host) });
-  }
+  if (membership.source !== 'etcd') inferHealth({ view, distribution, hosts });
 
   const voters = membership.members.filter(({ learner }) => !learner);
   const [surely, atBest] = [voters.filter((one) => !one.down && !one.unknown), voters.filter((one) => !one.down)];
@@ -92,6 +82,7 @@ export function joinHosts(view: ClusterView, machines: readonly AnyMachine[], kc
   return {
     ...membership,
     view,
+    distribution,
     kcp,
     hosts: hosts.sort((a, b) => a.name.length - b.name.length || compare(a.name, b.name)),
     external,
@@ -154,7 +145,8 @@ function placeMachine(hosts: Host[], machine: AnyMachine): void {
 }
 
 /** A replaced host can leave a dead member of the same name or address behind, so the surest matches go first. */
-function placeMembers(hosts: Host[], members: readonly Member[]): void {
+function placeMembers(distribution: Distribution, hosts: Host[], members: readonly Member[]): void {
+  const byName = (host: Host, member: Member): boolean => isNamedAfter(distribution, host, member);
   const byAddress = (host: Host, member: Member): boolean => isAtAny(host, member.addresses);
   const byBoth = (host: Host, member: Member): boolean => byName(host, member) && byAddress(host, member);
   const left = new Set(members.toSorted((a, b) => Number(Boolean(a.down)) - Number(Boolean(b.down))));
@@ -174,9 +166,8 @@ function placeMembers(hosts: Host[], members: readonly Member[]): void {
   }
 }
 
-/** k3s and RKE2 add a random suffix to the Node's name. */
-function byName(host: Host, { name }: Member): boolean {
-  return host.name === name || (isRancher(host.node) && host.name === name.replace(/-[0-9a-f]{8}$/, ''));
+function isNamedAfter(distribution: Distribution, host: Host, { name }: Member): boolean {
+  return host.name === name || host.name === distribution.nodeNameOf?.(name);
 }
 
 function placeApiServers(hosts: Host[], rotation: string[], probes: readonly ApiServerProbe[]): void {
@@ -204,17 +195,23 @@ function placeApiServers(hosts: Host[], rotation: string[], probes: readonly Api
   }
 }
 
-function isExternal(view: ClusterView, hosts: Host[], members: Member[], kcp?: KubeadmControlPlane): boolean {
+/** Members that run on the hosts are not external, whatever kubeadm-config says. */
+function isExternal(
+  view: ClusterView,
+  distribution: Distribution,
+  hosts: Host[],
+  members: Member[],
+  kcp?: KubeadmControlPlane,
+): boolean {
   if (kcp?.spec.kubeadmConfigSpec.clusterConfiguration.etcd.external.endpoints.length) return true;
   if (hosts.some(({ etcdPod }) => etcdPod)) return false;
-  const kubeadm = view.get('ConfigMap', 'kube-system', 'kubeadm-config')?.data.ClusterConfiguration ?? '';
-  if (/^etcd:\s*\n\s+external:/m.test(kubeadm)) return true;
-  if (hosts.length === 0) return false;
-  if (members.length > 0) {
-    return !members.some((member) => hosts.some((host) => byName(host, member) || isAtAny(host, member.addresses)));
+  if (members.length > 0 && hosts.length > 0) {
+    return !members.some((member) =>
+      hosts.some((host) => isNamedAfter(distribution, host, member) || isAtAny(host, member.addresses)),
+    );
   }
-  // Without the etcd role, k3s keeps its data in SQLite or in a database elsewhere.
-  if (hosts.every(({ node }) => isRancher(node) && !node?.metadata.labels[ETCD_ROLE])) return true;
+  if (externalEtcdOf(view)) return true;
+  if (distribution.otherStore && !hosts.some(({ node }) => distribution.expectsMember?.(node))) return true;
   const servers = hosts.flatMap(({ apiServer }) => apiServerFlag(apiServer?.pod, 'etcd-servers')?.split(',') ?? []);
   const remote = hostnamesOf(servers);
   return servers.length > 0 && remote.length === servers.length && !hosts.some((host) => isAtAny(host, remote));

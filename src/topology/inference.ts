@@ -1,36 +1,69 @@
 // Members' health where etcd itself was not asked. An etcd pod's readiness is only what its kubelet last said, and a
 // kubelet that talks to its own host's API server falls silent with the very member that it should report on.
 import { hostnamesOf } from '../base/urls.ts';
-import { conditionOf } from '../kube/objects/fields.ts';
+import { conditionOf, isTrue } from '../kube/objects/fields.ts';
 import type { ClusterView } from '../kube/view.ts';
-import type { Host } from './hosts.ts';
-import type { Member } from './members.ts';
-import { apiServerFlag, OPENSHIFT_API_SERVER } from './roles.ts';
+import type { ControlPlane, Host } from './hosts.ts';
+import { type Member, quorumOf } from './members.ts';
+import { runsApiServer } from './roles.ts';
+import { apiServerFlag } from './static-pods.ts';
 
 export const NODE_LEASES = 'kube-node-lease';
 
 /** Two of a kubelet's renewals. */
 const LEASE_LAG_MS = 20_000;
 
-/** A member's health, from what its host shows. `member.down` holds what its kubelet last reported. */
-export function inferHealth(view: ClusterView, hosts: readonly Host[], host: Host): Pick<Member, 'down' | 'unknown'> {
+type Hosts = Pick<ControlPlane, 'view' | 'distribution' | 'hosts'>;
+
+/** Corrects each member's health, which until now is what its kubelet last reported, by what else its host shows. */
+export function inferHealth(plane: Hosts): void {
+  for (const host of plane.hosts) {
+    if (host.member?.name) Object.assign(host.member, { down: undefined, ...healthOn(plane, host) });
+  }
+  // A cluster whose API answers has quorum, as after a restore, which leaves the old members' pods behind.
+  const voters = plane.hosts.flatMap(({ member }) => (member && !member.learner ? member : []));
+  const down = voters.filter((voter) => voter.down);
+  if (voters.length - down.length >= quorumOf(voters.length) || !plane.hosts.some(isAlive)) return;
+  for (const voter of down) Object.assign(voter, { down: undefined, unknown: `it ${voter.down}, yet the API answers` });
+}
+
+/**
+ * Whether a host seems to be left over from before a restore: it shows no sign of life, and the API answers although
+ * the hosts that do are too few for a quorum.
+ */
+export function isLeftOver({ hosts, voters, source }: ControlPlane, host: Host): boolean {
+  const isDead = ({ member, node, apiServer }: Host): boolean =>
+    member?.unknown !== undefined &&
+    !isTrue(node?.status.conditions ?? [], 'Ready') &&
+    !apiServer?.inRotation &&
+    // Even a refused connection comes from a host that is up.
+    apiServer?.probe?.ready === undefined;
+  const living = voters.length - hosts.filter(isDead).length;
+  return source !== 'etcd' && isDead(host) && hosts.some(isAlive) && living < quorumOf(voters.length);
+}
+
+function isAlive({ member, apiServer }: Host): boolean {
+  return member !== undefined && !member.down && !member.unknown && apiServer?.inRotation === true;
+}
+
+function healthOn(plane: Hosts, host: Host): Pick<Member, 'down' | 'unknown'> {
+  const { view, hosts } = plane;
   const { member, node, apiServer } = host;
   const probe = apiServer?.probe;
-  const coupled = needsOwnMember(view, host);
-  if (coupled && hasAnswered(host)) return {};
+  const coupled = needsOwnMember(plane, host);
+  const silent = conditionOf(node?.status.conditions ?? [], 'Ready')?.status === 'Unknown';
+  if (coupled && hasAnswered(host) && (silent || !member?.down)) return {};
   // During an election every server fails that check.
   if (coupled && probe?.failing?.includes('etcd') && hosts.some(hasAnswered)) {
     return { down: 'does not answer its own API server' };
   }
-  if (conditionOf(node?.status.conditions ?? [], 'Ready')?.status === 'Unknown') {
-    return { unknown: 'its kubelet has stopped reporting' };
-  }
+  if (silent) return { unknown: 'its kubelet has stopped reporting' };
   if (member?.down) return { down: member.down };
   if (probe?.silent) return { unknown: 'its API server does not answer' };
   if (coupled && probe?.ready === false) return { unknown: 'its API server is not ready' };
   // Servers that advertise on another network are in the endpoints under addresses that no host is known by.
   const comparable = hosts.some((other) => other.node && other.apiServer?.inRotation);
-  if (coupled && comparable && !apiServer?.inRotation && (apiServer ?? host.etcdPod)) {
+  if (coupled && comparable && !apiServer?.inRotation) {
     return { unknown: 'its API server is not in the `kubernetes` endpoints' };
   }
   // A place in the endpoints lapses as soon as a Lease would, and does not depend on the host's clock.
@@ -41,10 +74,10 @@ export function inferHealth(view: ClusterView, hosts: readonly Host[], host: Hos
 }
 
 /** Its API server talks only to the member on its own host, as kubeadm's does. */
-export function needsOwnMember(view: ClusterView, { apiServer, addresses }: Host): boolean {
-  const pod = apiServer?.pod;
-  if (pod?.metadata.namespace === OPENSHIFT_API_SERVER || view.list('ClusterVersion').length > 0) return false;
-  return hostnamesOf(apiServerFlag(pod, 'etcd-servers')?.split(',') ?? []).every((one) => addresses.includes(one));
+export function needsOwnMember({ distribution }: Hosts, { apiServer, node, addresses }: Host): boolean {
+  if (distribution.sharesMembers || !(apiServer ?? runsApiServer(node))) return false;
+  const servers = hostnamesOf(apiServerFlag(apiServer?.pod, 'etcd-servers')?.split(',') ?? []);
+  return servers.every((server) => addresses.includes(server));
 }
 
 /** Its API server is ready, and has just served a read that needs quorum. */

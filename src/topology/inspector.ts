@@ -9,24 +9,24 @@ import { snapshot } from '../kube/read.ts';
 import { Store } from '../kube/store.ts';
 import { probeApiServers } from './api-servers.ts';
 import type { EtcdOwner } from './etcd/access.ts';
-import { EtcdProber, type Patience } from './etcd/prober.ts';
+import { EtcdProber, type EtcdTimeouts } from './etcd/prober.ts';
 import type { ApiServerProbe } from './evidence.ts';
 import type { ControlPlane } from './hosts.ts';
 import { type ClusterRef, controlPlaneIn, controlPlaneOfCluster, ownCluster, workloadKey } from './locate.ts';
 import type { Sources } from './sources.ts';
 
 /** How long each part of a look may take. */
-export interface Pace extends Patience {
+export interface Timeouts extends EtcdTimeouts {
   readMs: number;
   apiServerMs: number;
 }
 
 /** For one change. By default it fits the 2.5 s that a review has for its evidence. */
-export function quickPace({ etcd: { timeout } }: Settings): Pace {
+export function reviewTimeouts({ etcd: { timeout } }: Settings): Timeouts {
   return { readMs: timeout + 900, answerMs: timeout, hashMs: 500, apiServerMs: 1500 };
 }
 
-export const THOROUGH: Pace = { readMs: 10_000, answerMs: 4000, hashMs: 20_000, apiServerMs: 3000 };
+export const SURVEY_TIMEOUTS: Timeouts = { readMs: 10_000, answerMs: 4000, hashMs: 20_000, apiServerMs: 3000 };
 
 /** Reads workload clusters and probes control planes on demand. Nothing is watched, and no cluster waits for another. */
 export class Inspector {
@@ -39,16 +39,22 @@ export class Inspector {
   }
 
   /** Adds a workload cluster to `view.workloads`. One that cannot be read is added empty, with the cause. */
-  async attach(view: Store, cluster: ClusterRef, planner: Planner, pace: Pace, signal: AbortSignal): Promise<void> {
+  async attach(
+    view: Store,
+    cluster: ClusterRef,
+    planner: Planner,
+    timeouts: Timeouts,
+    signal: AbortSignal,
+  ): Promise<void> {
     const { workloads, now } = this.sources;
     const key = workloadKey(cluster);
     const read = (): Promise<Store> =>
-      within(pace.readMs, undefined, async (bounded) => {
+      within(timeouts.readMs, undefined, async (bounded) => {
         const client = await workloads.connect(cluster.namespace, cluster.name, bounded);
         return snapshot({ client, now }, planner, bounded);
       });
     try {
-      view.workloads.set(key, (await until(signal, this.#reads.next(`${key} ${pace.readMs}`, read))).fork());
+      view.workloads.set(key, (await until(signal, this.#reads.next(`${key} ${timeouts.readMs}`, read))).fork());
     } catch (error) {
       const unread = new Store();
       const remedy = hasStatus(error, 403)
@@ -61,18 +67,25 @@ export class Inspector {
   }
 
   /** Adds what etcd and the API servers of `view` itself say. */
-  probeOwn(view: Store, pace: Pace, signal: AbortSignal): Promise<void> {
+  probeOwn(view: Store, timeouts: Timeouts, signal: AbortSignal): Promise<void> {
     const owner = { own: true, cluster: ownCluster(view) };
-    return this.#probe(view, controlPlaneIn(view), owner, () => Promise.resolve(this.sources.client), pace, signal);
+    return this.#probe(view, controlPlaneIn(view), owner, () => Promise.resolve(this.sources.client), timeouts, signal);
   }
 
   /** The same for a workload cluster that is attached. */
-  async probeWorkload(view: Store, cluster: ClusterRef, pace: Pace, signal: AbortSignal): Promise<void> {
+  async probeWorkload(view: Store, cluster: ClusterRef, timeouts: Timeouts, signal: AbortSignal): Promise<void> {
     const workload = view.workloads.get(workloadKey(cluster));
     if (!workload || workload.evidence.controlPlane?.readFailure) return;
     const connect = (bounded: AbortSignal): Promise<KubeClient> =>
       this.sources.workloads.connect(cluster.namespace, cluster.name, bounded);
-    await this.#probe(workload, controlPlaneOfCluster(view, cluster), { own: false, cluster }, connect, pace, signal);
+    await this.#probe(
+      workload,
+      controlPlaneOfCluster(view, cluster),
+      { own: false, cluster },
+      connect,
+      timeouts,
+      signal,
+    );
   }
 
   close(): void {
@@ -84,16 +97,20 @@ export class Inspector {
     plane: ControlPlane,
     owner: EtcdOwner,
     connect: (signal: AbortSignal) => Promise<KubeClient>,
-    pace: Pace,
+    timeouts: Timeouts,
     signal: AbortSignal,
   ): Promise<void> {
     if (plane.hosts.length === 0) return;
     const urls = plane.hosts.flatMap(({ apiServer }) => apiServer?.url ?? []);
-    const key = `${owner.cluster ? workloadKey(owner.cluster) : ''} ${pace.apiServerMs} ${urls.join()}`;
+    const key = `${owner.cluster ? workloadKey(owner.cluster) : ''} ${timeouts.apiServerMs} ${urls.join()}`;
     const askApiServers = (): Promise<ApiServerProbe[]> =>
-      within(pace.apiServerMs, undefined, async (bounded) => probeApiServers(await connect(bounded), urls, bounded));
+      within(timeouts.apiServerMs, undefined, async (bounded) =>
+        probeApiServers(await connect(bounded), urls, bounded),
+      );
     const [etcd, apiServers] = await Promise.all([
-      until(signal, this.#etcd.probe(plane, owner, pace)).catch(() => ({ etcdFailure: 'etcd did not answer in time' })),
+      until(signal, this.#etcd.probe(plane, owner, timeouts)).catch(() => ({
+        etcdFailure: 'etcd did not answer in time',
+      })),
       until(signal, this.#apiServers.join(key, askApiServers)).catch(() => undefined),
     ]);
     store.evidence.controlPlane = { ...store.evidence.controlPlane, ...etcd, apiServers };

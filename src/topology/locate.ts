@@ -6,7 +6,7 @@ import { Store } from '../kube/store.ts';
 import type { ClusterView, Derivation } from '../kube/view.ts';
 import { type ControlPlane, joinHosts } from './hosts.ts';
 import { clusterNameOf, controlPlaneOf, subjectOf } from './ownership.ts';
-import { isControlPlaneMachine } from './roles.ts';
+import { isControlPlaneMachine, isControlPlaneNode, MACHINE_APIS } from './roles.ts';
 
 /** A Cluster API Cluster. */
 export interface ClusterRef {
@@ -25,7 +25,7 @@ export function controlPlaneIn(view: ClusterView, workload?: ClusterRef & { mana
   const own = ownCluster(view);
   return own
     ? managedBy(view, own, view)
-    : joinHosts(view, view.list('OpenShiftMachine').filter(isControlPlaneMachine));
+    : joinHosts(view, MACHINE_APIS.flatMap(({ kind }) => view.list(kind)).filter(isControlPlaneMachine));
 }
 
 /** A Cluster's control plane. If that cluster was not read, its view is empty and only the Machines are known. */
@@ -126,4 +126,11 @@ function hasNodeIn(view: ClusterView, { spec, status }: Machine): boolean {
 
 function managedBy(management: ClusterView, cluster: ClusterRef, view: ClusterView): ControlPlane {
   return joinHosts(view, machinesOf(management, cluster), kcpOf(management, cluster));
+}
+
+/** The Nodes that hold a member or an API server, and have no label to say so. */
+export function unlabelledHosts(view: ClusterView): string[] {
+  return controlPlaneIn(view).hosts.flatMap(({ node }) =>
+    node && !isControlPlaneNode(node) ? node.metadata.name : [],
+  );
 }

@@ -1,40 +1,48 @@
-import { CONTROL_PLANE_MACHINE, NODE_ROLES, OPENSHIFT_ROLE } from './roles.ts';
+import type { Settings } from '../config/config.ts';
 import { type Kind, resourceOf } from '../kube/kinds.ts';
 import { cel, type Match, type Operations, requestsTo } from '../kube/match.ts';
 import type { ClusterView } from '../kube/view.ts';
-import type { Settings } from '../config/config.ts';
+import { unlabelledHosts } from './locate.ts';
+import { CONTROL_PLANE_MACHINE, MACHINE_APIS, NODE_ROLES, REMOVAL_ANNOTATIONS } from './roles.ts';
 
-/** Deleting a control-plane Machine or Node, and cordoning such a Node. Heartbeats go to `nodes/status`. */
+/** Deleting a control-plane Machine or Node, and the updates that remove such a Node. Heartbeats go to `nodes/status`. */
 export function hostRemovalMatches(view: ClusterView, { controlPlane: { failClosed } }: Settings): Match[] {
-  const cordoned = (node: string): string =>
-    `(has(${node}.spec) && has(${node}.spec.unschedulable) && ${node}.spec.unschedulable)`;
+  const becomes = (test: (node: string) => string): string => `(${test('object')}) && !(${test('oldObject')})`;
+  const cordoned = becomes(
+    (node) => `has(${node}.spec) && has(${node}.spec.unschedulable) && ${node}.spec.unschedulable`,
+  );
+  const annotated = becomes(
+    (node) =>
+      `has(${node}.metadata.annotations) && ${cel(REMOVAL_ANNOTATIONS)}.exists(key, ` +
+      `key in ${node}.metadata.annotations && ${node}.metadata.annotations[key].matches("(?i)^true$"))`,
+  );
+  const labelled = `has(oldObject.metadata.labels) && ${cel(NODE_ROLES)}.exists(role, role in oldObject.metadata.labels)`;
+  const named = unlabelledHosts(view).map((name) => `oldObject.metadata.name == ${cel(name)}`);
   const nodes: Match = {
     ...requests('control-plane-nodes', 'Node', ['UPDATE', 'DELETE']),
     conditions: [
-      {
-        name: 'cordon-or-delete',
-        expression: `request.operation == "DELETE" || (${cordoned('object')} && !${cordoned('oldObject')})`,
-      },
-      {
-        name: 'control-plane',
-        expression: `has(oldObject.metadata.labels) && ${cel(NODE_ROLES)}.exists(role, role in oldObject.metadata.labels)`,
-      },
+      { name: 'removal', expression: `request.operation == "DELETE" || ${cordoned} || ${annotated}` },
+      { name: 'control-plane', expression: [labelled, ...named].join(' || ') },
     ],
   };
-  const machines: Match = {
-    ...requests('control-plane-machines', 'Machine', ['DELETE']),
-    withLabel: CONTROL_PLANE_MACHINE,
-    failClosed,
-  };
-  const openShiftMachines: Match = {
-    ...requests('openshift-machines', 'OpenShiftMachine', ['DELETE']),
-    withLabel: OPENSHIFT_ROLE,
-    conditions: [
-      { name: 'control-plane', expression: `oldObject.metadata.labels[${cel(OPENSHIFT_ROLE)}] == "master"` },
-    ],
-    failClosed,
-  };
-  return [nodes, ...where(view, 'Machine', machines), ...where(view, 'OpenShiftMachine', openShiftMachines)];
+  return [
+    nodes,
+    ...where(view, 'Machine', {
+      ...requests('control-plane-machines', 'Machine', ['DELETE']),
+      withLabel: CONTROL_PLANE_MACHINE,
+      failClosed,
+    }),
+    ...MACHINE_APIS.flatMap(({ kind, roleLabel, roles, webhook }) =>
+      where(view, kind, {
+        ...requests(webhook, kind, ['DELETE']),
+        withLabel: roleLabel,
+        conditions: [
+          { name: 'control-plane', expression: `oldObject.metadata.labels[${cel(roleLabel)}] in ${cel(roles)}` },
+        ],
+        failClosed,
+      }),
+    ),
+  ];
 }
 
 /** Changes to a KubeadmControlPlane's spec. */
@@ -45,12 +53,17 @@ export function controlPlaneMatches(view: ClusterView): Match[] {
   });
 }
 
-export function scaleMatches(view: ClusterView): Match[] {
-  return where(
-    view,
-    'KubeadmControlPlane',
+/** The other ways to ask for a rollout: the `scale` subresource, and the topology of a Cluster that has a ClusterClass. */
+export function rolloutMatches(view: ClusterView): Match[] {
+  const hasTopology = (cluster: string): string => `has(${cluster}.spec) && has(${cluster}.spec.topology)`;
+  const expression = `${hasTopology('object')} && ${hasTopology('oldObject')} && object.spec.topology != oldObject.spec.topology`;
+  return [
     requests('control-plane-scale', 'KubeadmControlPlane', ['UPDATE'], 'scale'),
-  );
+    {
+      ...requests('cluster-topologies', 'Cluster', ['UPDATE']),
+      conditions: [{ name: 'topology-changed', expression }],
+    },
+  ].flatMap((match) => where(view, 'KubeadmControlPlane', match));
 }
 
 function requests(name: string, kind: Kind, operations: Operations, subresource?: string): Match {

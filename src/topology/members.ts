@@ -1,10 +1,12 @@
+import { hostnameOf, hostnamesOf, httpsUrl, portOf } from '../base/urls.ts';
 import { flagOf } from '../kube/objects/containers.ts';
-import { isTrue } from '../kube/objects/fields.ts';
+import { conditionOf, isTrue } from '../kube/objects/fields.ts';
 import type { Node } from '../kube/objects/hosts.ts';
 import type { Pod } from '../kube/objects/workloads.ts';
-import { hostnameOf, hostnamesOf, httpsUrl, portOf } from '../base/urls.ts';
+import type { ClusterView } from '../kube/view.ts';
+import type { DeclaredMember } from './distributions/distribution.ts';
 import type { Alarm, EtcdEvidence, ListedMember, MemberHash, MemberStatus } from './evidence.ts';
-import { ETCD_ROLE, isRancher, mainContainer } from './roles.ts';
+import { mainContainer } from './static-pods.ts';
 
 /** An etcd member, with all that is known of it. */
 export interface Member {
@@ -27,7 +29,7 @@ export interface Member {
   hash?: MemberHash;
 }
 
-/** Where members' health comes from: etcd itself, its pods' readiness, its Nodes' (k3s has no pods), or nowhere. */
+/** Where members' health comes from: etcd itself, its pods' readiness, its Nodes' where it has no pods, or nowhere. */
 export type HealthSource = 'etcd' | 'pods' | 'nodes' | 'none';
 
 export interface Membership {
@@ -38,8 +40,10 @@ export interface Membership {
   alarms: Alarm[];
 }
 
-export function membershipOf(etcd: EtcdEvidence | undefined, pods: readonly Pod[], nodes: readonly Node[]): Membership {
-  const inferred = pods.length > 0 ? pods.map((pod) => fromPod(pod, nodes)) : nodes.flatMap(fromNode);
+export function membershipOf(view: ClusterView, pods: readonly Pod[], declared: readonly DeclaredMember[]): Membership {
+  const etcd = view.evidence.controlPlane?.etcd;
+  const shown = pods.length > 0 ? pods.map((pod) => fromPod(pod, declared)) : declared;
+  const inferred = shown.map((member) => onNode(member, view.get('Node', '', member.name)));
   const inferredFrom = pods.length > 0 ? 'pods' : 'nodes';
   const alarms = alarmsOf(etcd);
   const listed = Boolean(etcd?.members?.length);
@@ -50,13 +54,18 @@ export function membershipOf(etcd: EtcdEvidence | undefined, pods: readonly Pod[
     const status = answerOf(member, known, etcd?.statuses);
     const twin = inferred.find((other) => isSame(member, other));
     const id = member.id ?? status?.memberId;
-    const unprobed = twin ? twin.down : inferred.length > 0 ? 'has no etcd pod' : undefined;
+    const unprobed = twin
+      ? twin.down
+      : inferred.length > 0
+        ? `has no ${pods.length > 0 ? 'etcd pod' : 'Node'}`
+        : undefined;
     return {
       ...member,
       id,
       learner: member.learner || (!listed && status?.learner === true),
       leader: id !== undefined && id === leaderOf(etcd?.statuses ?? []),
       down: member.name === '' ? 'has not started' : etcd && probed ? faultOf(member, status, etcd) : unprobed,
+      unknown: probed ? undefined : twin?.unknown,
       alarms: alarms.filter(({ memberId }) => memberId === id).map(({ alarm }) => alarm),
       version: status?.version || twin?.version,
       status,
@@ -118,34 +127,28 @@ function fromList({ id, name, peerUrls, clientUrls, learner }: ListedMember): Me
   return { ...BLANK, id, name, clientUrls, addresses: hostnamesOf([...peerUrls, ...clientUrls]), learner };
 }
 
-function fromPod(pod: Pod, nodes: readonly Node[]): Member {
+function fromPod(pod: Pod, declared: readonly DeclaredMember[]): DeclaredMember & Pick<Member, 'version'> {
   const container = mainContainer(pod, 'etcd');
   const advertised =
     pod.metadata.annotations['kubeadm.kubernetes.io/etcd.advertise-client-urls'] ??
     (container && flagOf(container, 'advertise-client-urls'));
   const ip = pod.status.podIP ?? pod.status.hostIP;
   const clientUrls = advertised?.split(',') ?? (ip ? [httpsUrl(ip, 2379)] : []);
-  const node = nodes.find(({ metadata }) => metadata.name === pod.spec.nodeName);
+  const name = pod.spec.nodeName ?? pod.metadata.name.replace(/^etcd-/, '');
   return {
-    ...BLANK,
-    name: pod.spec.nodeName ?? pod.metadata.name.replace(/^etcd-/, ''),
+    ...declared.find((member) => member.name === name),
+    ...(!isTrue(pod.status.conditions, 'Ready') && { down: 'has an etcd pod that is not Ready' }),
+    name,
     clientUrls,
-    addresses: hostnamesOf(clientUrls),
-    // A dead host's pods keep their last status for a while.
-    down: isTrue(pod.status.conditions, 'Ready') ? node && nodeFault(node) : 'has an etcd pod that is not Ready',
     version: /:v?(\d+\.\d+\.\d+)[^/]*$/.exec(container?.image ?? '')?.[1],
   };
 }
 
-function fromNode(node: Node): Member[] {
-  if (!isRancher(node) || !(ETCD_ROLE in node.metadata.labels)) return [];
-  const addresses = node.status.addresses.filter(({ type }) => type === 'InternalIP').map(({ address }) => address);
-  const clientUrls = addresses.map((address) => httpsUrl(address, 2379));
-  return [{ ...BLANK, name: node.metadata.name, clientUrls, addresses, down: nodeFault(node) }];
-}
-
-function nodeFault({ status: { conditions } }: Node): string | undefined {
-  return conditions.length === 0 || isTrue(conditions, 'Ready') ? undefined : 'is on a Node that is not Ready';
+/** A dead host's pods keep their last status for a while. */
+function onNode(member: DeclaredMember, node: Node | undefined): Member {
+  const ready = conditionOf(node?.status.conditions ?? [], 'Ready')?.status ?? 'True';
+  const down = member.down ?? (ready === 'True' ? undefined : 'is on a Node that is not Ready');
+  return { ...BLANK, ...member, addresses: hostnamesOf(member.clientUrls), down };
 }
 
 /** Without a member list, whoever answered is a member too. */

@@ -1,56 +1,56 @@
+import type { KubeObject } from '../kube/objects/fields.ts';
 import type { Planner, Query } from '../kube/query.ts';
 import type { ClusterView } from '../kube/view.ts';
+import { DISTRIBUTIONS } from './distributions/index.ts';
+import { KUBEADM_PODS } from './distributions/kubeadm.ts';
 import { NODE_LEASES } from './inference.ts';
-import { type ClusterRef, controlPlaneIn, kcpOf, machinesOf } from './locate.ts';
+import { type ClusterRef, controlPlaneIn, kcpOf, machinesOf, unlabelledHosts } from './locate.ts';
 import { CLUSTER_NAME } from './ownership.ts';
-import {
-  CONTROL_PLANE_MACHINE,
-  isApiServerPod,
-  isEtcdPod,
-  NODE_ROLES,
-  OPENSHIFT_API_SERVER,
-  OPENSHIFT_ETCD,
-  OPENSHIFT_ROLE,
-} from './roles.ts';
+import { CONTROL_PLANE_MACHINE, distributionOf, MACHINE_APIS, NODE_ROLES } from './roles.ts';
 
-const ROTATION_QUERIES: readonly Query[] = [
-  { kind: 'Endpoints', namespace: 'default' },
-  { kind: 'EndpointSlice', namespace: 'default' },
+/** What it takes to recognise a cluster's distribution, and what that one adds. */
+export const distributionQueries: Planner = (view) => [
+  ...DISTRIBUTIONS.flatMap(({ reads }) => reads?.always ?? []),
+  ...(distributionOf(view).reads?.recognised ?? []),
 ];
-
-const OPENSHIFT_MACHINES: Query = { kind: 'OpenShiftMachine', labelSelector: `${OPENSHIFT_ROLE}=master` };
 
 /** What the rules read of the cluster that a control plane serves, besides its Nodes. */
-const hostQueries: Planner = (view) => [
-  ...ROTATION_QUERIES,
-  ...['kube-system', ...(view.list('ClusterVersion').length > 0 ? [OPENSHIFT_ETCD, OPENSHIFT_API_SERVER] : [])].map(
-    (namespace): Query => ({
+function hostQueries(view: ClusterView, fresh: boolean): Query[] {
+  const { name, pods = KUBEADM_PODS } = distributionOf(view);
+  const keep = { id: `control-plane of ${name}`, test: (pod: KubeObject) => pods.isEtcd(pod) || pods.isApiServer(pod) };
+  return [
+    { kind: 'Endpoints', namespace: 'default' },
+    { kind: 'EndpointSlice', namespace: 'default' },
+    // A watch is shared with other features, so only a single reading lets the API server do the filtering.
+    ...pods.namespaces.map((where): Query => ({
       kind: 'Pod',
-      namespace,
-      keep: { id: 'control-plane', test: (pod) => isEtcdPod(pod) || isApiServerPod(pod) },
-    }),
-  ),
-  { kind: 'ConfigMap', namespace: 'kube-system', name: 'kubeadm-config' },
-];
+      ...(fresh ? where : { namespace: where.namespace }),
+      keep,
+    })),
+    { kind: 'ConfigMap', namespace: 'kube-system', name: 'kubeadm-config' },
+  ];
+}
+
+const OTHER_MACHINES = MACHINE_APIS.map(({ kind, roleLabel, roles }): Query => ({
+  kind,
+  labelSelector: `${roleLabel} in (${roles.join()})`,
+}));
 
 export const controlPlaneQueries: Planner = (view) => [
-  ...hostQueries(view),
-  { kind: 'ClusterVersion' },
+  ...hostQueries(view, false),
+  ...distributionQueries(view),
   { kind: 'Cluster' },
   { kind: 'KubeadmControlPlane' },
   { kind: 'Machine', labelSelector: CONTROL_PLANE_MACHINE },
-  OPENSHIFT_MACHINES,
+  ...OTHER_MACHINES,
 ];
 
-/** The same for one reading, which lets the API server do the filtering: a cluster may have thousands of Nodes. */
+/** The same for one reading. A cluster may have thousands of Nodes, so only its hosts are read. */
 export const freshHostQueries: Planner = (view) => [
-  ...hostQueries(view).map((query) =>
-    query.kind === 'Pod' && query.namespace === 'kube-system'
-      ? { ...query, labelSelector: 'component in (etcd,kube-apiserver)' }
-      : query,
-  ),
+  ...hostQueries(view, true),
   ...NODE_ROLES.map((role): Query => ({ kind: 'Node', labelSelector: role })),
-  ...(view.list('OpenShiftMachine').length > 0 ? [OPENSHIFT_MACHINES] : []),
+  ...unlabelledHosts(view).map((name): Query => ({ kind: 'Node', name })),
+  ...OTHER_MACHINES.filter(({ kind }) => view.list(kind).length > 0),
   ...leaseQueries(view),
 ];
 

@@ -1,12 +1,13 @@
 import type { Change, HostRemoval } from '../kube/change.ts';
-import { COLLECTORS } from '../kube/system-users.ts';
 import { isKind } from '../kube/kinds.ts';
 import type { KubeObject } from '../kube/objects/fields.ts';
-import type { Node } from '../kube/objects/hosts.ts';
+import type { AnyMachine, Node } from '../kube/objects/hosts.ts';
+import { COLLECTORS } from '../kube/system-users.ts';
 import type { ClusterView } from '../kube/view.ts';
+import { DISTRIBUTIONS } from './distributions/index.ts';
 import type { ControlPlane, Host } from './hosts.ts';
 import { type ClusterRef, clusterRefOf, controlPlaneIn, controlPlaneOfCluster, kcpOf, ownCluster } from './locate.ts';
-import { type AnyMachine, hasCleanupHook, isControlPlaneMachine, isControlPlaneNode, isRancher } from './roles.ts';
+import { hasCleanupHook, isControlPlaneMachine, isControlPlaneNode } from './roles.ts';
 
 /** The removal of one control-plane host. */
 export interface Removal {
@@ -31,6 +32,7 @@ export function removalOf(view: ClusterView, change: Change): Removal | undefine
   if (change.step !== 'delete-machine') return ofNode(view, change.step, change.node);
   const { machine } = change;
   if (!isControlPlaneMachine(machine) || machine.metadata.deletionTimestamp) return undefined;
+  if (DISTRIBUTIONS.some((one) => one.hasRemovedMemberOf?.(machine, change.actor))) return undefined;
   const cluster = isKind(machine, 'Machine') ? clusterRefOf(view, machine) : undefined;
   if (DELETE_FOR_MOVE in machine.metadata.annotations || (cluster && isDismantled(view, cluster))) return undefined;
   const plane = cluster ? controlPlaneOfCluster(view, cluster) : controlPlaneIn(view);
@@ -96,7 +98,8 @@ function ofNode(view: ClusterView, step: Removal['step'], node: Node): Removal |
   const own = ownCluster(view);
   if (own && isDismantled(view, own)) return undefined;
   if (isDeleting(host) && step !== 'power-off') return undefined;
-  const effect = step === 'delete-node' && isRancher(node) ? 'removed' : 'down';
+  const removesMember = step === 'remove-member' || (step === 'delete-node' && plane.distribution.removalAnnotation);
+  const effect = removesMember ? 'removed' : 'down';
   if (step === 'delete-node' && isAfterMember(plane, host, effect)) return undefined;
   const size = plane.external || plane.voters.length === 0 ? plane.hosts.length : plane.voters.length;
   return { step, plane, host, effect, onlyWarn: step === 'cordon' && size <= 2 };
@@ -108,6 +111,6 @@ function ofNode(view: ClusterView, step: Removal['step'], node: Node): Removal |
  */
 function isAfterMember(plane: ControlPlane, host: Host, effect: Removal['effect']): boolean {
   if (plane.external) return false;
-  if (plane.listed) return !host.member && !isRancher(host.node);
+  if (plane.listed) return !host.member && effect === 'down';
   return effect === 'down' && host.node?.spec.unschedulable === true;
 }

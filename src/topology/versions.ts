@@ -2,7 +2,7 @@ import coerce from 'semver/functions/coerce.js';
 import type SemVer from 'semver/classes/semver.js';
 import type { KubeadmControlPlane } from '../kube/objects/hosts.ts';
 
-/** `v1.33.4+k3s1` or `3.5.21-0` without its suffix, which marks a build and not a pre-release. */
+/** `v1.33.4+build1` or `3.5.21-0` without its suffix, which marks a build and not a pre-release. */
 export function versionOf(text: string | undefined): SemVer | undefined {
   return coerce(text) ?? undefined;
 }

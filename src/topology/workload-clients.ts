@@ -3,9 +3,9 @@ import { CORE_SCHEMA, load } from 'js-yaml';
 import * as z from 'zod';
 import { KubeClient } from '../kube/api/client.ts';
 import { many, text } from '../kube/objects/fields.ts';
-import type { WorkloadClients } from './sources.ts';
 import { readClusterSecret } from './cluster-secrets.ts';
 import { workloadKey } from './locate.ts';
+import type { WorkloadClients } from './sources.ts';
 
 /** Cluster API renews a kubeconfig long before it expires. */
 const REREAD_AFTER_MS = 60_000;

@@ -1,8 +1,9 @@
 import * as z from 'zod';
 import { parse } from '../base/parse.ts';
 import type { Actor, Change } from '../kube/change.ts';
-import { isKind, kindOf, KINDS } from '../kube/kinds.ts';
+import { isKind, isMachine, kindOf, KINDS } from '../kube/kinds.ts';
 import { type KubeObject, kubeObject } from '../kube/objects/fields.ts';
+import { asksMemberRemoval } from '../topology/roles.ts';
 
 export const REVIEW_VERSION = 'admission.k8s.io/v1';
 
@@ -21,6 +22,7 @@ const reviewSchema = z.object({
     object: z.unknown().optional(),
     oldObject: z.unknown().optional(),
     dryRun: z.boolean().nullish(),
+    options: z.object({ fieldManager: z.string().optional() }).nullish(),
   }),
 });
 type Request = z.output<typeof reviewSchema>['request'];
@@ -39,7 +41,11 @@ export interface Review {
 /** Throws an InputError that names what is wrong with it. */
 export function parseReview(document: unknown): Review {
   const { request } = parse(reviewSchema, document, 'not a usable AdmissionReview');
-  const actor = { username: request.userInfo.username, groups: request.userInfo.groups ?? [] };
+  const actor = {
+    username: request.userInfo.username,
+    groups: request.userInfo.groups ?? [],
+    fieldManager: request.options?.fieldManager,
+  };
   return {
     uid: request.uid,
     namespace: request.namespace,
@@ -76,7 +82,7 @@ function deletion(request: Request, resource: string, actor: Actor): Change {
   const by = request.name ? 'delete' : 'delete-collection';
   if (isKind(object, 'Pod')) return { actor, type: 'remove-pod', by, namespace, name, pod: object };
   if (isKind(object, 'Node')) return { actor, type: 'remove-host', step: 'delete-node', node: object };
-  if (isKind(object, 'Machine') || isKind(object, 'OpenShiftMachine')) {
+  if (isMachine(object)) {
     return { actor, type: 'remove-host', step: 'delete-machine', machine: object };
   }
   return { actor, type: 'delete', object, resource };
@@ -86,14 +92,10 @@ function write(request: Request, actor: Actor): Change {
   const after = objectOf(request, 'object');
   const before = request.operation === 'UPDATE' ? objectOf(request, 'oldObject') : undefined;
   if (!before && isKind(after, 'Pod')) return { actor, type: 'create-pod', pod: after };
-  if (
-    before &&
-    isKind(before, 'Node') &&
-    isKind(after, 'Node') &&
-    after.spec.unschedulable &&
-    !before.spec.unschedulable
-  ) {
-    return { actor, type: 'remove-host', step: 'cordon', node: after };
+  if (before && isKind(before, 'Node') && isKind(after, 'Node')) {
+    const removal = { actor, type: 'remove-host', node: after } as const;
+    if (asksMemberRemoval(after) && !asksMemberRemoval(before)) return { ...removal, step: 'remove-member' };
+    if (after.spec.unschedulable && !before.spec.unschedulable) return { ...removal, step: 'cordon' };
   }
   return {
     actor,

@@ -61,11 +61,9 @@ describe('the default install, with no access to etcd', () => {
   beforeAll(async () => void (guard = await lab.startGuard()));
   afterAll(() => guard?.remove());
 
-  const tryCordon = (name) =>
-    lab.api.request('PATCH', `/api/v1/nodes/${name}?dryRun=All`, {
-      body: { spec: { unschedulable: true } },
-      contentType: 'application/merge-patch+json',
-    });
+  const tryUpdate = (name, body) =>
+    lab.api.request('PATCH', `/api/v1/nodes/${name}?dryRun=All`, { body, contentType: 'application/merge-patch+json' });
+  const tryCordon = (name) => tryUpdate(name, { spec: { unschedulable: true } });
 
   test.each([
     ['hangs', ({ etcd }) => etcd.pause(), ({ etcd }) => etcd.resume()],
@@ -85,6 +83,54 @@ describe('the default install, with no access to etcd', () => {
     }
     await admitted(() => tryCordon('cp-2'));
   });
+
+  test("the registration covers other distributions' removals, and no worker's", async () => {
+    const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+    const group = 'machine.openshift.io';
+    const names = { kind: 'Machine', plural: 'machines' };
+    const versions = [{ name: 'v1beta1', served: true, storage: true, schema }];
+    const definition = { apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition' };
+    const spec = { group, scope: 'Namespaced', names, versions };
+    await lab.api.apply({ ...definition, metadata: { name: `machines.${group}` }, spec });
+    const machines = `/apis/${group}/v1beta1/namespaces/default/machines`;
+    for (const name of ['arbiter', 'worker']) {
+      const metadata = { name, labels: { [`${group}/cluster-api-machine-role`]: name } };
+      const body = { apiVersion: `${group}/v1beta1`, kind: 'Machine', metadata };
+      await admitted(() => lab.api.request('POST', machines, { body }));
+    }
+    const labels = { 'node-role.kubernetes.io/arbiter': '' };
+    await lab.api.apply({ apiVersion: 'v1', kind: 'Node', metadata: { name: 'arbiter', labels } });
+    const setRole = (value) =>
+      lab.api.patch('Node', 'cp-3', { metadata: { labels: { 'node-role.kubernetes.io/control-plane': value } } });
+    await setRole(null);
+    const isReviewed = async (send) => {
+      const before = await guard.metric('kube_interlock_reviews_total');
+      await send();
+      return (await guard.metric('kube_interlock_reviews_total')) > before;
+    };
+    const remove = (name) => lab.api.request('DELETE', `${machines}/${name}?dryRun=All`);
+    const annotate = (name, program, value) =>
+      tryUpdate(name, { metadata: { annotations: { [`etcd.${program}.cattle.io/remove`]: value } } });
+    try {
+      await until('the registration to follow', async () => {
+        const { webhooks } = await lab.api.get('ValidatingWebhookConfiguration', 'kube-interlock');
+        return ['openshift-machines', 'cp-3'].every((word) => JSON.stringify(webhooks).includes(word));
+      });
+      await lab.untilAdmissionSynced();
+      expect(await isReviewed(() => remove('arbiter'))).toBe(true);
+      expect(await isReviewed(() => tryCordon('arbiter'))).toBe(true);
+      expect(await isReviewed(() => tryCordon('cp-3'))).toBe(true);
+      expect(await isReviewed(() => annotate('cp-2', 'k3s', 'true'))).toBe(true);
+      expect(await isReviewed(() => annotate('cp-2', 'rke2', 'True'))).toBe(true);
+      // The guard's self-test is a review too, so one quiet try is the proof.
+      for (const send of [() => remove('worker'), () => tryCordon('worker-1'), () => annotate('cp-2', 'k3s', 'false')])
+        await until('a request that is not reviewed', async () => !(await isReviewed(send)), 5000);
+    } finally {
+      await setRole('');
+      await admitted(() => lab.api.delete('Node', 'arbiter'));
+      await lab.api.delete('CustomResourceDefinition', `machines.${group}`);
+    }
+  });
 });
 
 describe('a self-hosted cluster, with a client certificate for etcd', () => {
@@ -97,6 +143,8 @@ describe('a self-hosted cluster, with a client certificate for etcd', () => {
   test('check reads etcd itself, and finds nothing wrong', async () => {
     const findings = await check();
     expect(problems(findings)).toEqual([]);
+    const { stdout } = await lab.interlock(['check', '--config', lab.site.path('check.yaml'), '-o', 'json']);
+    expect(JSON.parse(stdout).etcd).toMatchObject({ source: 'etcd', voters: 3, healthy: 3 });
     expect(JSON.stringify(findings)).not.toContain('inferred');
   });
 
@@ -223,6 +271,10 @@ describe('a self-hosted cluster, with a client certificate for etcd', () => {
         decided(() => capi.api.tryPatch(capi.kinds.controlPlane, capi.reference, { spec }, options));
       const preflight = { status: 403, message: expect.stringContaining('rollout-preflight') };
       expect(await change({ rollout: { after: '2020-01-01T00:00:00Z' } })).toMatchObject(preflight);
+      const topology = (version) =>
+        capi.api.tryPatch(capi.kinds.cluster, capi.reference, { spec: { topology: { version } } });
+      expect((await topology('v1.31.4')).ok).toBe(true);
+      expect(await decided(() => topology('v1.32.3'))).toMatchObject(preflight);
       expect(await change({ replicas: 1 }, { subresource: 'scale' })).toMatchObject(preflight);
       expect((await change({ replicas: 5 }, { subresource: 'scale' })).ok).toBe(true);
 
@@ -334,6 +386,7 @@ describe('a workload cluster, guarded from its management cluster through port-f
   test('uninstall takes the hook off every Machine', async () => {
     await until('the hook', async () => HOOK in (await annotations('cp-1')));
     outputOf(await management.interlock(['uninstall']));
-    for (const { metadata } of await capi.machines()) expect(metadata.annotations).not.toHaveProperty([HOOK]);
+    const hooked = (await capi.machines()).map(({ metadata }) => HOOK in metadata.annotations);
+    expect(hooked).toEqual([false, false, false]);
   });
 });

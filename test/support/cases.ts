@@ -40,8 +40,12 @@ export async function expectAnswer(run, name, ask, from = clusterOf(name)) {
     expect(stdout, stderr).not.toBe('');
     return { code, output: JSON.parse(stdout), label: `${name} ${JSON.stringify(ask)}: ${stdout}` };
   };
+  const expectWording = (said) => {
+    if (ask.never) expect(JSON.stringify(said)).not.toMatch(new RegExp(ask.never, 'i'));
+  };
   if (ask.canRemove) {
     const { code, output, label } = await interlock('can-remove', ask.canRemove);
+    expectWording(output.findings);
     expect(ask.verdicts, label).toContain(output.verdict);
     expect(code, label).toBe(EXIT_CODES[output.verdict]);
     const against = output.findings.filter(({ verdict, remedy }) => verdict !== 'allow' && remedy);
@@ -54,6 +58,7 @@ export async function expectAnswer(run, name, ask, from = clusterOf(name)) {
     const soon = new Date(Date.now() + 600_000).toISOString();
     const review = readFileSync(join(ROOT, name, ask.review), 'utf8').replace('$IN_TEN_MINUTES', soon);
     const { output, label } = await interlock('review', join(folderOf({ 'review.json': review }), 'review.json'));
+    expectWording(output.response);
     const { uid, allowed, warnings = [], status } = output.response;
     expect({ uid, allowed }, label).toEqual({ uid: JSON.parse(review).request.uid, allowed: ask.allowed });
     if (ask.warns) expect(warnings, label).not.toEqual([]);
@@ -62,6 +67,7 @@ export async function expectAnswer(run, name, ask, from = clusterOf(name)) {
   } else {
     const { code, output, label } = await interlock('check');
     expect(code, label).toBe(output.findings.some(({ severity }) => severity === 'error') ? 1 : 0);
+    expectWording(output.findings);
     const problems = output.findings.filter(
       ({ severity, rule }) => severity !== 'info' && (ask.rules?.includes(rule) ?? true),
     );

@@ -1,8 +1,8 @@
 import type { Divergence } from '../../topology/agreement.ts';
 import { type ControlPlane, memberName } from '../../topology/hosts.ts';
 import type { Member } from '../../topology/members.ts';
-import { isSound } from './standing.ts';
-import { moveLeaderCommand, namesOf, replaceCommand } from './wording.ts';
+import { isSound } from './health.ts';
+import { moveLeaderCommand, namesOf, replaceCommand } from './messages.ts';
 
 /** What is wrong and what to do, for every rule that has to mention a divergence. */
 export function describeDivergence(

@@ -1,11 +1,11 @@
 import { formatDuration } from '../../base/duration.ts';
-import type { ControlPlane } from '../../topology/hosts.ts';
-import { controlPlaneIn } from '../../topology/locate.ts';
-import { type Removal, removalOf } from '../../topology/removal.ts';
 import type { RuleId } from '../../config/config.ts';
 import type { CheckContext, Context, Diagnosis, Finding, Rule } from '../../engine/rule.ts';
+import type { ControlPlane } from '../../topology/hosts.ts';
+import { controlPlaneIn } from '../../topology/locate.ts';
 import { hostRemovalMatches } from '../../topology/matches.ts';
-import { accessRemedy } from './wording.ts';
+import { type Removal, removalOf } from '../../topology/removal.ts';
+import { accessRemedy } from './messages.ts';
 
 export type Answer = Omit<Finding, 'rule'>;
 export type Report = Omit<Diagnosis, 'rule'>;

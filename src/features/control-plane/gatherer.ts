@@ -7,11 +7,10 @@ import type { Change, Question } from '../../kube/change.ts';
 import { merged, type Planner, type Query } from '../../kube/query.ts';
 import { readInto } from '../../kube/read.ts';
 import type { Store } from '../../kube/store.ts';
-import { Inspector, quickPace, THOROUGH } from '../../topology/inspector.ts';
+import { Inspector, reviewTimeouts, SURVEY_TIMEOUTS } from '../../topology/inspector.ts';
 import {
   clusterConcerned,
   type ClusterRef,
-  controlPlaneIn,
   isSelfHosted,
   ownCluster,
   workloadClustersOf,
@@ -37,7 +36,7 @@ export function controlPlaneGatherer(sources: Sources): Gatherer {
       const cluster = question.type === 'write' ? clusterConcerned(view, question) : undefined;
       if (!cluster || !workloadClustersOf(view).some((one) => workloadKey(one) === workloadKey(cluster)))
         return undefined;
-      return inspector.attach(view, cluster, plannerFor(sources, question), quickPace(sources.config()), signal);
+      return inspector.attach(view, cluster, plannerFor(sources, question), reviewTimeouts(sources.config()), signal);
     },
     close: () => inspector.close(),
   };
@@ -60,7 +59,7 @@ async function forHosts(
   signal: AbortSignal,
 ): Promise<void> {
   const cluster = clusterConcerned(view, change) ?? ownCluster(view);
-  const pace = quickPace(sources.config());
+  const timeouts = reviewTimeouts(sources.config());
   const inManagement = cluster ? clusterQueries(view, cluster) : [];
   const failureOf = (queries: Query[]): Promise<string | undefined> =>
     readInto(view, sources, queries, signal).then(() => undefined, causeOf);
@@ -68,19 +67,16 @@ async function forHosts(
   if (cluster && !isSelfHosted(view, cluster)) {
     const [readFailure] = await Promise.all([
       failureOf(inManagement),
-      inspector.attach(view, cluster, plannerFor(sources, change), pace, signal),
+      inspector.attach(view, cluster, plannerFor(sources, change), timeouts, signal),
     ]);
     const workload = view.workloads.get(workloadKey(cluster));
     if (workload && readFailure) workload.evidence.controlPlane = { readFailure };
-    return inspector.probeWorkload(view, cluster, pace, signal);
+    return inspector.probeWorkload(view, cluster, timeouts, signal);
   }
-  const unlabelled = controlPlaneIn(view).hosts.flatMap(({ node }): Query[] =>
-    node && !isControlPlaneNode(node) ? [{ kind: 'Node', name: node.metadata.name }] : [],
-  );
   // Side by side: when etcd hangs, so does the API server, and the probe says why.
   const [readFailure] = await Promise.all([
-    failureOf([...inManagement, ...freshHostQueries(view), ...unlabelled]),
-    inspector.probeOwn(view, pace, signal),
+    failureOf([...inManagement, ...freshHostQueries(view)]),
+    inspector.probeOwn(view, timeouts, signal),
   ]);
   if (readFailure) view.evidence.controlPlane = { ...view.evidence.controlPlane, readFailure };
 }
@@ -88,12 +84,12 @@ async function forHosts(
 async function survey(sources: Sources, inspector: Inspector, view: Store, signal: AbortSignal): Promise<void> {
   const limit = pLimit(SURVEYS_AT_ONCE);
   const surveyOne = async (cluster: ClusterRef): Promise<void> => {
-    await inspector.attach(view, cluster, plannerFor(sources, { type: 'survey' }), THOROUGH, signal);
-    await inspector.probeWorkload(view, cluster, THOROUGH, signal);
+    await inspector.attach(view, cluster, plannerFor(sources, { type: 'survey' }), SURVEY_TIMEOUTS, signal);
+    await inspector.probeWorkload(view, cluster, SURVEY_TIMEOUTS, signal);
   };
   // Leases that cannot be read are missing evidence, which the findings mention.
   const leases = readInto(view, sources, leaseQueries(view), signal).catch(() => undefined);
-  const started: Promise<unknown>[] = [leases, inspector.probeOwn(view, THOROUGH, signal)];
+  const started: Promise<unknown>[] = [leases, inspector.probeOwn(view, SURVEY_TIMEOUTS, signal)];
   const takeTurn = (cluster: ClusterRef): Promise<void> => {
     const work = surveyOne(cluster);
     started.push(work);

@@ -1,11 +1,10 @@
+import type { Release } from '../../engine/feature.ts';
 import { ignoring } from '../../kube/api/errors.ts';
 import { list } from '../../kube/api/list.ts';
 import { pathTo } from '../../kube/api/paths.ts';
-import { hasOwnHook } from '../../topology/roles.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
 import type { Machine } from '../../kube/objects/hosts.ts';
-import type { Release } from '../../engine/feature.ts';
-import { dropHook } from './retirement/progress.ts';
+import { dropHook, hasOwnHook } from './retirement/progress.ts';
 import { TURN } from './turns.ts';
 
 /** A helper that is running is left alone: it puts its API server back by itself unless the member goes. */

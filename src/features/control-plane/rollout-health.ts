@@ -2,11 +2,11 @@
 import { divergenceOf } from '../../topology/agreement.ts';
 import type { ControlPlane, Host } from '../../topology/hosts.ts';
 import { isDeleting, isInitialized } from '../../topology/removal.ts';
-import type { Rollout } from './rollout.ts';
 import { describeDivergence } from './divergence.ts';
 import { type Answer, healthInDoubt, unread } from './gate.ts';
-import { isRotationKnown, isServing, isSound } from './standing.ts';
-import { doubtRemedy, faultsOf, inference, replaceCommand } from './wording.ts';
+import type { Rollout } from './rollout.ts';
+import { isRotationKnown, isServing, isSound } from './health.ts';
+import { doubtRemedy, faultsOf, inference, replaceCommand } from './messages.ts';
 
 export function judgeHealth(rollout: Rollout, now: number): Answer | undefined {
   const { plane, triggers } = rollout;

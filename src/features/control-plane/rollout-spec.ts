@@ -1,13 +1,27 @@
 // What a KubeadmControlPlane's new spec would do to the hosts that are made from it.
 import { isIP } from 'node:net';
-import type { ControlPlane } from '../../topology/hosts.ts';
-import type { Rollout } from './rollout.ts';
-import { isBelow, lowestOf, versionOf } from '../../topology/versions.ts';
 import { isKind } from '../../kube/kinds.ts';
 import type { KubeadmControlPlane } from '../../kube/objects/hosts.ts';
+import type { ControlPlane } from '../../topology/hosts.ts';
+import { isBelow, lowestOf, versionOf } from '../../topology/versions.ts';
 import type { Answer } from './gate.ts';
+import type { Rollout } from './rollout.ts';
 
 type Specs = NonNullable<Rollout['specs']>;
+
+/** The etcd that kubeadm brings where none is pinned, from each Kubernetes release on. */
+const BUNDLED_ETCD = [
+  { from: '1.22.0', etcd: '3.5' },
+  { from: '1.34.0', etcd: '3.6' },
+  { from: '1.37.0', etcd: '3.7' },
+];
+const FIRST_UNKNOWN = '1.38.0';
+
+/** What every member must run before an upgrade to each release. Stock kubeadm 1.33 is between those for 3.6. */
+const ETCD_FLOORS: Record<string, { required: string; advised: string } | undefined> = {
+  '3.6': { required: '3.5.20', advised: '3.5.26' },
+  '3.7': { required: '3.6.11', advised: '3.6.11' },
+};
 
 /** Going back to the version of the Machines that a rollout has not replaced yet. */
 export function isRevert(plane: ControlPlane, { before, after }: Specs): boolean {
@@ -41,27 +55,35 @@ export function etcdVersion(plane: ControlPlane, { before, after }: Specs): Answ
   }
   if (oldTag === tag && before.spec.version === after.spec.version) return undefined;
   const running = lowestOf(plane.members.map(({ version }) => version)) ?? versionOf(oldTag);
-  // kubeadm brings etcd 3.6 from Kubernetes 1.34.
-  const target = versionOf(tag ?? (isBelow(after.spec.version, '1.34.0') ? undefined : '3.6.0'));
-  if (!running || !target) return undefined;
-  if (tag && isBelow(tag, `${running.major}.${running.minor}.0`)) {
+  const target = versionOf(tag ?? BUNDLED_ETCD.findLast(({ from }) => !isBelow(after.spec.version, from))?.etcd);
+  if (!running || !target || target.minor === running.minor) return undefined;
+  const release = `${target.major}.${target.minor}`;
+  if (target.compare(running) < 0) {
+    // A later Kubernetes than those known here may bring a later etcd.
+    if (!tag && !isBelow(after.spec.version, FIRST_UNKNOWN)) return undefined;
     return {
       verdict: 'deny',
-      message: `a member that runs etcd ${tag} cannot join members that run ${running.version}.`,
-      remedy: `Set ${pin} to a ${running.major}.${running.minor} release, or remove it.`,
+      message: `a member that runs etcd ${tag ?? `${release}, which kubeadm brings,`} cannot join members that run ${running.version}.`,
+      remedy: `Set ${pin} to a ${running.major}.${running.minor} release.`,
     };
   }
-  if (isBelow(target.version, '3.6.0') || !isBelow(running.version, '3.5.26')) return undefined;
-  const message = `this brings etcd ${target.major}.${target.minor} to a cluster with a member on ${running.version}.`;
-  const remedy = `Roll out etcd 3.5.26 or later first, by setting ${pin} to 3.5.26-0.`;
-  return isBelow(running.version, '3.5.20')
-    ? { verdict: 'deny', message: `${message} The upgrade breaks from releases before 3.5.20.`, remedy }
-    : {
-        verdict: 'allow',
-        warning: true,
-        message: `${message} Before 3.5.26, removed members can reappear in the upgrade.`,
-        remedy,
-      };
+  const message = `this brings etcd ${release} to a cluster with a member on ${running.version}.`;
+  if (target.minor > running.minor + 1) {
+    const remedy = `Roll out each minor release in turn, by setting ${pin}: ${running.major}.${running.minor + 1} is next.`;
+    return { verdict: 'deny', message: `${message} etcd cannot skip a minor release.`, remedy };
+  }
+  const floors = ETCD_FLOORS[release];
+  if (!floors || !isBelow(running.version, floors.advised)) return undefined;
+  const remedy = `Roll out etcd ${floors.advised} or later first, by setting ${pin} to ${floors.advised}-0.`;
+  if (isBelow(running.version, floors.required)) {
+    return {
+      verdict: 'deny',
+      message: `${message} The upgrade breaks from releases before ${floors.required}.`,
+      remedy,
+    };
+  }
+  const risk = `Before ${floors.advised}, removed members can reappear in the upgrade.`;
+  return { verdict: 'allow', warning: true, message: `${message} ${risk}`, remedy };
 }
 
 export function fixedAddress({ after }: Specs): Answer | undefined {

@@ -1,13 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Change } from '../../kube/change.ts';
 import { isKind } from '../../kube/kinds.ts';
-import type { KubeadmControlPlane } from '../../kube/objects/hosts.ts';
+import type { Cluster, KubeadmControlPlane } from '../../kube/objects/hosts.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import type { ControlPlane } from '../../topology/hosts.ts';
-import { clusterRefOf, controlPlaneIn, controlPlaneOfCluster } from '../../topology/locate.ts';
+import { clusterRefOf, controlPlaneIn, controlPlaneOfCluster, kcpOf } from '../../topology/locate.ts';
 import { isDismantled, isGoing } from '../../topology/removal.ts';
 
-/** A change to a KubeadmControlPlane that adds, removes or replaces hosts. */
+/** A change to a KubeadmControlPlane, or to the topology of its Cluster, that adds, removes or replaces hosts. */
 export interface Rollout {
   plane: ControlPlane;
   /** Unset for a `scale` request whose KubeadmControlPlane is not in view. */
@@ -15,10 +15,14 @@ export interface Rollout {
   replicas: { from: number; to: number };
   /** The changed fields that make it replace every Machine. */
   triggers: string[];
+  /** The topology controller is passing on what was accepted on the Cluster. A refusal would only wedge it. */
+  accepted?: boolean;
 }
 
 /** The topology controller tries each change out first, and stops reconciling if that is refused. */
 const TOPOLOGY_DRY_RUN = 'topology.cluster.x-k8s.io/dry-run';
+
+const TOPOLOGY_OWNED = 'topology.cluster.x-k8s.io/owned';
 
 /** Each trigger's places in `spec`, in v1beta1 and in v1beta2. */
 const TRIGGERS = {
@@ -52,6 +56,7 @@ function askedOf(view: ClusterView, change: Change): Omit<Rollout, 'plane'> | un
   }
   if (change.type !== 'write' || !change.before) return undefined;
   const { before, after, raw } = change;
+  if (isKind(before, 'Cluster') && isKind(after, 'Cluster')) return askedOfTopology(view, before, after);
   if (!isKind(before, 'KubeadmControlPlane') || !isKind(after, 'KubeadmControlPlane')) return undefined;
   const changed = (path: string): boolean => {
     const [from, to] = [raw.before, raw.after].map((object) => meaningOf(valueAt(object, `spec.${path}`), path));
@@ -62,6 +67,22 @@ function askedOf(view: ClusterView, change: Change): Omit<Rollout, 'plane'> | un
     specs: { before, after },
     replicas: { from: before.spec.replicas ?? 1, to: after.spec.replicas ?? 1 },
     triggers: Object.entries(TRIGGERS).flatMap(([name, paths]) => (paths.some(changed) ? name : [])),
+    accepted: TOPOLOGY_OWNED in before.metadata.labels && change.actor.fieldManager === 'capi-topology',
+  };
+}
+
+/** As the change to its KubeadmControlPlane that the topology controller will make of it. */
+function askedOfTopology(view: ClusterView, before: Cluster, after: Cluster): Omit<Rollout, 'plane'> | undefined {
+  const kcp = kcpOf(view, after.metadata);
+  const [from, to] = [before.spec.topology, after.spec.topology];
+  if (!kcp || !from.version || !to.version) return undefined;
+  const { replicas = 1 } = kcp.spec;
+  const at = (version: string): KubeadmControlPlane => ({ ...kcp, spec: { ...kcp.spec, version } });
+  const scaled = to.controlPlane.replicas === from.controlPlane.replicas ? undefined : to.controlPlane.replicas;
+  return {
+    specs: { before: at(from.version), after: at(to.version) },
+    replicas: { from: replicas, to: scaled ?? replicas },
+    triggers: from.version === to.version ? [] : ['topology.version'],
   };
 }
 

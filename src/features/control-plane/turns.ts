@@ -1,42 +1,42 @@
-import { once } from 'node:events';
 import { causeOf } from '../../base/errors.ts';
-import { backoff, sleep } from '../../base/waiting.ts';
+import type { AdmissionHandler, Enforcement, Runtime } from '../../engine/feature.ts';
+import { type Finding, worstOf } from '../../engine/rule.ts';
 import { ignoring } from '../../kube/api/errors.ts';
 import { pathOf } from '../../kube/api/paths.ts';
 import type { Change, HostRemoval } from '../../kube/change.ts';
-import { clusterConcerned, isSelfHosted } from '../../topology/locate.ts';
-import { removalOf } from '../../topology/removal.ts';
+import { Controller, type Result } from '../../kube/controller.ts';
 import { kindOf } from '../../kube/kinds.ts';
+import type { KubeObject } from '../../kube/objects/fields.ts';
 import type { Lease } from '../../kube/objects/hosts.ts';
 import type { Reader } from '../../kube/read.ts';
-import { isExpendable } from './standing.ts';
-import { type Finding, worstOf } from '../../engine/rule.ts';
-import type { Enforcement, Runtime } from '../../engine/feature.ts';
 import { isHeld, reserve, unreserve } from '../../kube/reservation.ts';
+import { clusterConcerned, isSelfHosted } from '../../topology/locate.ts';
+import { subjectOf } from '../../topology/ownership.ts';
+import { removalOf } from '../../topology/removal.ts';
+import { isExpendable } from './health.ts';
 
 /** In the guarded cluster, under one name, so that its own guard and its management cluster's share it. */
 export const TURN = { namespace: 'kube-system', name: 'kube-interlock-control-plane' };
 /** The longest that another webhook may hold the same request. */
 const TURN_SECONDS = 30;
 const RULE = 'control-plane-budget';
+const LOOK_EVERY_MS = 250;
 
 /** Gives one removal at a time its turn, from its admission until the cluster shows it. */
-export class Turns {
-  #running: AbortSignal | undefined;
+export class TurnHandler implements AdmissionHandler {
+  /** Ends the turns that this replica gave. One that it cannot end expires. */
+  readonly controller = new Controller({ name: 'control-plane-turns', workers: 8, reconcile: (key) => this.#end(key) });
+  /** By the UID of the Lease. Without `object`, the removal was refused after all. */
+  readonly #given = new Map<string, { guarded: Reader; lease: Lease; object?: KubeObject }>();
 
   constructor(private readonly runtime: Runtime) {}
 
-  async run(signal: AbortSignal): Promise<void> {
-    this.#running = signal;
-    if (!signal.aborted) await once(signal, 'abort');
-  }
-
-  enforce(enforcement: Enforcement): Promise<Finding[]> | undefined {
+  async enforce(enforcement: Enforcement): Promise<Finding[] | undefined> {
     const { change, view, findings, overridden } = enforcement;
     if (change.type !== 'remove-host' || overridden || !enforcement.enforces(RULE)) return undefined;
     const removal = worstOf(findings) === 'allow' ? removalOf(view, change) : undefined;
     if (!removal || removal.onlyWarn || isExpendable(removal.plane, removal.host)) return undefined;
-    return this.#take(enforcement, change, removal.host.name).catch((error: unknown) => [
+    return this.#take(enforcement, change, removal.host.name).catch((error: unknown): Finding[] => [
       ...findings,
       {
         rule: RULE,
@@ -62,24 +62,35 @@ export class Turns {
     // The last turn may have ended, because its removal had begun, after this one was first judged.
     const again = await enforcement.rejudge();
     const refused = worstOf(again.findings) !== 'allow';
-    const ending = refused ? unreserve(guarded, turn.lease) : this.#endOnceShown(guarded, turn.lease, change);
-    // A turn that cannot be ended expires.
-    void ending.catch(() => undefined);
+    // A member may go some time after its Node or an annotation asked for that, and without etcd access nothing shows it.
+    if (refused || change.step === 'delete-machine' || change.step === 'cordon') {
+      const { uid } = turn.lease.metadata;
+      this.#given.set(uid, { guarded, lease: turn.lease, object: refused ? undefined : subjectOf(view, change) });
+      this.controller.enqueue(uid, refused ? 0 : LOOK_EVERY_MS);
+    }
     return again.findings;
   }
 
-  async #endOnceShown(guarded: Reader, lease: Lease, change: HostRemoval): Promise<void> {
-    // k3s removes the member some time after the Node, and without etcd access nothing shows that.
-    if (change.step === 'delete-node') return;
-    const object = change.step === 'delete-machine' ? change.machine : change.node;
-    const path = pathOf(kindOf(object) ?? 'Node', object);
-    for (let tries = 0; isHeld(lease, guarded.now()) && !this.#running?.aborted; tries++) {
-      await sleep(backoff(tries, 2000), this.#running);
-      const found = await this.runtime.client
-        .get<{ metadata: { uid?: string; deletionTimestamp?: string }; spec?: { unschedulable?: boolean } }>(path)
-        .catch(ignoring(404));
-      const gone = found?.metadata.uid !== object.metadata.uid;
-      if (gone || found.metadata.deletionTimestamp || found.spec?.unschedulable) return unreserve(guarded, lease);
+  async #end(key: string): Promise<Result> {
+    const turn = this.#given.get(key);
+    if (turn && isHeld(turn.lease, turn.guarded.now())) {
+      if (turn.object && !(await this.#hasBegun(turn.object))) return { requeueAfter: LOOK_EVERY_MS };
+      await unreserve(turn.guarded, turn.lease);
     }
+    // The same host may have been given the turn again meanwhile.
+    if (this.#given.get(key) === turn) this.#given.delete(key);
+    return undefined;
+  }
+
+  async #hasBegun(object: KubeObject): Promise<boolean> {
+    const found = await this.runtime.client
+      .get<{ metadata: { uid?: string; deletionTimestamp?: string }; spec?: { unschedulable?: boolean } }>(
+        pathOf(kindOf(object) ?? 'Node', object),
+      )
+      .catch(ignoring(404));
+    return (
+      found?.metadata.uid !== object.metadata.uid ||
+      Boolean(found.metadata.deletionTimestamp ?? found.spec?.unschedulable)
+    );
   }
 }

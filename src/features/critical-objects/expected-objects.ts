@@ -2,9 +2,9 @@
 import type { Diagnosis } from '../../engine/rule.ts';
 import type { KubeObject } from '../../kube/objects/fields.ts';
 import type { ClusterView } from '../../kube/view.ts';
-import { isOpenShift } from '../../topology/distributions/openshift.ts';
-import { isRancher } from '../../topology/roles.ts';
-import { MARKER_NAME, markerFault, unregistered } from './registration.ts';
+import { kubeadm } from '../../topology/distributions/kubeadm.ts';
+import { distributionOf } from '../../topology/roles.ts';
+import { markerFault, unregistered } from './registration.ts';
 
 const rule = 'protected-object';
 
@@ -23,8 +23,8 @@ export function runsKubeProxy(view: ClusterView): boolean {
 
 /** Where it already holds an operator up, apiservice-availability reports it, with the consequences. */
 function checkMarker(view: ClusterView): Diagnosis[] {
-  const fault = isOpenShift(view) && markerFault(view);
-  if (!fault || unregistered(view).some(({ cause }) => cause.object === MARKER_NAME)) return [];
+  const fault = markerFault(view);
+  if (!fault || unregistered(view).some(({ cause }) => cause.object === fault.object)) return [];
   return [{ rule, severity: 'error', ...fault }];
 }
 
@@ -62,7 +62,7 @@ function isKubeadm(view: ClusterView): boolean {
   if (view.get('ConfigMap', KUBEADM_CONFIG.namespace, KUBEADM_CONFIG.name)) return true;
   const marked = ({ metadata }: KubeObject): boolean =>
     Object.keys(metadata.annotations).some((key) => key.startsWith('kubeadm.'));
-  return !isOpenShift(view) && !view.list('Node').some(isRancher) && view.list('Pod', 'kube-system').some(marked);
+  return distributionOf(view) === kubeadm && view.list('Pod', 'kube-system').some(marked);
 }
 
 function faultOf(

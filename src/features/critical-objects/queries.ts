@@ -2,16 +2,17 @@ import { isTrue } from '../../kube/objects/fields.ts';
 import type { Query } from '../../kube/query.ts';
 import { hasLabels, selectorText } from '../../kube/selectors.ts';
 import type { ClusterView } from '../../kube/view.ts';
-import { isOpenShift, MARKER, REGISTRARS } from '../../topology/distributions/openshift.ts';
+import { distributionQueries } from '../../topology/queries.ts';
+import { distributionOf } from '../../topology/roles.ts';
 import { CLUSTER_INFO, KUBE_PROXY, KUBEADM_CONFIG } from './expected-objects.ts';
 
 /** What the rules expect to be there, and what lies behind each API that is not available. */
 export function criticalObjectQueries(view: ClusterView): Query[] {
-  const openShift = isOpenShift(view);
+  const { registrars = [] } = distributionOf(view).bootstrap ?? {};
   const unavailable = view.list('APIService').filter(({ status }) => !isTrue(status.conditions, 'Available'));
   const suspects = [
     ...unavailable.flatMap(({ spec }) => spec.service ?? []),
-    ...(openShift ? REGISTRARS.map(({ namespace, service }) => ({ namespace, name: service })) : []),
+    ...registrars.map(({ service }) => service),
   ];
   return [
     ...[KUBE_PROXY, KUBEADM_CONFIG, CLUSTER_INFO].map(({ namespace, name }): Query => ({
@@ -20,8 +21,7 @@ export function criticalObjectQueries(view: ClusterView): Query[] {
       name,
     })),
     { kind: 'DaemonSet', keep: { id: 'kube-proxy', test: ({ metadata }) => metadata.name === KUBE_PROXY.name } },
-    { kind: 'ClusterVersion' },
-    ...(openShift ? [{ kind: 'ClusterOperator' } as const, { kind: 'ConfigMap', ...MARKER } as const] : []),
+    ...distributionQueries(view),
     ...suspects.flatMap(({ namespace, name }) => backendQueries(view, namespace, name)),
   ];
 }

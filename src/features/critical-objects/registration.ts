@@ -1,77 +1,64 @@
-// Why OpenShift's operators have not registered their APIServices.
-import { conditionOf, nameOf } from '../../kube/objects/fields.ts';
+// Why a distribution's operators have not registered their APIServices.
+import { nameOf } from '../../kube/objects/fields.ts';
 import type { ClusterView } from '../../kube/view.ts';
-import { MARKER, REGISTRARS } from '../../topology/distributions/openshift.ts';
+import type { Bootstrap, Registrar } from '../../topology/distributions/distribution.ts';
+import { distributionOf } from '../../topology/roles.ts';
 import { type Cause, firstBrokenLink, hasReadyEndpoint } from './service-chain.ts';
-
-export const MARKER_NAME = nameOf({ kind: 'ConfigMap', metadata: MARKER });
 
 /** What is wrong with the marker, if anything is and it was read. */
 export function markerFault(view: ClusterView): Cause | undefined {
-  const { namespace, name } = MARKER;
+  const { name: distribution, bootstrap } = distributionOf(view);
+  if (!bootstrap) return undefined;
+  const { namespace, name } = bootstrap.marker;
+  const object = nameOf({ kind: 'ConfigMap', metadata: bootstrap.marker });
   const marker = view.get('ConfigMap', namespace, name);
   if (marker ? marker.data.status === 'complete' : !view.covers('ConfigMap', namespace, name)) return undefined;
-  const effect = 'OpenShift registers no APIService until it says "complete"';
+  const effect = `${distribution} registers no APIService until it says "complete"`;
   const proviso = 'Only a person can know that bootstrap has finished. Once it has, and the bootstrap host is gone:';
   if (!marker) {
     return {
-      object: MARKER_NAME,
+      object,
       message: `the ConfigMap ${namespace}/${name} is missing, and ${effect}.`,
       remedy: `${proviso}\nkubectl -n ${namespace} create configmap ${name} --from-literal=status=complete`,
     };
   }
   const { status } = marker.data;
   return {
-    object: MARKER_NAME,
+    object,
     message: `the ConfigMap ${namespace}/${name} has ${status === undefined ? 'no status' : `the status "${status}"`}, and ${effect}.${status === 'progressing' ? ' That is normal during an installation.' : ''}`,
     remedy: `${proviso}\nkubectl -n ${namespace} patch configmap ${name} --type=merge -p '{"data":{"status":"complete"}}'`,
     severity: status === 'progressing' ? 'warning' : 'error',
   };
 }
 
-/** For each operator that is waiting to register, what it waits for. */
+/** For each operator that is waiting to register, what it waits for. The first also answers for what else is down. */
 export function unregistered(view: ClusterView): { cause: Cause; consequence: string }[] {
-  return REGISTRARS.filter(({ operator }) => isWaiting(view, operator)).map(
-    ({ operator, namespace, service, apis }) => ({
-      cause: causeOfWaiting(view, operator, namespace, service),
-      consequence: `clusteroperator/${operator} reports PreconditionNotReady and registers no APIService, so ${apis} cannot be served`,
-    }),
-  );
-}
-
-/** The other operators that are down, as most are while there are no Routes. */
-export function operatorsDown(view: ClusterView): string[] {
-  return view
-    .list('ClusterOperator')
-    .filter(
-      ({ metadata, status }) =>
-        conditionOf(status.conditions, 'Available')?.status === 'False' && !isWaiting(view, metadata.name),
-    )
-    .map((operator) => `${nameOf(operator)} is not available`);
-}
-
-function isWaiting(view: ClusterView, operator: string): boolean {
-  const available = conditionOf(view.get('ClusterOperator', '', operator)?.status.conditions ?? [], 'Available');
-  const said = `${available?.reason ?? ''}\n${available?.message ?? ''}`;
-  return available?.status === 'False' && /APIServices(_|Available: )PreconditionNotReady/.test(said);
+  const { bootstrap } = distributionOf(view);
+  if (!bootstrap) return [];
+  return bootstrap.registrars
+    .filter((registrar) => registrar.isWaiting(view))
+    .flatMap((registrar, index) => {
+      const cause = causeOfWaiting(view, bootstrap, registrar);
+      const consequences = [registrar.consequence, ...(index === 0 ? bootstrap.casualties(view) : [])];
+      return consequences.map((consequence) => ({ cause, consequence }));
+    });
 }
 
 /** The operator looks at the Endpoints first and the marker second, and gives the same condition for both. */
-function causeOfWaiting(view: ClusterView, operator: string, namespace: string, name: string): Cause {
-  const served = hasReadyEndpoint(view, namespace, name, 'Endpoints');
-  const cause =
-    (served === true ? undefined : firstBrokenLink(view, { namespace, name }, 'Endpoints')) ?? markerFault(view);
+function causeOfWaiting(view: ClusterView, { marker }: Bootstrap, { object, service, logCommand }: Registrar): Cause {
+  const served = hasReadyEndpoint(view, service.namespace, service.name, 'Endpoints');
+  const cause = (served === true ? undefined : firstBrokenLink(view, service, 'Endpoints')) ?? markerFault(view);
   if (cause) return cause;
   const unread = [
-    served === undefined && `the Endpoints ${namespace}/${name}`,
-    !view.covers('ConfigMap', MARKER.namespace, MARKER.name) && `the ConfigMap ${MARKER.namespace}/${MARKER.name}`,
+    served === undefined && `the Endpoints ${service.namespace}/${service.name}`,
+    !view.covers('ConfigMap', marker.namespace, marker.name) && `the ConfigMap ${marker.namespace}/${marker.name}`,
   ].filter(Boolean);
   return {
-    object: `clusteroperator/${operator}`,
+    object,
     message:
       unread.length > 0
         ? `it is waiting to register its APIServices. The cause would show in ${unread.join(' or ')}, which could not be read.`
         : 'it is waiting to register its APIServices, though what it waits for is there.',
-    remedy: `Read the operator's log:\nkubectl -n openshift-${operator.replace('openshift-', '')}-operator logs deployment/${operator}-operator`,
+    remedy: `Read the operator's log:\n${logCommand}`,
   };
 }

@@ -4,6 +4,7 @@ import type { Service } from '../../kube/objects/networking.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
 import { hasLabels } from '../../kube/selectors.ts';
 import type { ClusterView, Derivation } from '../../kube/view.ts';
+import { DISTRIBUTIONS } from '../../topology/distributions/index.ts';
 import { ownLabels } from './holds.ts';
 
 export interface ProtectedService {
@@ -14,7 +15,11 @@ export interface ProtectedService {
   gated: boolean;
 }
 
-const DNS_SERVICES = ['kube-system/kube-dns', 'kube-system/coredns', 'openshift-dns/dns-default'];
+const DNS_SERVICES = [
+  'kube-system/kube-dns',
+  'kube-system/coredns',
+  ...DISTRIBUTIONS.flatMap((one) => one.dnsService ?? []),
+];
 
 export const PROTECTION_KINDS = [
   'Service',

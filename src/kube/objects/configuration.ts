@@ -55,5 +55,5 @@ export const daemonSet = z.object({
 });
 export type DaemonSet = z.output<typeof daemonSet>;
 
-export const clusterOperator = z.object({ ...objectFields, status: part({ conditions }) });
-export type ClusterOperator = z.output<typeof clusterOperator>;
+/** Any object of which only the conditions are read. */
+export const conditioned = z.object({ ...objectFields, status: part({ conditions }) });

@@ -2,6 +2,7 @@
 import { dump, loadAll, YAMLException } from 'js-yaml';
 import * as z from 'zod';
 import { readAddress } from '../../base/address.ts';
+import { hostnameOf, httpsUrl, portOf } from '../../base/urls.ts';
 import { many, maybe, part, text } from './fields.ts';
 
 /** Where a document holds the address, and what it says there. */
@@ -35,10 +36,13 @@ const kubeconfig = z.object({
   ),
 });
 
+/** Without any password that a URL holds. */
+const endpoints = z.array(z.string().transform((url) => httpsUrl(hostnameOf(url), portOf(url))));
+
 /** All that is kept of a ClusterConfiguration: its flags and variables may hold passwords. */
 const clusterConfiguration = z.object({
   controlPlaneEndpoint: text,
-  etcd: maybe(z.object({ external: maybe(z.object({})) })),
+  etcd: maybe(z.object({ external: maybe(z.object({ endpoints: endpoints.optional().catch(undefined) })) })),
 });
 
 /** Stands in for a document that could not be read, none of which may be kept. */
@@ -89,6 +93,13 @@ export function findServer(source: string): Found {
 export function findEndpoint(source: string): Found {
   const result = read(clusterConfiguration, source);
   return 'problem' in result ? result : { path: ['controlPlaneEndpoint'], value: result.document.controlPlaneEndpoint };
+}
+
+/** Undefined unless a ClusterConfiguration calls etcd external. */
+export function findExternalEtcd(source: string): string[] | undefined {
+  const result = read(clusterConfiguration, source);
+  const external = 'document' in result ? result.document.etcd?.external : undefined;
+  return external && (external.endpoints ?? []);
 }
 
 /** A kubeconfig that gives the same answers and holds no credential. */

@@ -9,8 +9,8 @@ export const node = z.object({
   spec: part({ providerID: text, unschedulable: flag }),
   status: part({
     addresses,
-    conditions: conditions.transform((all) => all.filter(({ type }) => type === 'Ready')),
-    nodeInfo: part({ kubeletVersion: text }),
+    conditions: conditions.transform((all) => all.filter(({ type }) => type === 'Ready' || type === 'EtcdIsVoter')),
+    nodeInfo: part({ kubeletVersion: text, osImage: text }),
   }),
 });
 export type Node = z.output<typeof node>;
@@ -22,12 +22,13 @@ export const machine = z.object({
 });
 export type Machine = z.output<typeof machine>;
 
-export const openShiftMachine = z.object({
+/** A Machine of the Machine API, which Cluster API's is descended from. */
+export const machineApiMachine = z.object({
   ...objectFields,
   spec: part({ providerID: text, lifecycleHooks: part({ preDrain: many(z.object({ name: text, owner: text })) }) }),
   status: part({ nodeRef, addresses }),
 });
-export type OpenShiftMachine = z.output<typeof openShiftMachine>;
+export type AnyMachine = Machine | z.output<typeof machineApiMachine>;
 
 export const cluster = z.object({
   ...objectFields,
@@ -35,6 +36,7 @@ export const cluster = z.object({
     paused: flag,
     controlPlaneEndpoint: part({ host: text, port: amount }),
     controlPlaneRef: maybe(z.object({ kind: text, name: text })),
+    topology: part({ version: text, controlPlane: part({ replicas: amount }) }),
   }),
 });
 export type Cluster = z.output<typeof cluster>;

@@ -1,28 +1,69 @@
-import type { ClusterView } from '../../kube/view.ts';
+import { isKind, type ObjectOf } from '../../kube/kinds.ts';
+import { conditionOf, nameOf } from '../../kube/objects/fields.ts';
+import type { Distribution, Registrar } from './distribution.ts';
 
-/** OpenShift's operators register no APIService until this ConfigMap says `status: complete`. */
-export const MARKER = { namespace: 'kube-system', name: 'bootstrap' } as const;
+const ETCD = 'openshift-etcd';
+const API_SERVER = 'openshift-kube-apiserver';
+const MARKER = { namespace: 'kube-system', name: 'bootstrap' };
 
-/** The ClusterOperators that register APIServices, and the Service that each waits for. */
-export const REGISTRARS = [
-  {
-    operator: 'openshift-apiserver',
-    namespace: 'openshift-apiserver',
-    service: 'api',
-    apis: 'Routes, Projects and Images',
+export const openShift: Distribution = {
+  name: 'OpenShift',
+  recognises: (view) =>
+    view.list('ClusterVersion').length + view.list('ClusterOperator').length + view.list('Pod', ETCD).length > 0 ||
+    view.get('Namespace', '', API_SERVER) !== undefined,
+  reads: {
+    always: [{ kind: 'ClusterVersion' }],
+    recognised: [{ kind: 'ClusterOperator' }, { kind: 'ConfigMap', ...MARKER }],
   },
-  {
-    operator: 'authentication',
-    namespace: 'openshift-oauth-apiserver',
-    service: 'api',
-    apis: 'Users and OAuth tokens',
+  // An arbiter has a vote, and no API server.
+  nodeRoles: ['node-role.kubernetes.io/arbiter'],
+  machines: {
+    kind: 'OpenShiftMachine',
+    roleLabel: 'machine.openshift.io/cluster-api-machine-role',
+    roles: ['master', 'arbiter'],
+    webhook: 'openshift-machines',
   },
-] as const;
+  pods: {
+    namespaces: [{ namespace: ETCD }, { namespace: API_SERVER }],
+    isEtcd: ({ metadata }) => metadata.namespace === ETCD && metadata.labels.app === 'etcd',
+    isApiServer: ({ metadata: { namespace, name, labels } }) =>
+      namespace === API_SERVER &&
+      (labels.app === API_SERVER || /^kube-apiserver-(?!guard-|startup-monitor-)/.test(name)),
+  },
+  sharesMembers: true,
+  removesMemberOf: (machine) =>
+    isKind(machine, 'OpenShiftMachine') &&
+    machine.spec.lifecycleHooks.preDrain.some(({ name }) => name === 'EtcdQuorumOperator'),
+  dnsService: 'openshift-dns/dns-default',
+  bootstrap: {
+    marker: MARKER,
+    harm: "keep OpenShift's operators from registering their APIServices, Routes among them",
+    registrars: [
+      registrar('openshift-apiserver', 'openshift-apiserver', 'Routes, Projects and Images'),
+      registrar('authentication', 'openshift-oauth-apiserver', 'Users and OAuth tokens'),
+    ],
+    // Most operators are down while there are no Routes.
+    casualties: (view) =>
+      view
+        .list('ClusterOperator')
+        .filter((one) => conditionOf(one.status.conditions, 'Available')?.status === 'False' && !isWaiting(one))
+        .map((operator) => `${nameOf(operator)} is not available`),
+  },
+};
 
-export function isOpenShift(view: ClusterView): boolean {
-  return (
-    view.list('ClusterVersion').length > 0 ||
-    view.list('ClusterOperator').length > 0 ||
-    view.get('Namespace', '', 'openshift-kube-apiserver') !== undefined
-  );
+function registrar(operator: string, namespace: string, apis: string): Registrar {
+  const object = `clusteroperator/${operator}`;
+  return {
+    object,
+    service: { namespace, name: 'api' },
+    isWaiting: (view) => isWaiting(view.get('ClusterOperator', '', operator)),
+    consequence: `${object} reports PreconditionNotReady and registers no APIService, so ${apis} cannot be served`,
+    logCommand: `kubectl -n openshift-${operator.replace('openshift-', '')}-operator logs deployment/${operator}-operator`,
+  };
+}
+
+function isWaiting(operator: ObjectOf<'ClusterOperator'> | undefined): boolean {
+  const available = conditionOf(operator?.status.conditions ?? [], 'Available');
+  const said = `${available?.reason ?? ''}\n${available?.message ?? ''}`;
+  return available?.status === 'False' && /APIServices(_|Available: )PreconditionNotReady/.test(said);
 }

@@ -2,12 +2,12 @@
 // pays for their memory.
 import { readFile } from 'node:fs/promises';
 import { causeOf } from '../../base/errors.ts';
+import { portOf } from '../../base/urls.ts';
 import { ignoring } from '../../kube/api/errors.ts';
 import { readClusterSecret } from '../cluster-secrets.ts';
 import type { ControlPlane } from '../hosts.ts';
 import { type ClusterRef, workloadKey } from '../locate.ts';
 import type { Sources } from '../sources.ts';
-import { portOf } from '../../base/urls.ts';
 import type { EtcdConnection, EtcdTls } from './connection.ts';
 
 /** A way to one cluster's members. */

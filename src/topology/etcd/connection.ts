@@ -1,7 +1,7 @@
 import { checkServerIdentity } from 'node:tls';
 import { Client, credentials, type ServiceError, status as Code } from '@grpc/grpc-js';
-import type { ListedMember, MemberHash, MemberStatus } from '../evidence.ts';
 import { hostnameOf, joinHostPort, portOf } from '../../base/urls.ts';
+import type { ListedMember, MemberHash, MemberStatus } from '../evidence.ts';
 import { codecOf, type Methods } from './messages.ts';
 
 /** PEM. */

@@ -13,7 +13,7 @@ import { EtcdProbe } from './probe.ts';
 type Found = Pick<ControlPlaneEvidence, 'etcd' | 'etcdFailure'>;
 
 /** How long to wait for members to answer, and then for their hashes. */
-export interface Patience {
+export interface EtcdTimeouts {
   answerMs: number;
   hashMs: number;
 }
@@ -38,10 +38,10 @@ export class EtcdProber {
   }
 
   /** Empty if the guard has no access to this etcd. Never rejects. */
-  probe(plane: ControlPlane, owner: EtcdOwner, patience: Patience): Promise<Found> {
+  probe(plane: ControlPlane, owner: EtcdOwner, timeouts: EtcdTimeouts): Promise<Found> {
     const key = owner.cluster && !owner.own ? workloadKey(owner.cluster) : '';
-    return this.#flights.join(`${key} ${patience.answerMs}`, () =>
-      this.#probe(key, plane, owner, patience).catch((error: unknown) => ({
+    return this.#flights.join(`${key} ${timeouts.answerMs}`, () =>
+      this.#probe(key, plane, owner, timeouts).catch((error: unknown) => ({
         etcdFailure: `etcd cannot be reached: ${causeOf(error)}`,
       })),
     );
@@ -53,7 +53,7 @@ export class EtcdProber {
     for (const probe of this.#open) probe.close();
   }
 
-  async #probe(key: string, plane: ControlPlane, owner: EtcdOwner, { answerMs, hashMs }: Patience): Promise<Found> {
+  async #probe(key: string, plane: ControlPlane, owner: EtcdOwner, { answerMs, hashMs }: EtcdTimeouts): Promise<Found> {
     const { now } = this.sources;
     const route = await within(answerMs, undefined, (signal) => this.#access.route(plane, owner, signal));
     if (!route || this.#closing.signal.aborted) return {};

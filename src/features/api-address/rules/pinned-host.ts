@@ -9,9 +9,12 @@ import type { ClusterView } from '../../../kube/view.ts';
 import type { Host } from '../../../topology/hosts.ts';
 import { clusterConcerned } from '../../../topology/locate.ts';
 import { type Removal, removalOf } from '../../../topology/removal.ts';
-import type { AddressCopy } from '../copies.ts';
+import type { AddressCopy, Role } from '../copies.ts';
 import { failureOf, probeOf, type Site, siteFor, siteOf } from '../site.ts';
 import { repairCommand, whereToDeclare } from './advice.ts';
+
+/** Only kubeadm reads these, when it joins or upgrades a node. */
+const READ_ON_DEMAND: readonly Role[] = ['kubeadm-config', 'cluster-info', 'control-plane'];
 
 export function judgePinnedHost(view: ClusterView, change: Change, settings: Settings): Finding[] {
   const removal = removalOf(view, change);
@@ -22,17 +25,23 @@ export function judgePinnedHost(view: ClusterView, change: Change, settings: Set
   const pinned = site.copies.filter((copy) => pointsAt(own, copy, site.view));
   if (pinned.length === 0) return [];
 
-  const { host, onlyWarn } = removal;
+  const { host, onlyWarn, step } = removal;
   const copies = pinned.map(({ object }) => nameOf(object));
   const urls = listOf(pinned.flatMap(({ address }) => address?.url ?? []));
   // Keeping a host that no longer serves helps no copy, and would block its replacement.
   const lost =
     host.apiServer?.ready === false || pinned.every(({ address }) => address && failureOf(site.view, address));
+  // The host comes back, and until then only joins and upgrades are held up.
+  const paused =
+    (step === 'cordon' || step === 'power-off') && pinned.every(({ role }) => READ_ON_DEMAND.includes(role));
+  const harm = paused
+    ? 'which holds up only joins and upgrades while it is down'
+    : 'and without it cannot reach the API';
   return [
     {
       rule: 'api-address',
-      ...(onlyWarn || lost ? { verdict: 'allow', warning: true } : { verdict: 'deny' }),
-      message: `${listOf(copies)} ${copies.length > 1 ? 'point' : 'points'} at ${host.name} alone (${urls}), and without it cannot reach the API.`,
+      ...(onlyWarn || lost || paused ? { verdict: 'allow', warning: true } : { verdict: 'deny' }),
+      message: `${listOf(copies)} ${copies.length > 1 ? 'point' : 'points'} at ${host.name} alone (${urls}), ${harm}.`,
       remedy: `First declare an address that outlives this host (${whereToDeclare(site)}), then run:\n${repairCommand(site)}`,
       evidence: { holders: copies },
     },

@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
+import type { Runtime } from '../../../engine/feature.ts';
 import type { KubeClient } from '../../../kube/api/client.ts';
 import { ignoring } from '../../../kube/api/errors.ts';
 import { getObject } from '../../../kube/api/get.ts';
 import { pathTo } from '../../../kube/api/paths.ts';
 import { GUARD_NAME, OWN_LABELS } from '../../../kube/marks.ts';
-import type { Runtime } from '../../../engine/feature.ts';
 
 /** It allows a hostPath wherever static pods run. */
 const NAMESPACE = 'kube-system';

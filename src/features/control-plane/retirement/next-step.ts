@@ -1,30 +1,24 @@
 // The hook's decisions, as pure functions of what the cluster shows.
 import { formatDuration, parseDuration } from '../../../base/duration.ts';
 import { compare, listOf } from '../../../base/text.ts';
+import type { RuleId, Settings } from '../../../config/config.ts';
+import type { Finding } from '../../../engine/rule.ts';
+import { GUARD_NAME, OWN_HOOKS, PRE_DRAIN, PRE_TERMINATE } from '../../../kube/marks.ts';
+import { conditionOf, isTrue } from '../../../kube/objects/fields.ts';
+import type { Machine } from '../../../kube/objects/hosts.ts';
 import { divergenceOf } from '../../../topology/agreement.ts';
+import { KCP_HOOK } from '../../../topology/distributions/kubeadm.ts';
 import type { Host } from '../../../topology/hosts.ts';
 import type { Member } from '../../../topology/members.ts';
 import { isDeleting, type Removal } from '../../../topology/removal.ts';
-import {
-  apiServerFlag,
-  CLEANUP_HOOKS,
-  hasCleanupHook,
-  hasOwnHook,
-  OWN_HOOKS,
-  PRE_DRAIN,
-  PRE_TERMINATE,
-} from '../../../topology/roles.ts';
+import { hasCleanupHook } from '../../../topology/roles.ts';
+import { apiServerFlag } from '../../../topology/static-pods.ts';
 import { waitsForHooks } from '../../../topology/versions.ts';
-import { GUARD_NAME } from '../../../kube/marks.ts';
-import { conditionOf, isTrue } from '../../../kube/objects/fields.ts';
-import type { Machine } from '../../../kube/objects/hosts.ts';
-import type { RuleId, Settings } from '../../../config/config.ts';
+import { healthInDoubt, unread } from '../gate.ts';
 import { judgeDivergence } from '../rules/etcd-divergence.ts';
 import { judgeVoter } from '../rules/etcd-quorum.ts';
-import { healthInDoubt, unread } from '../gate.ts';
-import { isServing, isSound } from '../standing.ts';
-import type { Finding } from '../../../engine/rule.ts';
-import type { Progress } from './progress.ts';
+import { isServing, isSound } from '../health.ts';
+import { hasOwnHook, type Progress } from './progress.ts';
 
 export type Step =
   /** Unsafe. Only a change in the cluster, or an override, ends this. */
@@ -64,7 +58,7 @@ export function notYet(machine: Machine, siblings: readonly Machine[]): string |
   if (!drained) return 'Waiting for the drain.';
   // They may need the kubelet, which loses the API when the API server stops.
   const others = Object.keys(annotations).filter(
-    (key) => key.startsWith(PRE_TERMINATE) && ![...OWN_HOOKS, ...CLEANUP_HOOKS].includes(key),
+    (key) => key.startsWith(PRE_TERMINATE) && ![...OWN_HOOKS, KCP_HOOK].includes(key),
   );
   return others.length > 0 ? `Waiting for other hooks: ${listOf(others)}.` : undefined;
 }

@@ -1,10 +1,11 @@
 // What the guard writes on a Machine: its hook, and how far the retirement has come.
 import * as z from 'zod';
+import { causeOf } from '../../../base/errors.ts';
 import type { KubeClient } from '../../../kube/api/client.ts';
-import { ignoring } from '../../../kube/api/errors.ts';
+import { ApiError, hasStatus, ignoring } from '../../../kube/api/errors.ts';
 import { pathOf } from '../../../kube/api/paths.ts';
-import { OWN_HOOKS } from '../../../topology/roles.ts';
-import { GUARD_NAME } from '../../../kube/marks.ts';
+import { GUARD_NAME, OWN_HOOKS } from '../../../kube/marks.ts';
+import type { KubeObject } from '../../../kube/objects/fields.ts';
 import type { Machine } from '../../../kube/objects/hosts.ts';
 
 /** For people: what the hook is waiting for. */
@@ -21,6 +22,10 @@ const progressSchema = z.object({
 });
 export type Progress = Omit<z.output<typeof progressSchema>, 'version'>;
 
+export function hasOwnHook({ metadata }: KubeObject): boolean {
+  return OWN_HOOKS.some((hook) => hook in metadata.annotations);
+}
+
 /** State that cannot be read only costs a wait that starts over. */
 export function progressOf({ metadata }: Machine): Progress {
   try {
@@ -31,17 +36,15 @@ export function progressOf({ metadata }: Machine): Progress {
   }
 }
 
-/** Resolves with whether anything had to be written. */
 export async function showProgress(
   client: KubeClient,
   machine: Machine,
   message: string,
   progress: Progress,
-): Promise<boolean> {
+): Promise<void> {
   const wanted = { [RETIREMENT]: message, [RETIREMENT_STATE]: JSON.stringify({ version: 1, ...progress }) };
-  if (Object.entries(wanted).every(([key, value]) => machine.metadata.annotations[key] === value)) return false;
+  if (Object.entries(wanted).every(([key, value]) => machine.metadata.annotations[key] === value)) return;
   await annotate(client, machine, wanted);
-  return true;
 }
 
 /** Only on the Machine as it was read: a hook added to one that has begun to go could come too late to be safe. */
@@ -51,9 +54,14 @@ export async function setHook(client: KubeClient, machine: Machine, hook: string
 }
 
 /** `message` stays on the Machine, if it is given. */
-export async function dropHook(client: KubeClient, machine: Machine, message?: string): Promise<void> {
+export async function dropHook(
+  client: KubeClient,
+  machine: Machine,
+  message?: string,
+  ifVersion?: string,
+): Promise<void> {
   const hooks = Object.fromEntries(OWN_HOOKS.map((key) => [key, null]));
-  await annotate(client, machine, { ...hooks, [RETIREMENT]: message ?? null, [RETIREMENT_STATE]: null });
+  await annotate(client, machine, { ...hooks, [RETIREMENT]: message ?? null, [RETIREMENT_STATE]: null }, ifVersion);
 }
 
 async function annotate(
@@ -63,5 +71,11 @@ async function annotate(
   resourceVersion?: string,
 ): Promise<void> {
   const patch = { metadata: { uid: machine.metadata.uid, resourceVersion, annotations } };
-  await client.patch(pathOf('Machine', machine), 'merge', patch).catch(ignoring(404));
+  await client
+    .patch(pathOf('Machine', machine), 'merge', patch)
+    .catch(ignoring(404))
+    .catch((error: unknown) => {
+      if (!hasStatus(error, 403)) throw error;
+      throw new ApiError(403, `${causeOf(error)}. The permission is in manifests/optional/retire.yaml`);
+    });
 }

@@ -1,28 +1,26 @@
 import { causeOf } from '../../../base/errors.ts';
-import { sleep, within } from '../../../base/waiting.ts';
-import type { RuleId } from '../../../config/config.ts';
-import { modeOf } from '../../../config/mode.ts';
+import { within } from '../../../base/waiting.ts';
 import type { Decision } from '../../../engine/decision.ts';
 import type { Runtime } from '../../../engine/feature.ts';
 import { evidenceOf } from '../../../engine/override.ts';
 import type { Finding } from '../../../engine/rule.ts';
 import type { KubeClient } from '../../../kube/api/client.ts';
 import type { Change } from '../../../kube/change.ts';
-import { CLUSTER_MODE, GUARD_NAME } from '../../../kube/marks.ts';
+import type { Result } from '../../../kube/controller.ts';
+import { GUARD_NAME } from '../../../kube/marks.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
 import type { Machine } from '../../../kube/objects/hosts.ts';
 import { EtcdAccess } from '../../../topology/etcd/access.ts';
 import { moveLeader } from '../../../topology/etcd/leadership.ts';
 import { type ClusterRef, clusterRefOf, isSelfHosted, machinesOf } from '../../../topology/locate.ts';
-import { clusterOf } from '../../../topology/ownership.ts';
 import { type Removal, removalOf } from '../../../topology/removal.ts';
-import { hasOwnHook } from '../../../topology/roles.ts';
 import { deleteHelper, ensureHelper, helperName } from './helper-pod.ts';
 import { nextStep, notYet, type Step, stuck } from './next-step.ts';
-import { dropHook, type Progress, progressOf, RETIREMENT, showProgress } from './progress.ts';
+import { dropHook, hasOwnHook, type Progress, progressOf, RETIREMENT, showProgress } from './progress.ts';
 
 const STEP_MS = 10_000;
-const HELD_PAUSE_MS = 2000;
+export const STEP_PAUSE_MS = 250;
+const HELD = { requeueAfter: 2000 };
 const RULE = 'apiserver-rotation';
 
 interface Subject {
@@ -33,7 +31,7 @@ interface Subject {
 }
 
 /** Takes deleting Machines through the hook. Each step is decided afresh, so any replica can take the next one. */
-export class Retirements {
+export class RetirementReconciler {
   readonly #etcd: EtcdAccess;
   readonly #ledSince: number;
 
@@ -47,21 +45,21 @@ export class Retirements {
     return this.#release(machine, 'Released: retirement is off for this cluster, or the cluster is being deleted.');
   }
 
-  async advance(cached: Machine, outer: AbortSignal): Promise<void> {
+  async advance(cached: Machine, outer: AbortSignal): Promise<Result> {
     const { cluster: live, client } = this.runtime;
     const cluster = clusterRefOf(live.view, cached);
     const siblings = cluster ? machinesOf(live.view, cluster) : [];
     if (!cluster || siblings.length < 2) return this.#release(cached, "Released: this is the cluster's last Machine.");
     // The drain runs again during the hook, and its condition with it.
     const waiting = progressOf(cached).helperAt === undefined ? notYet(cached, siblings) : undefined;
-    if (waiting) return void (await showProgress(client, cached, waiting, {}));
+    if (waiting) return showProgress(client, cached, waiting, {}).then(() => HELD);
     const held = await within(STEP_MS, outer, (signal) => this.#step(cached, cluster, signal));
-    await sleep(held ? HELD_PAUSE_MS : 250, outer);
+    return held ? HELD : { requeueAfter: STEP_PAUSE_MS };
   }
 
   /** Resolves with whether the Machine is held. */
   async #step(cached: Machine, cluster: ClusterRef, signal: AbortSignal): Promise<boolean> {
-    const { cluster: live, gatherer, config, now } = this.runtime;
+    const { cluster: live, gatherer, config, now, policyFor } = this.runtime;
     const view = live.view.fork();
     // Asked as if the deletion were new: the rules pass one that has begun.
     const change: Change = {
@@ -77,8 +75,7 @@ export class Retirements {
     const removal = removalOf(view, change);
     if (!removal) return this.abandon(machine).then(() => false);
 
-    const clusterMode = clusterOf(view, machine)?.metadata.annotations[CLUSTER_MODE];
-    const enforces = (rule: RuleId): boolean => modeOf(config(), rule, clusterMode) === 'enforce';
+    const { enforces } = policyFor(machine);
     const subject = { machine, cluster, removal, progress: progressOf(machine) };
     const step = nextStep({ ...subject, settings: config(), now: now(), ledSince: this.#ledSince, enforces });
     const finding = step.do === 'hold' ? step.finding : await this.#take(step, subject, signal);
@@ -97,7 +94,8 @@ export class Retirements {
     switch (step.do) {
       case 'settle': {
         const { helperAt = now(), unroutedAt = now() } = progress;
-        return void (await showProgress(client, machine, step.message, { helperAt, unroutedAt }));
+        await showProgress(client, machine, step.message, { helperAt, unroutedAt });
+        return undefined;
       }
       case 'move-leader':
         return this.#moveLeader(step, subject, signal);
@@ -210,7 +208,8 @@ export class Retirements {
   }
 
   async #release(machine: Machine, message: string, outcome: Decision['outcome'] = 'acted'): Promise<void> {
-    await dropHook(this.runtime.client, machine, message);
+    // Only from the Machine as it was read, so that a cache that is behind cannot record a second release.
+    await dropHook(this.runtime.client, machine, message, machine.metadata.resourceVersion);
     this.#record(machine, { action: 'release', outcome, message });
   }
 

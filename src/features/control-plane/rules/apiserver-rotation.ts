@@ -1,13 +1,14 @@
 import { listOf } from '../../../base/text.ts';
+import type { CheckContext, Rule } from '../../../engine/rule.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
 import type { ControlPlane, Host } from '../../../topology/hosts.ts';
 import { isDeleting, type Removal } from '../../../topology/removal.ts';
-import { apiServerFlag, hasOwnHook } from '../../../topology/roles.ts';
+import { apiServerFlag } from '../../../topology/static-pods.ts';
 import { waitsForHooks } from '../../../topology/versions.ts';
-import { nameOf } from '../../../kube/objects/fields.ts';
 import { type Answer, gate, inspect, type Report, unread } from '../gate.ts';
-import { isRotationKnown, isServing, lacksMember } from '../standing.ts';
-import { deleteMachineCommand, inference, objectOf } from '../wording.ts';
-import type { CheckContext, Rule } from '../../../engine/rule.ts';
+import { hasOwnHook } from '../retirement/progress.ts';
+import { isRotationKnown, isServing, lacksMember } from '../health.ts';
+import { deleteMachineCommand, inference, objectOf } from '../messages.ts';
 
 const STOP = 'mv /etc/kubernetes/manifests/kube-apiserver.yaml /etc/kubernetes/';
 

@@ -4,8 +4,8 @@ import type { ControlPlane, Host } from '../../../topology/hosts.ts';
 import { quorumOf } from '../../../topology/members.ts';
 import { effectOf, type Removal } from '../../../topology/removal.ts';
 import { type Answer, gate } from '../gate.ts';
-import { departureOf, isExpendable, isVoting } from '../standing.ts';
-import { doubtRemedy, removeMemberCommand, replaceCommand } from '../wording.ts';
+import { departureOf, isCleanUp, isElsewhere, isExpendable, isVoting } from '../health.ts';
+import { doubtRemedy, removeMemberCommand, replaceCommand } from '../messages.ts';
 
 interface Obstacle {
   host: Host;
@@ -19,7 +19,7 @@ export const controlPlaneBudget: Rule = {
     summary: 'One control-plane host leaves at a time.',
     why: 'Each removal is judged against the cluster as it is. Two that are each safe alone can cost quorum together.',
     gates:
-      'Removing a working host while another is being deleted, is cordoned or has its member down. A broken member, a learner and a host with no member are exempt.',
+      'Removing a working host while another is being deleted or updated, is cordoned or has its member down. A broken member, a learner and a host with no member are exempt.',
     remedy: 'Wait for the other removal to finish, or undo it.',
   },
   ...gate('control-plane-budget', judgeBudget),
@@ -27,6 +27,7 @@ export const controlPlaneBudget: Rule = {
 
 function judgeBudget(removal: Removal): Answer | undefined {
   const { plane, host } = removal;
+  if (isCleanUp(removal)) return undefined;
   const all = plane.hosts.filter((other) => other !== host).flatMap((other) => obstacle(plane, other) ?? []);
   const obstacles = isExpendable(plane, host) ? despiteExemption(removal, all) : all;
   if (obstacles.length === 0) return undefined;
@@ -42,6 +43,9 @@ function obstacle(plane: ControlPlane, host: Host): Obstacle | undefined {
   const { name, member } = host;
   const departure = departureOf(plane, host);
   if (departure === 'deleting') return { host, state: 'is being deleted', remedy: `Wait until ${name} is gone.` };
+  if (departure === 'updating') {
+    return { host, state: 'is being updated in place', remedy: `Wait until that update has ended.` };
+  }
   if (departure === 'cordoned') {
     const remedy = `Wait until ${name} is back. If nobody is working on it:\nkubectl uncordon ${shellWord(name)}`;
     return { host, state: 'is cordoned, so it may go down at any moment', remedy };
@@ -51,7 +55,8 @@ function obstacle(plane: ControlPlane, host: Host): Obstacle | undefined {
     const remedy = `Wait until the member ${name} is gone, or remove it:\n${removeMemberCommand(plane, member)}`;
     return { host, state: 'has lost its Node and is still a member', remedy };
   }
-  if (member.unknown) return { host, state: `may be down (${member.unknown})`, remedy: doubtRemedy(plane, [member]) };
+  if (member.unknown && !isElsewhere(plane, host))
+    return { host, state: `may be down (${member.unknown})`, remedy: doubtRemedy(plane, [member]) };
   if (!member.down) return undefined;
   return {
     host,

@@ -1,10 +1,10 @@
+import type { Rule } from '../../../engine/rule.ts';
 import { divergenceOf } from '../../../topology/agreement.ts';
 import { type ControlPlane, memberName } from '../../../topology/hosts.ts';
 import type { Removal } from '../../../topology/removal.ts';
 import { describeDivergence } from '../divergence.ts';
 import { type Answer, gate, inspect, type Report } from '../gate.ts';
-import { objectOfMember } from '../wording.ts';
-import type { Rule } from '../../../engine/rule.ts';
+import { objectOfMember } from '../messages.ts';
 
 export const etcdDivergence: Rule = {
   id: 'etcd-divergence',

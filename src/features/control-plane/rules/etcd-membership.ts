@@ -1,11 +1,10 @@
 import { shellWord } from '../../../base/text.ts';
+import type { Rule } from '../../../engine/rule.ts';
 import type { ControlPlane, Host } from '../../../topology/hosts.ts';
 import { isDeleting } from '../../../topology/removal.ts';
-import { ETCD_ROLE, isRancher } from '../../../topology/roles.ts';
 import { inspect, type Report } from '../gate.ts';
-import { isHostless } from '../standing.ts';
-import { deleteMachineCommand, inference, objectOf, removeMemberCommand } from '../wording.ts';
-import type { Rule } from '../../../engine/rule.ts';
+import { isHostless } from '../health.ts';
+import { deleteMachineCommand, inference, objectOf, removeMemberCommand } from '../messages.ts';
 
 type Mismatch = Omit<Report, 'object'> | undefined;
 
@@ -29,7 +28,7 @@ export const etcdMembership: Rule = {
 function ofMember(plane: ControlPlane, host: Host): Mismatch {
   const { member, node, machine, name } = host;
   if (!member) {
-    const apiOnly = isRancher(node) && !node?.metadata.labels[ETCD_ROLE];
+    const apiOnly = plane.distribution.expectsMember?.(node) === false;
     const known =
       plane.listed || plane.members.some((one) => plane.hosts.some((at) => at.member === one && at.etcdPod));
     if (!known || apiOnly || !(node ?? machine?.status.nodeRef)) return undefined;

@@ -3,8 +3,9 @@ import type { Context, Rule } from '../../../engine/rule.ts';
 import type { ControlPlane } from '../../../topology/hosts.ts';
 import { type Member, quorumOf } from '../../../topology/members.ts';
 import { isDeleting, type Removal } from '../../../topology/removal.ts';
+import { runsApiServer } from '../../../topology/roles.ts';
 import { type Answer, gate, healthInDoubt, inspect, type Report } from '../gate.ts';
-import { isServing, isSound, isVoting } from '../standing.ts';
+import { isCleanUp, isElsewhere, isServing, isSound, isVoting } from '../health.ts';
 import {
   accessRemedy,
   blindSpot,
@@ -16,7 +17,7 @@ import {
   objectOfMember,
   removeMemberCommand,
   replaceCommand,
-} from '../wording.ts';
+} from '../messages.ts';
 
 const RESTORE =
   'Bring a stopped member back. If none can come back, restore etcd from a snapshot: no removal can help.';
@@ -36,9 +37,13 @@ export const etcdQuorum: Rule = {
 
 function judgeQuorum(removal: Removal, { now }: Context): Answer {
   const { plane, host } = removal;
-  if (plane.external) return { verdict: 'allow', message: `etcd is external, so ${host.name} holds no member.` };
+  if (plane.external) return { verdict: 'allow', message: `${storeOf(plane)}, so ${host.name} holds no member.` };
   const doubt = healthInDoubt(plane, now);
   if (doubt) return doubt;
+  if (isCleanUp(removal)) {
+    const message = `${host.name} shows no sign of life, and the API answers with too few of the hosts for a quorum, as after a restore.`;
+    return { verdict: 'allow', warning: true, message: message + inference(plane) };
+  }
   const answer = isVoting(host.member) && (plane.spare ?? 0) >= 0 ? judgeVoter(removal, now) : ofRest(removal, now);
   const evidence = {
     source: plane.source,
@@ -99,6 +104,10 @@ export function judgeVoter({ plane, host, effect, step }: Removal, now: number):
   };
 }
 
+function storeOf({ distribution: { otherStore } }: ControlPlane): string {
+  return otherStore ? `the cluster's data is ${otherStore}` : 'etcd is external';
+}
+
 function quorumLost(plane: ControlPlane, now: number): string {
   const down = plane.voters.filter((voter) => voter.down);
   const { length } = plane.voters;
@@ -118,7 +127,7 @@ function reports(plane: ControlPlane, { now }: Context): Report[] {
   });
   if (plane.external) {
     const down = plane.members.filter((member) => !isSound(member));
-    const message = `etcd is external, so its members are not guarded. ${faultsOf(plane, down, now)}`;
+    const message = `${storeOf(plane)}, so no member is guarded. ${faultsOf(plane, down, now)}`;
     return [info(message.trim(), 'Watch it with its own tools.')];
   }
   const doubt = plane.spare === undefined ? healthInDoubt(plane, now) : undefined;
@@ -163,7 +172,8 @@ function doubts(plane: ControlPlane, now: number): Report[] {
   return plane.hosts.flatMap((host): Report[] => {
     if (!host.member?.unknown) return [];
     // The member may be well, but a host that serves nothing is not.
-    const severity = isServing(plane, host) || isDeleting(host) ? 'warning' : 'error';
+    const failing = (host.apiServer ?? runsApiServer(host.node)) && !isServing(plane, host) && !isDeleting(host);
+    const severity = isElsewhere(plane, host) ? 'info' : failing ? 'error' : 'warning';
     const message = `${faultsOf(plane, [host.member], now)} Its vote cannot be counted on.${inference(plane)}`;
     return [{ severity, object: objectOf(host), message, remedy: doubtRemedy(plane, [host.member]) }];
   });

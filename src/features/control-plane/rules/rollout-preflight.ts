@@ -1,9 +1,9 @@
-import { type Rollout, rolloutOf } from '../rollout.ts';
+import type { Rule } from '../../../engine/rule.ts';
+import { controlPlaneMatches, rolloutMatches } from '../../../topology/matches.ts';
 import type { Answer } from '../gate.ts';
-import { controlPlaneMatches, scaleMatches } from '../../../topology/matches.ts';
 import { judgeHealth, judgeJoin } from '../rollout-health.ts';
 import { downgrade, etcdVersion, fixedAddress, growthFromOne, isRevert } from '../rollout-spec.ts';
-import type { Rule } from '../../../engine/rule.ts';
+import { type Rollout, rolloutOf } from '../rollout.ts';
 
 export const rolloutPreflight: Rule = {
   id: 'rollout-preflight',
@@ -11,14 +11,16 @@ export const rolloutPreflight: Rule = {
     summary: 'A control-plane rollout starts only on a healthy cluster, and only towards a spec that can work.',
     why: 'A rollout replaces every host, and cannot be taken back once the old ones are gone. KubeadmControlPlane does not compare data, refuse downgrades or know which etcd releases are unsafe.',
     gates:
-      'A KubeadmControlPlane change that starts a rollout or scales down while the cluster is degraded or diverged; a minor downgrade; an unsafe etcd version; a fixed advertise-address. Scaling up and reverting a rollout pass.',
+      "A change to a KubeadmControlPlane or to a Cluster's topology that starts a rollout or scales down while the cluster is degraded or diverged; a minor downgrade; an unsafe etcd version; a fixed advertise-address. Scaling up and reverting a rollout pass.",
     remedy: 'Repair the cluster first, or correct the field that the message names.',
   },
-  matches: (view) => [...controlPlaneMatches(view), ...scaleMatches(view)],
+  matches: (view) => [...controlPlaneMatches(view), ...rolloutMatches(view)],
   judge(view, change, { now }) {
     const rollout = rolloutOf(view, change);
     const answers = rollout ? preflight(rollout, now) : [];
-    return answers.flatMap((answer) => (answer ? { rule: 'rollout-preflight', ...answer } : []));
+    return answers.flatMap((answer) =>
+      answer ? { rule: 'rollout-preflight', ...(rollout?.accepted ? asWarning(answer) : answer) } : [],
+    );
   },
 };
 
@@ -38,6 +40,6 @@ function preflight(rollout: Rollout, now: number): (Answer | undefined)[] {
   return [downgrade(plane, specs), ...flaws, judgeHealth(rollout, now), growthFromOne(rollout, specs)];
 }
 
-function asWarning(answer: Answer | undefined): Answer | undefined {
+function asWarning<T extends Answer | undefined>(answer: T): T {
   return answer && { ...answer, verdict: 'allow', warning: true };
 }

@@ -3,7 +3,7 @@ import type { Diagnosis, Rule } from '../../../engine/rule.ts';
 import { type Condition, conditionOf, nameOf } from '../../../kube/objects/fields.ts';
 import type { ApiService } from '../../../kube/objects/networking.ts';
 import type { ClusterView } from '../../../kube/view.ts';
-import { operatorsDown, unregistered } from '../registration.ts';
+import { unregistered } from '../registration.ts';
 import { type Backend, type Cause, firstBrokenLink, missingService } from '../service-chain.ts';
 
 export const apiserviceAvailability: Rule = {
@@ -11,16 +11,14 @@ export const apiserviceAvailability: Rule = {
   about: {
     summary: 'Every aggregated API is registered and available.',
     why:
-      'One unavailable APIService fails discovery for every client and keeps namespaces from being deleted. On ' +
-      'OpenShift, APIServices that were never registered take Routes, ingress, monitoring and logins with them.',
+      'One unavailable APIService fails discovery for every client and keeps namespaces from being deleted. ' +
+      "A distribution's own APIServices, if never registered, take ingress, monitoring and logins with them.",
     reports: 'The first broken link behind each (Service, port, endpoints, pods, CA), once for each root cause.',
     remedy: 'Repair the link that the finding names.',
   },
   check(view) {
-    const waiting = unregistered(view);
     const symptoms = [
-      ...waiting,
-      ...waiting.slice(0, 1).flatMap(({ cause }) => operatorsDown(view).map((consequence) => ({ cause, consequence }))),
+      ...unregistered(view),
       ...view.list('APIService').flatMap((apiService) => {
         const cause = causeOfOutage(view, apiService);
         return cause ? [{ cause, consequence: `${nameOf(apiService)} is unavailable` }] : [];

@@ -7,9 +7,8 @@ import { cel, type Match, requestsTo } from '../../../kube/match.ts';
 import { isTrue, type KubeObject, nameOf } from '../../../kube/objects/fields.ts';
 import { COLLECTORS, CONTROLLER_MANAGER } from '../../../kube/system-users.ts';
 import type { ClusterView } from '../../../kube/view.ts';
-import { isOpenShift, MARKER } from '../../../topology/distributions/openshift.ts';
+import { distributionOf } from '../../../topology/roles.ts';
 import { checkExpectedObjects, CLUSTER_INFO, KUBE_PROXY, KUBEADM_CONFIG, runsKubeProxy } from '../expected-objects.ts';
-import { MARKER_NAME } from '../registration.ts';
 
 const rule = 'protected-object';
 
@@ -32,15 +31,12 @@ export const protectedObject: Rule = {
     summary: 'The objects that the control plane needs are there.',
     why: 'Nothing fails when one is deleted. It fails at the next restart, join or upgrade, far from the cause.',
     gates:
-      "Deleting OpenShift's bootstrap marker or moving it back from complete; deleting kube-proxy's ConfigMap, " +
+      "Deleting a distribution's bootstrap marker or moving it back from complete; deleting kube-proxy's ConfigMap, " +
       'kubeadm-config, cluster-info, the Service of a live APIService, or anything in the setting protectedObjects.',
     reports: 'Any of those ConfigMaps that this distribution should have, and that is missing or incomplete.',
     remedy: 'Remove what depends on the object first, or change it in place.',
   },
-  matches: (view, settings) => [
-    deletions(protections(view, settings)),
-    ...(isOpenShift(view) ? [markerUpdates()] : []),
-  ],
+  matches: (view, settings) => [deletions(protections(view, settings)), ...markerUpdates(view)],
   judge(view, change, { settings }) {
     if (change.type === 'write') return judgeMarkerWrite(view, change);
     return change.type === 'delete' ? judgeDeletion(view, change, settings) : [];
@@ -57,14 +53,10 @@ function protections(view: ClusterView, settings: Settings): Protection[] {
     const remedy = `${EDIT_IN_PLACE} To remove kube-proxy, delete its DaemonSet first.`;
     all.push({ ...KUBE_PROXY, harm: 'keep every new kube-proxy pod from starting', remedy });
   }
-  if (isOpenShift(view)) {
-    const harm = "keep OpenShift's operators from registering their APIServices, Routes among them";
-    all.push({
-      resource: 'configmaps',
-      ...MARKER,
-      harm,
-      remedy: 'Leave it: it is needed for the life of the cluster.',
-    });
+  const { bootstrap } = distributionOf(view);
+  if (bootstrap) {
+    const remedy = 'Leave it: it is needed for the life of the cluster.';
+    all.push({ resource: 'configmaps', ...bootstrap.marker, harm: bootstrap.harm, remedy });
   }
   for (const listed of settings.protectedObjects) {
     all.push({ ...listed, harm: 'go against the setting protectedObjects', remedy: 'Take it off that list first.' });
@@ -109,14 +101,12 @@ function deletions(all: readonly Protection[]): Match {
   };
 }
 
-function markerUpdates(): Match {
-  return {
-    name: 'bootstrap-marker',
-    phase: 'validate',
-    rules: [requestsTo('configmaps', ['UPDATE'])],
-    namespaces: [MARKER.namespace],
-    conditions: [{ name: 'marker', expression: `request.name == ${cel(MARKER.name)}` }],
-  };
+function markerUpdates(view: ClusterView): Match[] {
+  const marker = distributionOf(view).bootstrap?.marker;
+  if (!marker) return [];
+  const rules = [requestsTo('configmaps', ['UPDATE'])];
+  const conditions = [{ name: 'marker', expression: `request.name == ${cel(marker.name)}` }];
+  return [{ name: 'bootstrap-marker', phase: 'validate', rules, namespaces: [marker.namespace], conditions }];
 }
 
 function judgeDeletion(view: ClusterView, change: Deletion & { actor: Actor }, settings: Settings): Finding[] {
@@ -139,7 +129,9 @@ function judgeDeletion(view: ClusterView, change: Deletion & { actor: Actor }, s
 function judgeMarkerWrite(view: ClusterView, { before, after }: Write): Finding[] {
   const isComplete = (marker?: KubeObject): boolean =>
     marker !== undefined && isKind(marker, 'ConfigMap') && marker.data.status === 'complete';
-  if (nameOf(after) !== MARKER_NAME || !isComplete(before) || isComplete(after) || !isOpenShift(view)) return [];
-  const message = `moving ${MARKER_NAME} back from "complete" would keep OpenShift's operators from registering their APIServices.`;
+  const { bootstrap } = distributionOf(view);
+  if (!bootstrap || !isComplete(before) || isComplete(after)) return [];
+  if (nameOf(after) !== nameOf({ kind: 'ConfigMap', metadata: bootstrap.marker })) return [];
+  const message = `moving ${nameOf(after)} back from "complete" would ${bootstrap.harm}.`;
   return [{ rule, verdict: 'deny', message, remedy: 'Leave its status at "complete".' }];
 }

@@ -253,6 +253,8 @@ describe('removing a host', () => {
       /^nothing/,
     ],
     ['another host', [hosts(3), f.proxy(PINNED)], deleteMachine(f.machine(2)), {}, /^nothing/],
+    ['a cordon that only holds up joins', [hosts(3), f.kubeadm('192.0.2.1:6443')], cordon, {}, /^warn/],
+    ['a deletion that ends them', [hosts(3), f.kubeadm('192.0.2.1:6443')], deleteMachine(f.machine(1)), {}, /^deny/],
     ['a cordon with two hosts', [hosts(2), f.proxy(PINNED)], cordon, {}, /^warn/],
     ['that is dead already', [hosts(3), f.proxy(PINNED)], cordon, f.probed({ [PINNED]: 'refused' }), /^warn/],
     [

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { retireApiServer } from '../../../../src/features/control-plane/retirement/helper.ts';
-import { wantedHook } from '../../../../src/features/control-plane/retirement/hooks.ts';
+import { wantedHook } from '../../../../src/features/control-plane/retirement/controllers.ts';
 import { nextStep, notYet } from '../../../../src/features/control-plane/retirement/next-step.ts';
 import { removalOf } from '../../../../src/topology/removal.ts';
 import { contextOf, parsed } from '../../../support/view.ts';
@@ -25,7 +25,7 @@ describe('which Machines carry the hook', () => {
     ['in a Cluster that is being deleted', retire, { cluster: { deletionTimestamp: '2026-01-05T11:00:00Z' } }, undefined],
     ['with external etcd', retire, { external: true }, undefined],
   ])('%s', (_, config, options, expected) => {
-    expect(wantedHook(clusterOf(healthy(3), options), contextOf(config).settings, parsed(machineOf(2)))).toBe(expected);
+    expect(wantedHook(clusterOf(healthy(3), options), contextOf(config).settings, NOW, parsed(machineOf(2)))).toBe(expected);
   });
 });
 

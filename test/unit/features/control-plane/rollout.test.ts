@@ -49,6 +49,13 @@ const ROWS = [
   ['etcd 3.6 from 3.5.21', healthy(3), {}, version('v1.34.1'), 'warn', { etcdVersion: '3.5.21' }],
   ['Kubernetes 1.34 with etcd pinned', healthy(3), {}, { ...version('v1.34.1'), ...etcd('3.5.26-0') }, 'allow', { etcdVersion: '3.5.19' }],
   ['back to etcd 3.5', healthy(3), {}, etcd('3.5.26-0'), 'deny', { etcdVersion: '3.6.4' }],
+  ['skipping etcd 3.6', healthy(3), {}, etcd('3.7.1-0'), 'deny'],
+  ['Kubernetes 1.37 from etcd 3.6.10', healthy(3), version('v1.36.2'), version('v1.37.0'), 'deny', { etcdVersion: '3.6.10' }],
+  ['Kubernetes 1.37 from etcd 3.6.11', healthy(3), version('v1.36.2'), version('v1.37.0'), 'allow', { etcdVersion: '3.6.11' }],
+  ['unpinning within a minor release', healthy(3), etcd('3.5.26-0'), {}, 'allow'],
+  ['unpinning to an older one', healthy(3), etcd('3.6.4-0'), {}, 'deny', { etcdVersion: '3.6.4' }],
+  ['a later Kubernetes, whose etcd is not known', healthy(3), version('v1.40.0'), version('v1.40.1'), 'allow', { etcdVersion: '3.8.0' }],
+  ['an upgrade, a kubelet silent', healthy(3, { 3: { silent: true } }), {}, version('v1.33.5'), 'unknown', { etcd: false }],
   ['a fixed address, as a list', healthy(3), {}, advertise([{ name: 'advertise-address', value: '192.0.2.11' }]), 'deny'],
   ['a fixed address, as a map', healthy(3), {}, advertise({ 'advertise-address': '2001:db8::1' }), 'deny'],
   ['the unspecified address', healthy(3), {}, advertise({ 'advertise-address': '0.0.0.0' }), 'allow'],
@@ -73,5 +80,41 @@ describe('changing a KubeadmControlPlane', () => {
   ])('its scale subresource %#', (hosts, to, expected) => {
     const change = { type: 'scale-control-plane', actor: ADMIN, namespace: 'default', name: 'prod', from: 3, to };
     expect(judged(clusterOf(hosts), change).verdict).toBe(expected);
+  });
+});
+
+describe('a Cluster with a ClusterClass', () => {
+  const clusterWith = (version, replicas) => ({
+    apiVersion: 'cluster.x-k8s.io/v1beta2',
+    kind: 'Cluster',
+    metadata: { name: 'prod', namespace: 'default' },
+    spec: { topology: { version, controlPlane: { replicas } } },
+  });
+  test.each(
+    [
+      ['an upgrade', healthy(3), clusterWith('v1.33.5', 3), 'allow'],
+      ['an upgrade, degraded', degraded, clusterWith('v1.33.5', 3), 'deny'],
+      [
+        'an upgrade that brings etcd 3.6 too early',
+        healthy(3),
+        clusterWith('v1.34.1', 3),
+        'deny',
+        { etcdVersion: '3.5.19' },
+      ],
+      ['scaling down, degraded', degraded, clusterWith('v1.33.4', 1), 'deny'],
+      ['scaling up, degraded', degraded, clusterWith('v1.33.4', 5), 'allow'],
+      ['an upgrade of another kind of control plane', degraded, clusterWith('v1.33.5', 3), 'allow', { flavour: 'k3s' }],
+    ].map(([name, ...row]) => [name, row]),
+  )('%s', (_, [hosts, to, expected, options]) => {
+    expect(judged(clusterOf(hosts, options), update(clusterWith('v1.33.4', 3), to)).verdict).toBe(expected);
+  });
+
+  test.each([
+    ['capi-topology', 'warn'],
+    ['kubectl-edit', 'deny'],
+  ])('a write to its degraded control plane by %s', (fieldManager, expected) => {
+    const metadata = { labels: { 'cluster.x-k8s.io/cluster-name': 'prod', 'topology.cluster.x-k8s.io/owned': '' } };
+    const change = update(kcpOf({ metadata }), kcpOf({ metadata, ...version('v1.33.5') }));
+    expect(judged(clusterOf(degraded), { ...change, actor: { ...ADMIN, fieldManager } }).verdict).toBe(expected);
   });
 });

@@ -1,12 +1,12 @@
 import { formatDuration } from '../../base/duration.ts';
 import { listOf, shellWord } from '../../base/text.ts';
-import { isKind } from '../../kube/kinds.ts';
+import { kindOf, resourceOf } from '../../kube/kinds.ts';
 import { conditionOf, nameOf } from '../../kube/objects/fields.ts';
 import { type ControlPlane, type Host, memberName } from '../../topology/hosts.ts';
 import { hasAnswered, renewedAt } from '../../topology/inference.ts';
 import { hexId, type Member } from '../../topology/members.ts';
 import { hasCleanupHook } from '../../topology/roles.ts';
-import { isRotationKnown } from './standing.ts';
+import { isRotationKnown } from './health.ts';
 
 /** How a finding names a host. */
 export function objectOf({ node, machine, name, member }: Host): string {
@@ -54,6 +54,8 @@ export function inference(plane: ControlPlane): string {
 /** A sentence to append, if a failure would take long to show. */
 export function blindSpot(plane: ControlPlane): string {
   const { view, hosts } = plane;
+  if (plane.source === 'nodes' && plane.distribution.sharesMembers)
+    return ' A member that stops on a working Node does not show.';
   if (hosts.some(hasAnswered)) return '';
   if (!view.saved) return ' No API server answered at its own address, so a failure can take 25 s to show.';
   const lacking = [
@@ -100,8 +102,7 @@ export function moveLeaderCommand(plane: ControlPlane, leader: Member, to: Membe
 export function deleteMachineCommand({ machine }: Host): string | undefined {
   if (!machine) return undefined;
   const { namespace, name } = machine.metadata;
-  const group = isKind(machine, 'Machine') ? 'cluster.x-k8s.io' : 'machine.openshift.io';
-  return `kubectl delete machines.${group} -n ${shellWord(namespace)} ${shellWord(name)}`;
+  return `kubectl delete ${resourceOf(kindOf(machine) ?? 'Machine')} -n ${shellWord(namespace)} ${shellWord(name)}`;
 }
 
 /** The command that gets rid of a member: through its Machine if it has one, so that it is replaced. */

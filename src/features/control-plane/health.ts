@@ -1,10 +1,10 @@
 // What a host is worth to its control plane.
 import { divergenceOf } from '../../topology/agreement.ts';
 import type { ControlPlane, Host } from '../../topology/hosts.ts';
-import { needsOwnMember } from '../../topology/inference.ts';
+import { isLeftOver, needsOwnMember } from '../../topology/inference.ts';
 import type { Member } from '../../topology/members.ts';
-import { isDeleting } from '../../topology/removal.ts';
-import { isRancher } from '../../topology/roles.ts';
+import { isDeleting, type Removal } from '../../topology/removal.ts';
+import { asksMemberRemoval } from '../../topology/roles.ts';
 
 export function isSound({ down, unknown, alarms }: Member): boolean {
   return !down && !unknown && alarms.length === 0;
@@ -23,17 +23,37 @@ export function isExpendable(plane: ControlPlane, host: Host): boolean {
   return !isVoting(member) || !isSound(member) || (divergenceOf(plane)?.odd.includes(member) ?? false);
 }
 
+/** Cluster API neither drains nor deletes such a Machine, and whatever updates it may restart the host. */
+const UPDATE_IN_PLACE = 'in-place-updates.internal.cluster.x-k8s.io/update-in-progress';
+
 /** Why this host counts as on its way out, if it does. */
-export function departureOf(plane: ControlPlane, host: Host): 'deleting' | 'cordoned' | 'deleted' | undefined {
+export function departureOf(
+  plane: ControlPlane,
+  host: Host,
+): 'deleting' | 'updating' | 'cordoned' | 'deleted' | undefined {
+  const { machine, node, member } = host;
   if (isDeleting(host)) return 'deleting';
-  if (!plane.external && !isVoting(host.member)) return undefined;
-  if (host.node?.spec.unschedulable) return 'cordoned';
-  const hadNode = !host.machine || host.machine.status.nodeRef !== undefined;
-  return host.member && !host.node && hadNode && plane.hosts.some(({ node }) => node) ? 'deleted' : undefined;
+  if (machine && UPDATE_IN_PLACE in machine.metadata.annotations) return 'updating';
+  if (!plane.external && !isVoting(member)) return undefined;
+  if (node && asksMemberRemoval(node)) return 'deleting';
+  if (node?.spec.unschedulable) return 'cordoned';
+  const hadNode = machine ? machine.status.nodeRef !== undefined : !plane.distribution.membersElsewhere;
+  return member && !node && hadNode && plane.hosts.some((other) => other.node) ? 'deleted' : undefined;
+}
+
+/** Deleting a host that a restore has left behind: the only way to replace it. */
+export function isCleanUp({ plane, host, step }: Removal): boolean {
+  return (step === 'delete-machine' || step === 'delete-node') && isLeftOver(plane, host);
+}
+
+/** Its member runs on a machine that is not a Node, as its distribution allows. */
+export function isElsewhere({ distribution }: ControlPlane, { node, machine }: Host): boolean {
+  return distribution.membersElsewhere === true && !node && !machine;
 }
 
 /** A member that no Node or Machine accounts for, in a view that holds the others'. */
-export function isHostless({ hosts }: ControlPlane, { member, node, machine }: Host): boolean {
+export function isHostless({ hosts, distribution }: ControlPlane, { member, node, machine }: Host): boolean {
+  if (distribution.membersElsewhere) return false;
   return member !== undefined && !node && !machine && hosts.some((host) => host.node ?? host.machine);
 }
 
@@ -53,8 +73,7 @@ export function isServing(plane: ControlPlane, host: Host): boolean {
 /** Its API server talks only to the member on its own host, and that member is gone or down. */
 export function lacksMember(plane: ControlPlane, host: Host): boolean {
   if (plane.external || plane.spare === undefined || isVoting(host.member)) return false;
-  if (!needsOwnMember(plane.view, host)) return false;
-  // k3s can run its API servers and its members on separate Nodes.
-  if (!host.member && isRancher(host.node)) return false;
+  if (!needsOwnMember(plane, host)) return false;
+  if (!host.member && plane.distribution.expectsMember?.(host.node) === false) return false;
   return host.member !== undefined || (host.node ?? host.machine ?? host.apiServer?.pod) !== undefined;
 }

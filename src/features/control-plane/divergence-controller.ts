@@ -1,0 +1,99 @@
+import type { Runtime } from '../../engine/feature.ts';
+import { observation } from '../../engine/policy.ts';
+import { Controller, type Result } from '../../kube/controller.ts';
+import { GUARD_NAME } from '../../kube/marks.ts';
+import type { KubeObject } from '../../kube/objects/fields.ts';
+import type { Store } from '../../kube/store.ts';
+import { type Divergence, divergenceOf } from '../../topology/agreement.ts';
+import { type ControlPlane, type Host, memberName } from '../../topology/hosts.ts';
+import { Inspector, SURVEY_TIMEOUTS } from '../../topology/inspector.ts';
+import {
+  type ClusterRef,
+  controlPlaneIn,
+  controlPlaneOfCluster,
+  machinesOf,
+  ownCluster,
+  workloadClustersOf,
+  workloadKey,
+} from '../../topology/locate.ts';
+import { freshHostQueries } from '../../topology/queries.ts';
+import { describeDivergence } from './divergence.ts';
+
+/** However many workload clusters there are, one a second is visited at most. */
+const SHORTEST_PAUSE_MS = 1000;
+const REPEAT_AFTER_MS = 3_600_000;
+/** The key of the guard's own cluster. A workload cluster's is `NAMESPACE/NAME`, and the empty key picks the next. */
+const OWN = 'own';
+
+/** Compares the members of each control plane in turn, and records a divergence when it appears or changes. */
+export function divergenceController(runtime: Runtime): Controller {
+  const { cluster: cache, config, policyFor, record, now } = runtime;
+  const inspector = new Inspector(runtime);
+  const reported = new Map<string, { odd: string; at: number }>();
+  let turn = 0;
+
+  const pickNext = (): Result => {
+    const { checkEvery } = config().etcd;
+    const workloads = workloadClustersOf(cache.view).filter((one) => machinesOf(cache.view, one).length > 1);
+    const keys = [OWN, ...workloads.map(workloadKey)];
+    if (checkEvery > 0) controller.enqueue(keys[turn++ % keys.length]);
+    return { requeueAfter: Math.max(SHORTEST_PAUSE_MS, checkEvery / keys.length) };
+  };
+
+  const compareMembers = async (key: string, signal: AbortSignal): Promise<void> => {
+    const [namespace = '', name] = key.split('/');
+    const workload = name === undefined ? undefined : { namespace, name };
+    const ref = workload ?? ownCluster(cache.view);
+    const observed = observation(
+      policyFor(ref && cache.view.get('Cluster', ref.namespace, ref.name)),
+      'etcd-divergence',
+    );
+    const plane = observed && (await look(inspector, cache.view.fork(), workload, signal));
+    if (!observed || !plane || plane.external || signal.aborted) return;
+    const divergence = divergenceOf(plane);
+    if (!divergence) return void (plane.spare !== undefined && reported.delete(key));
+    const odd = divergence.odd.map((member) => memberName(plane, member));
+    const last = reported.get(key);
+    const object = carrierOf(plane, divergence, !workload);
+    if (!object || (last?.odd === odd.join() && now() - last.at < REPEAT_AFTER_MS)) return;
+    reported.set(key, { odd: odd.join(), at: now() });
+    const { message, remedy } = describeDivergence(plane, divergence);
+    const decision = { verdict: 'deny', user: GUARD_NAME, action: 'compare', object, evidence: { odd } } as const;
+    record({ ...observed, ...decision, message: `${message} ${remedy}` });
+  };
+
+  const controller: Controller = new Controller({
+    name: 'etcd-divergence',
+    workers: 32,
+    watch(enqueue, signal) {
+      signal.addEventListener('abort', () => inspector.close());
+      enqueue('', Math.max(SHORTEST_PAUSE_MS, config().etcd.checkEvery));
+    },
+    reconcile: async (key, signal) => (key === '' ? pickNext() : compareMembers(key, signal)),
+  });
+  return controller;
+}
+
+async function look(
+  inspector: Inspector,
+  view: Store,
+  workload: ClusterRef | undefined,
+  signal: AbortSignal,
+): Promise<ControlPlane | undefined> {
+  if (workload) {
+    await inspector.attach(view, workload, freshHostQueries, SURVEY_TIMEOUTS, signal);
+    await inspector.probeWorkload(view, workload, SURVEY_TIMEOUTS, signal);
+    return controlPlaneOfCluster(view, workload);
+  }
+  if (controlPlaneIn(view).hosts.length < 2) return undefined;
+  await inspector.probeOwn(view, SURVEY_TIMEOUTS, signal);
+  return controlPlaneIn(view);
+}
+
+/** The object to carry the Event. A workload cluster's Nodes are not here. */
+function carrierOf({ hosts, kcp }: ControlPlane, { odd }: Divergence, own: boolean): KubeObject | undefined {
+  const objectOn = (host?: Host): KubeObject | undefined => host?.machine ?? (own ? host?.node : undefined);
+  return (
+    objectOn(hosts.find(({ member }) => member && odd.includes(member))) ?? kcp ?? hosts.map(objectOn).find(Boolean)
+  );
+}

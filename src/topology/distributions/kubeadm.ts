@@ -1,0 +1,26 @@
+import { PRE_TERMINATE } from '../../kube/marks.ts';
+import { findExternalEtcd } from '../../kube/objects/documents.ts';
+import type { ClusterView } from '../../kube/view.ts';
+import type { Distribution, StaticPods } from './distribution.ts';
+
+/** The hook in which KubeadmControlPlane removes a Machine's member. */
+export const KCP_HOOK = `${PRE_TERMINATE}kcp-cleanup`;
+
+export const KUBEADM_PODS: StaticPods = {
+  namespaces: [{ namespace: 'kube-system', labelSelector: 'component in (etcd,kube-apiserver)' }],
+  isEtcd: ({ metadata }) => metadata.labels.component === 'etcd',
+  isApiServer: ({ metadata }) => metadata.labels.component === 'kube-apiserver',
+};
+
+/** Also what any cluster that no other distribution recognises is taken for. */
+export const kubeadm: Distribution = {
+  name: 'kubeadm',
+  recognises: () => true,
+  removesMemberOf: ({ metadata }) => KCP_HOOK in metadata.annotations,
+};
+
+/** The endpoints of an etcd that kubeadm-config calls external. Undefined if it does not. */
+export function externalEtcdOf(view: ClusterView): string[] | undefined {
+  const source = view.get('ConfigMap', 'kube-system', 'kubeadm-config')?.data.ClusterConfiguration;
+  return source?.includes('external') ? findExternalEtcd(source) : undefined;
+}

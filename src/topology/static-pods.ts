@@ -1,0 +1,12 @@
+import { type Container, flagOf } from '../kube/objects/containers.ts';
+import type { Pod } from '../kube/objects/workloads.ts';
+
+export function apiServerFlag(pod: Pod | undefined, flag: string): string | undefined {
+  const container = mainContainer(pod, 'kube-apiserver');
+  return container && flagOf(container, flag);
+}
+
+/** It need not be the pod's first container. */
+export function mainContainer(pod: Pod | undefined, name: 'etcd' | 'kube-apiserver'): Container | undefined {
+  return pod?.spec.containers.find((container) => container.name === name) ?? pod?.spec.containers[0];
+}
