@@ -1,0 +1,39 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { expect, onTestFinished, test } from 'vitest';
+import { overrideOn } from '../../../src/engine/override.ts';
+import { folderOf, inProcess } from '../../support/cli.ts';
+
+const HOUR = 3_600_000;
+
+/** Overrides a Node on an API server whose clock is `skew` ahead, and resolves with the patch and that server's time. */
+async function overrideWith(skew, duration) {
+  let patched;
+  const server = createServer(async (request, response) => {
+    if (request.method === 'PATCH') patched = { patch: JSON.parse(await text(request)), now: Date.now() + skew };
+    response.setHeader('date', new Date(Date.now() + skew).toUTCString()).end('{}');
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => server.close().closeAllConnections());
+  const cluster = { server: `http://127.0.0.1:${server.address().port}`, 'insecure-skip-tls-verify': true };
+  const config = {
+    'current-context': 'c',
+    clusters: [{ name: 'c', cluster }],
+    contexts: [{ name: 'c', context: { cluster: 'c' } }],
+  };
+  const kubeconfig = join(folderOf({ config }), 'config');
+  await inProcess(['override', 'node/a', '--reason', 'x', '--for', duration, '--kubeconfig', kubeconfig]);
+  return patched;
+}
+
+test.each([
+  [2 * HOUR, '30m', HOUR / 2],
+  [-2 * HOUR, '30m', HOUR / 2],
+  [-2 * HOUR, '24h', 24 * HOUR],
+])("with the API server's clock %i ms ahead, --for %s lasts that long by it", async (skew, duration, ms) => {
+  const { patch, now } = await overrideWith(skew, duration);
+  const { until } = overrideOn({ kind: 'Node', ...patch }, now) ?? {};
+  expect(Math.abs(Date.parse(until) - now - ms)).toBeLessThan(60_000);
+});
