@@ -83,7 +83,7 @@ export function promtool(): string {
   return path;
 }
 
-function fromCondaForge(name: string, packages: string[], otherwise: string): string {
+export function fromCondaForge(name: string, packages: string[], otherwise: string): string {
   const prefix = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'kube-interlock', name);
   const complete = join(prefix, '.complete');
   if (existsSync(complete)) return join(prefix, 'bin');

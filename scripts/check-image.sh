@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds the Dockerfile with buildah, then runs the image as its own user, on a read-only root, with no network but
-# loopback. Unless BASE_IMAGE names a base, it makes one from conda-forge's Node 24 and so needs no registry.
+# Builds the Dockerfile as the real cluster does, then runs the image as its own user, on a read-only root, with no
+# network but loopback. Unless BASE_IMAGE names a base, the lab makes one from conda-forge's Node 24, with no registry.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -12,34 +12,11 @@ trap 'rm -rf "$work"' EXIT
 buildah() { command buildah --root "$work/images" --runroot "$work/run" --storage-driver vfs "$@"; }
 fail() { echo "check-image: $*" >&2; exit 1; }
 
-make_base() {
-  local node=${XDG_CACHE_HOME:-$HOME/.cache}/kube-interlock/nodejs-24 container root
-  if [ ! -e "$node/.complete" ]; then
-    rm -rf "$node"
-    micromamba create --yes --quiet --prefix "$node" --override-channels -c conda-forge nodejs=24
-    touch "$node/.complete"
-  fi
-  container=$(buildah from scratch)
-  root=$(buildah mount "$container")
-  mkdir -p "$root"/{usr/local,etc/ssl} && mkdir -m 1777 "$root/tmp"
-  cp -a "$node"/{bin,lib} "$root/usr/local/"
-  # This machine's shell, C library and trusted CAs, for `npm ci`.
-  ldd /bin/sh /usr/bin/env "$node/bin/node" | grep -o '/[^ :]*' | grep -vF "$node" | sort -u | xargs cp -L --parents -t "$root"
-  cp -L "${NODE_EXTRA_CA_CERTS:-/etc/ssl/certs/ca-certificates.crt}" "$root/etc/ssl/ca.crt"
-  buildah config --env PATH=/usr/local/bin:/usr/bin:/bin --env HOME=/tmp --env NODE_EXTRA_CA_CERTS=/etc/ssl/ca.crt \
-    --env "npm_config_registry=$(npm config get registry)" "$container"
-  buildah commit --quiet --rm "$container" "$1" >/dev/null
-}
+archive=$(node --import tsx lab/cluster/main.ts image)
+image=$(buildah pull --quiet "docker-archive:$archive")
 
-if [ -z "${BASE_IMAGE:-}" ]; then
-  BASE_IMAGE=localhost/node-24
-  make_base "$BASE_IMAGE"
-fi
-buildah bud --isolation chroot --build-arg "BASE_IMAGE=$BASE_IMAGE" --tag kube-interlock . >"$work/build.log" 2>&1 ||
-  fail "the build failed:"$'\n'"$(tail -n 30 "$work/build.log")"
-
-setting() { buildah inspect --type image --format "$1" kube-interlock; }
-root=$(buildah mount "$(buildah from kube-interlock)")
+setting() { buildah inspect --type image --format "$1" "$image"; }
+root=$(buildah mount "$(buildah from "$image")")
 user=$(setting '{{.OCIv1.Config.User}}')
 mapfile -t entrypoint < <(setting '{{range .OCIv1.Config.Entrypoint}}{{println .}}{{end}}' | grep .)
 mapfile -t environment < <(setting '{{range .OCIv1.Config.Env}}{{println .}}{{end}}' | grep .)

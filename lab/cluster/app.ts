@@ -1,0 +1,197 @@
+import type { V1Deployment, V1EndpointSlice, V1EnvVar, V1Pod, V1Service } from '@kubernetes/client-node';
+import { ApiError, type Manifest } from '../api.ts';
+import { Load } from '../load.ts';
+import { Authority, base64 } from '../pki.ts';
+import { resourcePath } from '../resources.ts';
+import { until } from '../wait.ts';
+import { Balancer } from './balancer.ts';
+import type { Traffic } from './client.ts';
+import type { Cluster } from './cluster.ts';
+import type { Host } from './host.ts';
+import { type ClientKind, PORTS, type Stream } from './pods/protocol.ts';
+import { podSpec } from './pods/spec.ts';
+import { isReady } from './status.ts';
+
+export interface AppOptions {
+  /** Of its namespace, its Deployment and its Service. */
+  name: string;
+  /** The Service's `kube-interlock.dev/protect`. With true, deploy waits until new pods get the guard's gate. */
+  protect: boolean;
+  /** Default: 2. No two of one revision share a worker, so an evicted one returns with the uncordon. */
+  replicas?: number;
+  preStopSeconds?: number;
+  /** How long the server goes on serving after SIGTERM. Default: 0. */
+  lingerSeconds?: number;
+  /**
+   * Besides HTTP at its ClusterIP: a UDP port, an APIService, or a balancer under `externalTrafficPolicy: Local`.
+   * A UDP port slows every sync of kube-proxy in which the endpoints change.
+   */
+  expose?: 'udp' | 'aggregated-api' | 'local-balancer';
+  serviceAnnotations?: Record<string, string>;
+  /** Laid over the pod's spec. */
+  podSpec?: object;
+}
+
+const RATE = 50;
+
+/** A Deployment behind a Service, in a namespace of its own. Its pods have the label app=NAME. */
+export class App {
+  readonly name: string;
+  /** "NAMESPACE/NAME" of its Deployment and its Service. */
+  readonly reference: string;
+  private readonly group: string;
+  private clusterIP = '';
+  private balancer: Balancer | undefined;
+
+  constructor(
+    private readonly cluster: Cluster,
+    readonly options: AppOptions,
+  ) {
+    this.name = options.name;
+    this.reference = `${this.name}/${this.name}`;
+    this.group = `${this.name}.lab.test`;
+  }
+
+  async deploy(): Promise<this> {
+    const { api } = this.cluster;
+    const { name, protect, expose } = this.options;
+    await api.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
+    await until(`the ServiceAccount of ${name}`, () => api.get('ServiceAccount', `${name}/default`));
+    const { spec } = await api.create<V1Service>(this.service());
+    this.clusterIP = spec?.clusterIP ?? '';
+    if (protect) await this.untilGated();
+
+    const authority = expose === 'aggregated-api' ? await Authority.create(name) : undefined;
+    const identity = await authority?.issue({ commonName: name, names: [`${name}.${name}.svc`] });
+    await api.apply(this.deployment({ TLS_CERT: identity?.cert, TLS_KEY: identity?.key }));
+    await this.untilSettled();
+
+    if (authority) await this.register(authority);
+    if (expose === 'local-balancer') {
+      this.balancer = await Balancer.forNodePort(spec?.ports?.[0]?.nodePort ?? 0, spec?.healthCheckNodePort ?? 0);
+    }
+    return this;
+  }
+
+  /** Resolves once its pods are gone. The namespace takes a little longer. */
+  async remove(): Promise<void> {
+    const { api } = this.cluster;
+    await this.balancer?.stop();
+    await api.delete('APIService', `v1.${this.group}`);
+    await api.delete('Namespace', this.name);
+    await api.delete('Service', this.reference);
+    await api.delete('Deployment', this.reference);
+    await until(`the pods of ${this.name} to go`, async () => (await this.pods()).length === 0, 90_000);
+  }
+
+  /** Including any that are terminating or have lost their labels. */
+  pods(): Promise<V1Pod[]> {
+    return this.cluster.api.list<V1Pod>('Pod', { namespace: this.name });
+  }
+
+  /** Waits until it has only the pods that it should, all ready and routed, and returns them. */
+  untilSettled(timeoutMs: number = 90_000): Promise<V1Pod[]> {
+    const { api } = this.cluster;
+    const settled = async (): Promise<V1Pod[] | undefined> => {
+      const deployment = await api.get<V1Deployment>('Deployment', this.reference);
+      const pods = await this.pods();
+      const replicas = deployment?.spec?.replicas;
+      if (pods.length !== replicas || !pods.every(isReady)) return undefined;
+      const slices = await api.list<V1EndpointSlice>('EndpointSlice', { namespace: this.name });
+      const routed = slices.flatMap((slice) => slice.endpoints ?? []).filter(({ conditions }) => conditions?.ready);
+      return routed.length === replicas ? pods : undefined;
+    };
+    return until(`the pods of ${this.name} to be ready and routed`, settled, timeoutMs);
+  }
+
+  /** Requests for a client to send: to the balancer if there is one, else to the ClusterIP. */
+  stream(kind: ClientKind = 'new', rate: number = RATE): Stream {
+    const { address, port } = this.balancer ?? { address: this.clusterIP, port: kind === 'udp' ? PORTS.udp : 80 };
+    return { kind, address, port, rate };
+  }
+
+  /** Reads its aggregated API at a steady rate, through each API server in turn. */
+  loadApi(rate: number = RATE): Traffic {
+    const load = new Load((sequence) => this.callApi(sequence), { rate, maxInFlight: Infinity });
+    return { stop: async () => ({ ...(await load.stop()), startedAt: load.startedAt }) };
+  }
+
+  private async callApi(sequence: number): Promise<true> {
+    const { controlPlane } = this.cluster;
+    const api = this.cluster.apiAt(controlPlane[sequence % controlPlane.length]?.name ?? 'cp-1');
+    const answer = await api.request('GET', `/apis/${this.group}/v1/samples`, { timeoutMs: 3000 });
+    if (!answer.ok) throw new ApiError('aggregated API', answer);
+    return true;
+  }
+
+  private async register(authority: Authority): Promise<void> {
+    const { name, group } = this;
+    const priorities = { groupPriorityMinimum: 100, versionPriority: 100 };
+    await this.cluster.api.apply({
+      apiVersion: 'apiregistration.k8s.io/v1',
+      kind: 'APIService',
+      metadata: { name: `v1.${group}` },
+      spec: {
+        group,
+        version: 'v1',
+        ...priorities,
+        service: { name, namespace: name },
+        caBundle: base64(authority.cert),
+      },
+    });
+    const throughEach = (): Promise<unknown> => Promise.all(this.cluster.controlPlane.map((_, n) => this.callApi(n)));
+    await until(`${group} to answer`, throughEach);
+  }
+
+  /** Each replica of the guard learns of a Service by itself, so one gated pod proves little. */
+  private async untilGated(): Promise<void> {
+    const body = { metadata: { name: 'trial', labels: { app: this.name } }, spec: podSpec('server', PORTS.http) };
+    const gated = async ({ name }: Host): Promise<boolean> => {
+      const path = `${resourcePath('Pod', this.name)}?dryRun=All`;
+      const answer = await this.cluster.apiAt(name).request<V1Pod>('POST', path, { body });
+      return answer.ok && answer.body.spec?.readinessGates !== undefined;
+    };
+    const everywhere = async (): Promise<boolean> =>
+      (await Promise.all(this.cluster.controlPlane.map(gated))).every(Boolean);
+    await until(`the guard to gate the pods of ${this.name}`, everywhere);
+  }
+
+  private service(): Manifest {
+    const { name, protect, expose, serviceAnnotations } = this.options;
+    const annotations = { 'kube-interlock.dev/protect': String(protect), ...serviceAnnotations };
+    const ports = [
+      { name: 'http', port: 80, targetPort: PORTS.http },
+      ...(expose === 'aggregated-api' ? [{ name: 'https', port: 443, targetPort: PORTS.https }] : []),
+      ...(expose === 'udp' ? [{ name: 'udp', port: PORTS.udp, protocol: 'UDP' }] : []),
+    ];
+    const local = expose === 'local-balancer' && { type: 'LoadBalancer', externalTrafficPolicy: 'Local' };
+    const spec = { selector: { app: name }, ports, ...local };
+    return { apiVersion: 'v1', kind: 'Service', metadata: { name, namespace: name, annotations }, spec };
+  }
+
+  private deployment(settings: Record<string, string | undefined>): Manifest {
+    const { name, replicas = 2, preStopSeconds, lingerSeconds = 0 } = this.options;
+    const labels = { app: name };
+    const selector = { matchLabels: labels };
+    const env: V1EnvVar[] = Object.entries({ ...settings, LINGER_SECONDS: String(lingerSeconds) }).map(
+      ([variable, value]) => ({ name: variable, value }),
+    );
+    const lifecycle = preStopSeconds ? { preStop: { sleep: { seconds: preStopSeconds } } } : undefined;
+    const apart = {
+      topologyKey: 'kubernetes.io/hostname',
+      labelSelector: selector,
+      matchLabelKeys: ['pod-template-hash'],
+    };
+    const spec = {
+      ...podSpec('server', PORTS.http, { env, lifecycle }),
+      affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apart] } },
+      ...this.options.podSpec,
+    };
+    return {
+      apiVersion: 'apps/v1',
+      kind: 'Deployment',
+      metadata: { name, namespace: name },
+      spec: { replicas, selector, template: { metadata: { labels }, spec } },
+    };
+  }
+}

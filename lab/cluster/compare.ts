@@ -1,0 +1,86 @@
+import { sleep, until } from '../wait.ts';
+import type { App, AppOptions } from './app.ts';
+import type { Traffic } from './client.ts';
+import type { Cluster } from './cluster.ts';
+import type { Maintenance } from './maintenance.ts';
+import type { ClientKind, StreamResult } from './pods/protocol.ts';
+
+/** The usual cure without a guard. */
+export const PRE_STOP_SECONDS = 5;
+
+/** Copies of one application that differ only in how they are protected. */
+export const ARMS = {
+  unguarded: { protect: false },
+  'pre-stop': { protect: false, preStopSeconds: PRE_STOP_SECONDS },
+  guarded: { protect: true },
+  'guarded-pre-stop': { protect: true, preStopSeconds: PRE_STOP_SECONDS },
+};
+export type Arm = keyof typeof ARMS;
+
+/** `api` reads the application's aggregated API. */
+export type Caller = ClientKind | 'api';
+
+export type Results<A extends Arm, C extends Caller> = Record<A, Record<C, StreamResult>>;
+
+const KUBE_PROXY_LAG_MS = 1500;
+const BALANCER_LAG_MS = 1000;
+
+/** Runs the arms side by side, so that each meets the same drains, the same kube-proxy and the same busy machine. */
+export class Comparison<A extends Arm> {
+  private constructor(
+    private readonly cluster: Cluster,
+    readonly apps: Record<A, App>,
+  ) {}
+
+  static async deploy<A extends Arm>(
+    cluster: Cluster,
+    arms: readonly A[],
+    common: Partial<AppOptions> = {},
+  ): Promise<Comparison<A>> {
+    // An earlier comparison's namespaces may still be terminating.
+    const suffix = crypto.randomUUID().slice(0, 4);
+    const deploy = (arm: A): Promise<App> => cluster.deploy({ ...common, ...ARMS[arm], name: `${arm}-${suffix}` });
+    return new Comparison(cluster, await recordOf(arms, deploy));
+  }
+
+  /** Loads every arm without a break, from before the first round until after the last. */
+  async measure<C extends Caller>(
+    maintenance: Maintenance,
+    rounds: number,
+    callers: readonly C[],
+  ): Promise<Results<A, C>> {
+    const { cluster, apps } = this;
+    const arms = Object.keys(apps) as A[];
+    const balanced = arms.some((arm) => apps[arm].options.expose === 'local-balancer');
+    const untilInUse = (): Promise<void> => sleep(KUBE_PROXY_LAG_MS + (balanced ? BALANCER_LAG_MS : 0));
+    const client = await cluster.client();
+    const start = async (app: App, caller: Caller): Promise<Traffic> =>
+      caller === 'api' ? app.loadApi() : client.load(app.stream(caller));
+
+    await recordOf(arms, (arm) => until(`${arm} to answer`, () => client.call(apps[arm].stream())));
+    await untilInUse();
+    const traffic = await recordOf(arms, (arm) => recordOf(callers, (caller) => start(apps[arm], caller)));
+    const stop = (): Promise<Results<A, C>> =>
+      recordOf(arms, (arm) => recordOf(callers, (caller) => traffic[arm][caller].stop()));
+    try {
+      await sleep(1000);
+      for (let round = 0; round < rounds; round++) {
+        await maintenance(cluster, Object.values(apps), round);
+        await untilInUse();
+      }
+    } catch (error) {
+      await stop();
+      throw error;
+    }
+    return stop();
+  }
+
+  async remove(): Promise<void> {
+    await Promise.all(Object.values<App>(this.apps).map((app) => app.remove()));
+  }
+}
+
+async function recordOf<K extends string, V>(keys: readonly K[], make: (key: K) => Promise<V>): Promise<Record<K, V>> {
+  const entries = await Promise.all(keys.map(async (key) => [key, await make(key)] as const));
+  return Object.fromEntries(entries) as Record<K, V>;
+}

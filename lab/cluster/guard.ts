@@ -1,0 +1,88 @@
+import type { V1Pod } from '@kubernetes/client-node';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { digestOf } from '../cache.ts';
+import { REPOSITORY } from '../paths.ts';
+import { outputOf, run } from '../process.ts';
+import { until } from '../wait.ts';
+import type { Cluster } from './cluster.ts';
+import { INSIDE, PRODUCT_REPOSITORY } from './layout.ts';
+import { isReady } from './status.ts';
+
+const NAME = 'kube-interlock';
+const TAG_FILE = join(INSIDE.state, 'product-tag');
+const INSTALLED_FILE = join(INSIDE.state, 'installed-values');
+
+/** The product, as its chart installs it. */
+export class Guard {
+  readonly namespace = NAME;
+
+  constructor(private readonly cluster: Cluster) {}
+
+  /** Puts the image that the launcher has copied in on every host. False if they had it already. */
+  async importImage(tag: string): Promise<boolean> {
+    if (existsSync(TAG_FILE) && readFileSync(TAG_FILE, 'utf8') === tag) return false;
+    await Promise.all(this.cluster.hosts.map((host) => host.importImage(INSIDE.productArchive)));
+    writeFileSync(TAG_FILE, tag);
+    return true;
+  }
+
+  /**
+   * Installs or upgrades it, with these values over the chart's defaults, and resolves once only new replicas are left.
+   * It does nothing if those are the values that it has.
+   */
+  async install(values: object = {}): Promise<void> {
+    const image = { repository: PRODUCT_REPOSITORY, tag: readFileSync(TAG_FILE, 'utf8') };
+    // The annotation restarts the replicas. A kubelet can take over a minute to update a mounted ConfigMap.
+    const input = JSON.stringify({ image, podAnnotations: { values: digestOf(values) }, ...values });
+    if (existsSync(INSTALLED_FILE) && readFileSync(INSTALLED_FILE, 'utf8') === input) return;
+    rmSync(INSTALLED_FILE, { force: true });
+    const release = [NAME, join(REPOSITORY, 'manifests', 'chart'), '--namespace', NAME, '--create-namespace'];
+    outputOf(await run('helm', ['upgrade', '--install', ...release, '--reset-values', '--values=-'], { input }));
+    await this.cluster.must(['rollout', 'status', '--namespace', NAME, `deployment/${NAME}`]);
+    await this.untilReady();
+    writeFileSync(INSTALLED_FILE, input);
+  }
+
+  async uninstall(): Promise<void> {
+    rmSync(INSTALLED_FILE, { force: true });
+    outputOf(await run('helm', ['uninstall', NAME, '--namespace', NAME, '--wait']));
+  }
+
+  /** Makes the Secret that docs/install.md describes, and returns the values that use it. */
+  async etcdCertificate(): Promise<object> {
+    const read = (file: string): string =>
+      readFileSync(this.cluster.host('cp-1').path(`/etc/kubernetes/pki/etcd/${file}`), 'utf8');
+    await this.cluster.api.apply({
+      apiVersion: 'v1',
+      kind: 'Secret',
+      metadata: { name: 'etcd-client', namespace: NAME },
+      stringData: {
+        'ca.crt': read('ca.crt'),
+        'tls.crt': read('healthcheck-client.crt'),
+        'tls.key': read('healthcheck-client.key'),
+      },
+    });
+    return { etcd: { secretName: 'etcd-client' } };
+  }
+
+  replicas(): Promise<V1Pod[]> {
+    return this.cluster.api.list<V1Pod>('Pod', { namespace: NAME, labelSelector: 'app.kubernetes.io/component=guard' });
+  }
+
+  async untilReady(): Promise<void> {
+    const ready = async (): Promise<boolean> => {
+      const replicas = await this.replicas();
+      return replicas.length > 0 && replicas.every(isReady);
+    };
+    await until("the guard's replicas to be ready", ready, 120_000);
+  }
+
+  /** The last lines of each replica's log. */
+  async logs(lines: number = 40): Promise<string> {
+    const replicas = ['--namespace', NAME, '--selector=app.kubernetes.io/component=guard'];
+    const options = ['--prefix', '--ignore-errors', `--tail=${lines}`];
+    const { stdout, stderr } = await this.cluster.kubectl(['logs', ...replicas, ...options], { timeoutMs: 15_000 });
+    return stdout + stderr;
+  }
+}

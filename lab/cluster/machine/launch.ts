@@ -1,0 +1,67 @@
+import { spawn } from 'node:child_process';
+import { createReadStream } from 'node:fs';
+import type { Readable } from 'node:stream';
+import { REPOSITORY } from '../../paths.ts';
+import { INSIDE } from '../layout.ts';
+import { type ProductImage, productImage } from './product-image.ts';
+import { checkRequirements } from './requirements.ts';
+import { FIRST_ID, Sandbox } from './sandbox.ts';
+
+/** Nothing else of the checkout is copied, so no key or kubeconfig that lies in it reaches the cluster. */
+const COPIED = 'dist docs lab manifests scripts test README.md package.json tsconfig.json vitest.config.js'.split(' ');
+
+/**
+ * Runs a command beside the cluster, in a copy of the checkout, and resolves to its exit code. It uses the cluster that
+ * `keepCluster` keeps, or else starts one for the command. Throws LabUnavailable where none can run.
+ */
+export function runInCluster(command: string[]): Promise<number> {
+  return withCluster((sandbox) => sandbox.run(command, 'inherit'));
+}
+
+/** Starts a cluster, and keeps it until this process ends. */
+export async function keepCluster(): Promise<void> {
+  if (Sandbox.find()) throw new Error('This checkout already has a cluster up.');
+  await withCluster(async (sandbox) => {
+    sandbox.publish();
+    console.error('The cluster is up until you press Ctrl-C. From another terminal: npm run cluster -- run bash');
+    await sandbox.ended;
+  });
+}
+
+export function buildProduct(): ProductImage {
+  // From here on, what goes into the cache must be readable by the cluster's users.
+  process.umask(0o022);
+  return productImage(REPOSITORY);
+}
+
+async function withCluster<T>(use: (sandbox: Sandbox) => Promise<T>): Promise<T> {
+  checkRequirements(FIRST_ID);
+  endWithParent();
+  const { tag, archive } = buildProduct();
+  const kept = Sandbox.find();
+  const sandbox = kept ?? (await Sandbox.start());
+  const step = async (what: string, command: string[], input?: Readable): Promise<void> => {
+    if ((await sandbox.run(command, input)) !== 0) throw new Error(`Could not ${what}.`);
+  };
+  try {
+    const checkout = spawn('tar', ['--create', '--directory', REPOSITORY, ...COPIED], { stdio: ['ignore', 'pipe', 2] });
+    // Vite writes into the nearest node_modules, and the real one is read-only.
+    const unpack = `rm -rf ${COPIED.join(' ')}; tar --extract --no-same-owner; mkdir -p node_modules`;
+    await step('copy the checkout', ['bash', '-ec', unpack], checkout.stdout ?? undefined);
+    await step(
+      'copy the image',
+      ['dd', 'status=none', 'bs=1M', `of=${INSIDE.productArchive}`],
+      createReadStream(archive),
+    );
+    await step('start the cluster', ['tsx', 'lab/cluster/boot.ts', tag]);
+    return await use(sandbox);
+  } finally {
+    if (!kept) await sandbox.stop();
+  }
+}
+
+/** npm and tsx run this in a child process, and cannot pass on a SIGKILL. */
+function endWithParent(): void {
+  const parent = process.ppid;
+  setInterval(() => process.ppid !== parent && process.exit(1), 500).unref();
+}

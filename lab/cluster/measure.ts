@@ -1,0 +1,109 @@
+// Usage: npm run measure:cluster -- [--rounds N] [SCENARIO...]
+// Prints the table of docs/real-cluster.md, and exits 1 if a request failed that the guard should have saved.
+import { parseArgs } from 'node:util';
+import { messageOf } from '../wait.ts';
+import type { AppOptions } from './app.ts';
+import { Cluster } from './cluster.ts';
+import { type Arm, type Caller, Comparison } from './compare.ts';
+import { drain, drainWithLateControllers, type Maintenance, rollingUpdate } from './maintenance.ts';
+
+interface Scenario {
+  app: Partial<AppOptions>;
+  arms: Arm[];
+  maintenance: Record<string, Maintenance>;
+  /** By the name that the table gives them. */
+  callers: Partial<Record<Caller, string>>;
+  rounds: number;
+  /** The arm that must lose nothing but requests on connections that were already open. */
+  lossless: Arm;
+}
+
+const COLUMNS: Record<Arm, string> = {
+  unguarded: 'Unguarded',
+  'pre-stop': 'preStop sleep',
+  guarded: 'Guarded',
+  'guarded-pre-stop': 'Both',
+};
+const usual = { arms: ['unguarded', 'pre-stop', 'guarded'], lossless: 'guarded' } satisfies Partial<Scenario>;
+const both = { 'rolling updates': rollingUpdate, drains: drain };
+
+// UDP comes first: kube-proxy reads the whole conntrack table for it, and TCP leaves entries there for two minutes.
+const SCENARIOS: Record<string, Scenario> = {
+  udp: { ...usual, app: { expose: 'udp' }, maintenance: both, callers: { udp: 'UDP' }, rounds: 3 },
+  tcp: {
+    ...usual,
+    app: {},
+    maintenance: both,
+    callers: { new: 'New connections', 'keep-alive': 'Keep-alive' },
+    rounds: 20,
+  },
+  api: {
+    ...usual,
+    app: { expose: 'aggregated-api' },
+    maintenance: { 'drains, controllers late': drainWithLateControllers },
+    callers: { api: 'Aggregated API' },
+    rounds: 3,
+  },
+  local: {
+    arms: [...usual.arms, 'guarded-pre-stop'],
+    lossless: 'guarded-pre-stop',
+    app: { expose: 'local-balancer' },
+    maintenance: { drains: drain },
+    callers: { new: 'Local policy, through a balancer' },
+    rounds: 3,
+  },
+};
+
+function printRow(cells: string[]): void {
+  console.log(`| ${cells.join(' | ')} |`);
+}
+
+async function measure(cluster: Cluster, scenario: Scenario, rounds: number): Promise<boolean> {
+  const callers = Object.entries(scenario.callers) as [Caller, string][];
+  const kinds = callers.map(([caller]) => caller);
+  const comparison = await Comparison.deploy(cluster, scenario.arms, scenario.app);
+  let lossless = true;
+  for (const [what, maintenance] of Object.entries(scenario.maintenance)) {
+    const results = await comparison.measure(maintenance, rounds, kinds);
+    for (const [caller, title] of callers) {
+      const { sent, failures, startedAt } = results[scenario.lossless][caller];
+      const failed = (Object.keys(COLUMNS) as Arm[]).map((arm) =>
+        scenario.arms.includes(arm) ? results[arm][caller].failed.toLocaleString('en') : '',
+      );
+      printRow([title, `${rounds} ${what}`, sent.toLocaleString('en'), ...failed]);
+      if (caller === 'keep-alive') continue;
+      for (const { atMs, error } of failures) console.error(`${new Date(startedAt + atMs).toISOString()} ${error}`);
+      lossless &&= failures.length === 0;
+    }
+  }
+  await comparison.remove();
+  return lossless;
+}
+
+async function main(): Promise<number> {
+  const { values, positionals } = parseArgs({ options: { rounds: { type: 'string' } }, allowPositionals: true });
+  const names = Object.keys(SCENARIOS);
+  const unknown = positionals.find((name) => !names.includes(name));
+  if (unknown !== undefined || !/^[1-9]\d*$/.test(values.rounds ?? '1')) {
+    console.error(`Usage: npm run measure:cluster -- [--rounds N] [${names.join(' | ')}]...`);
+    return 2;
+  }
+  const cluster = new Cluster();
+  await cluster.recover();
+  await cluster.guard.install();
+
+  const header = ['Client', 'During', 'Requests to each', ...Object.values(COLUMNS)];
+  printRow(header);
+  printRow(header.map(() => '---'));
+  let code = 0;
+  for (const [name, scenario] of Object.entries(SCENARIOS)) {
+    if (positionals.length > 0 && !positionals.includes(name)) continue;
+    if (!(await measure(cluster, scenario, Number(values.rounds ?? scenario.rounds)))) code = 1;
+  }
+  return code;
+}
+
+process.exitCode = await main().catch((error: unknown) => {
+  console.error(messageOf(error));
+  return 1;
+});

@@ -1,0 +1,22 @@
+import type { LoadResult } from '../../load.ts';
+
+export const PORTS = { http: 8080, https: 8443, udp: 5353, client: 7000 };
+
+/** How long a server takes over each answer, so that some are always under way. */
+export const ANSWER_MS = 50;
+
+export type ClientKind = 'new' | 'keep-alive' | 'udp';
+
+export interface Stream {
+  /** A connection for each request, a busy pool of them, or a UDP socket for each. */
+  kind: ClientKind;
+  address: string;
+  port: number;
+  /** Requests a second. */
+  rate: number;
+}
+
+export interface StreamResult extends LoadResult {
+  /** By the clock that every host shares. A failure's `atMs` counts from it. */
+  startedAt: number;
+}
