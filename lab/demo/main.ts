@@ -1,5 +1,6 @@
-// Usage: npm run demo [-- drain | rollout | address | all]
+// Usage: npm run demo [-- drain | rollout | address | all | cluster]
 import { fileURLToPath } from 'node:url';
+import { runInCluster } from '../cluster/machine/launch.ts';
 import { LabUnavailable } from '../programs.ts';
 import { insideSandbox, runInSandbox } from '../sandbox.ts';
 import { messageOf } from '../wait.ts';
@@ -12,10 +13,15 @@ import { savedClustersDemo } from './saved-clusters.ts';
 const DEMOS = { drain: drainDemo, rollout: rolloutDemo, address: addressDemo };
 
 async function main(names: string[]): Promise<number> {
+  if (names.includes('cluster')) {
+    if (names.length === 1) return runInCluster(['tsx', 'lab/demo/cluster.ts']);
+    console.error('The cluster demo needs root and a cluster of its own. Run it alone.');
+    return 2;
+  }
   const choices = [...Object.keys(DEMOS), 'all'];
   const unknown = names.find((name) => !choices.includes(name));
   if (unknown !== undefined) {
-    console.error(`There is no demo ${JSON.stringify(unknown)}. Choose from: ${choices.join(', ')}.`);
+    console.error(`There is no demo ${JSON.stringify(unknown)}. Choose from: ${choices.join(', ')}, cluster.`);
     return 2;
   }
   if (!insideSandbox()) return enterSandbox(names);
