@@ -4,6 +4,8 @@ import { defineConfig } from 'vitest/config';
 const expect = { requireAssertions: true };
 // One control plane at a time: lab files share the addresses of one private network.
 const inLab = { expect, fileParallelism: false, testTimeout: 180_000, hookTimeout: 180_000 };
+// One cluster serves every file, and a test may wait for a host to come back.
+const inCluster = { ...inLab, testTimeout: 300_000, hookTimeout: 300_000 };
 
 export default defineConfig({
   test: {
@@ -11,6 +13,8 @@ export default defineConfig({
       { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 60_000, expect } },
       { test: { name: 'lab', include: ['test/lab/**/*.test.ts'], ...inLab } },
       { test: { name: 'faults', include: ['test/faults/**/*.test.ts'], ...inLab } },
+      { test: { name: 'cluster', include: ['test/cluster/*.test.ts'], ...inCluster } },
+      { test: { name: 'cluster-launcher', include: ['test/cluster/launcher/*.test.ts'], ...inCluster } },
     ],
   },
 });

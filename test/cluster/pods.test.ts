@@ -1,0 +1,48 @@
+import { describe, expect, test } from 'vitest';
+import { drain, drainWithLateControllers, rollingUpdate } from '../../lab/cluster/maintenance.ts';
+import { compareForTest, useCluster } from './support.ts';
+
+const cluster = useCluster();
+
+/** A request on an open connection can only be cut off. One that was refused or lost went to a pod that had gone. */
+const CUT_OFF = /ECONNRESET|socket hang up/;
+
+describe('a server that exits at once', () => {
+  test('loses no UDP request to a rolling update or a drain', async () => {
+    const comparison = await compareForTest(cluster, ['unguarded', 'guarded'], { expose: 'udp' });
+    const rolled = await comparison.measure(rollingUpdate, 1, ['udp']);
+    const drained = await comparison.measure(drain, 1, ['udp']);
+
+    expect(rolled.guarded.udp.failures).toEqual([]);
+    expect(drained.guarded.udp.failures).toEqual([]);
+    expect(rolled.unguarded.udp.failed + drained.unguarded.udp.failed).toBeGreaterThan(0);
+  });
+
+  test('loses no new connection to rolling updates or drains, and only what its open ones were asking', async () => {
+    const comparison = await compareForTest(cluster, ['unguarded', 'guarded']);
+    for (const maintenance of [rollingUpdate, drain]) {
+      const { guarded, unguarded } = await comparison.measure(maintenance, 2, ['new', 'keep-alive']);
+
+      expect(guarded.new.sent).toBeGreaterThan(300);
+      expect(guarded.new.failures).toEqual([]);
+      expect(unguarded.new.failed).toBeGreaterThan(0);
+      expect(guarded['keep-alive'].failures.filter(({ error }) => !CUT_OFF.test(error))).toEqual([]);
+    }
+  });
+});
+
+test('an aggregated API answers throughout a drain while the endpoint controllers are late', async () => {
+  const comparison = await compareForTest(cluster, ['unguarded', 'guarded'], { expose: 'aggregated-api' });
+  const { guarded, unguarded } = await comparison.measure(drainWithLateControllers, 1, ['api']);
+
+  expect(guarded.api.failures).toEqual([]);
+  expect(unguarded.api.failed).toBeGreaterThan(20);
+});
+
+test('under a Local policy, a pod that outlasts the balancer loses nothing by being guarded', async () => {
+  const comparison = await compareForTest(cluster, ['guarded-pre-stop'], { expose: 'local-balancer' });
+  const results = await comparison.measure(drain, 1, ['new']);
+
+  expect(results['guarded-pre-stop'].new.sent).toBeGreaterThan(300);
+  expect(results['guarded-pre-stop'].new.failures).toEqual([]);
+});
