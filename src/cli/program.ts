@@ -109,9 +109,10 @@ function declarations(): Declaration[] {
       options: [
         output,
         new Option('--yes', 'apply it'),
+        new Option('--to <url>', 'move every copy to this address, as for a planned move'),
         new Option('--cluster <namespace/name>', 'of this workload cluster'),
       ],
-      examples: ['repair', 'repair --yes'],
+      examples: ['repair', 'repair --yes', 'repair --to https://api.example.test:6443'],
       load: () => import('./commands/repair.ts'),
     },
     {

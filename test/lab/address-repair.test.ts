@@ -5,6 +5,8 @@ import { KubeProxy } from '../../lab/kube-proxy.ts';
 const RECORD = 'kube-interlock.dev/address-repair';
 const OLD = 'https://old-lb.test:6443';
 const GONE = 'https://gone.test:6443';
+/** Nothing listens there. A refusal is an answer, so it needs no pod as a second witness. */
+const CLOSED = 'https://198.19.255.254:6443';
 const QUICK = { apiAddress: { failingFor: '1s' } };
 
 describe('repairing the API address', () => {
@@ -64,6 +66,12 @@ describe('repairing the API address', () => {
       expect(await findings()).toEqual([]);
 
       const manifest = { input: JSON.stringify(proxy.configMap(OLD)) };
+      expect(await lab.kubectl(['replace', '-f', '-'], manifest)).toMatchObject({
+        code: 1,
+        stderr: expect.stringContaining('cannot work'),
+      });
+      guard.configure({ apiAddress: { server: home } });
+      await until('the address to be declared', () => guard.logs().some(({ msg }) => msg === 'configuration reloaded'));
       const dryRun = await lab.kubectl(['replace', '--dry-run=server', '-o', 'yaml', '-f', '-'], manifest);
       expect(dryRun.stdout).toContain(`server: ${home}`);
       expect(await version()).toBe(after.metadata.resourceVersion);
@@ -183,10 +191,10 @@ describe('repairing the API address', () => {
   });
 
   test('the guard stops, and names the writer, when the old address keeps coming back', async () => {
-    await lab.api.apply(proxy.configMap(GONE));
+    await lab.api.apply(proxy.configMap(CLOSED));
     await runGuard(QUICK);
     // The override takes this writer past the webhooks, as any writer in a workload cluster is.
-    const manifest = proxy.configMap(GONE);
+    const manifest = proxy.configMap(CLOSED);
     const annotations = {
       'kube-interlock.dev/override-reason': 'a reconciler',
       'kube-interlock.dev/override-until': new Date(Date.now() + 600_000).toISOString(),
@@ -199,7 +207,7 @@ describe('repairing the API address', () => {
     const reverted = await version();
     await untilAudited(/gitops keeps writing it back/);
     await threeRounds();
-    expect([await proxy.server(), await version()]).toEqual([GONE, reverted]);
+    expect([await proxy.server(), await version()]).toEqual([CLOSED, reverted]);
   });
 
   /** Each round probes a holder that points at a balancer of its own, and a change to that holder starts one. */
@@ -228,12 +236,15 @@ describe('repairing the API address', () => {
     };
 
     test('when the wanted address fails too', () =>
-      expectNoWrite(GONE, { apiAddress: { failingFor: '1s', server: 'https://also-gone.test:6443' } }, () =>
+      expectNoWrite(CLOSED, { apiAddress: { failingFor: '1s', server: 'https://also-gone.test:6443' } }, () =>
         untilAudited(/no good address is known/),
       ));
 
+    test('for a name that only the guard cannot resolve', () =>
+      expectNoWrite(GONE, QUICK, () => untilAudited(/no pod shows that it fails from the nodes too/)));
+
     test('in audit mode', () =>
-      expectNoWrite(GONE, { ...QUICK, mode: 'audit' }, () =>
+      expectNoWrite(CLOSED, { ...QUICK, mode: 'audit' }, () =>
         untilAudited(/observed.*would move it|would move it.*observed/),
       ));
 
@@ -253,12 +264,26 @@ describe('repairing the API address', () => {
     });
   });
 
+  test('repair --to moves every copy to an address that works, and exits 1 for one that does not', async () => {
+    await lab.api.apply(proxy.configMap(home));
+    expect(await lab.interlock(['repair', '--yes', '--to', GONE])).toMatchObject({
+      code: 1,
+      stdout: expect.stringMatching(/--to declares https:..gone.test:6443, which is not known to work/),
+    });
+    expect(await lab.interlock(['repair', '--to', 'http://old-lb.test'])).toMatchObject({ code: 2 });
+    for (const to of [OLD, home]) {
+      expect(await lab.interlock(['repair', '--yes', '--to', to])).toMatchObject({ code: 0 });
+      const { holders } = JSON.parse((await lab.interlock(['check', '-o', 'json'])).stdout).addresses;
+      expect(holders.flatMap(({ address }) => address ?? [])).toEqual([to, to, to]);
+    }
+  });
+
   test('uninstalling removes the record of a repair, and leaves the repaired address', async () => {
-    await lab.api.apply(proxy.configMap(GONE));
+    await lab.api.apply(proxy.configMap(CLOSED));
     await runGuard(QUICK);
     await untilPhase('done');
     await guard.stop();
-    expect(await lab.interlock(['uninstall'])).toMatchObject({ code: 0, stdout: expect.stringContaining(GONE) });
+    expect(await lab.interlock(['uninstall'])).toMatchObject({ code: 0, stdout: expect.stringContaining(CLOSED) });
     expect([await record(), await proxy.server()]).toEqual([{}, home]);
   });
 });

@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { isNodeLocal, normalUrl, unusable } from '../../base/address.ts';
 import { causeOf, InputError } from '../../base/errors.ts';
 import { count, listOf, printable } from '../../base/text.ts';
 import { loadConfig } from '../../config/load.ts';
@@ -12,7 +13,7 @@ import { AddressObserver, type Observation } from '../../features/api-address/re
 import { planRepairs, type Refusal, type Repair } from '../../features/api-address/repair/plan.ts';
 import { carryOut, type Outcome } from '../../features/api-address/repair/repair.ts';
 import { StoredCopy } from '../../features/api-address/repair/stored-copy.ts';
-import { wantedAt } from '../../features/api-address/site.ts';
+import { failureOf, isGood, type Site, wantedAt } from '../../features/api-address/site.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
 import type { Query } from '../../kube/query.ts';
 import { snapshot } from '../../kube/read.ts';
@@ -27,6 +28,7 @@ import { note, type OutputFlags, print, printJson } from '../output.ts';
 interface Flags extends OpenFlags, OutputFlags {
   yes?: boolean;
   cluster?: string;
+  to?: string;
 }
 
 /** One repair, as it is printed. */
@@ -53,6 +55,12 @@ const QUERIES: Query[] = [
 
 /** Exits 1 if something that needs a repair cannot get one, or a repair fails. */
 export async function run(_: string[], flags: Flags, features: Features): Promise<number> {
+  const to = flags.to === undefined ? undefined : normalUrl(flags.to, 6443);
+  if (flags.to !== undefined && (to === undefined || unusable(to) || isNodeLocal(to))) {
+    throw new InputError(
+      '--to: expected an https URL that every node can reach, such as https://api.example.test:6443',
+    );
+  }
   const config = await loadConfig(configSchemaOf(features), flags.config);
   const connection = connect(flags, features, () => config);
   const { signal } = new AbortController();
@@ -62,7 +70,12 @@ export async function run(_: string[], flags: Flags, features: Features): Promis
   try {
     await reach(connection.client);
     const home = await snapshot(connection, () => QUERIES);
-    const observer = new AddressObserver(connection, new Prober(connection.now, 0), workloadNamed(home, flags.cluster));
+    const observer = new AddressObserver(
+      connection,
+      new Prober(connection.now, 0),
+      workloadNamed(home, flags.cluster),
+      to,
+    );
     const observed = await observer.look(home, signal).catch((error) => Promise.reject(new InputError(causeOf(error))));
     for (const { what, cause } of observed.site.view.gaps) note(`could not read ${what}: ${cause}`);
 
@@ -70,23 +83,35 @@ export async function run(_: string[], flags: Flags, features: Features): Promis
     const { repairs, refusals } = planRepairs(observed.site, terms);
     const planned = await describeAll(observed, repairs, refusals, signal);
     say(planned.flatMap(({ entry }) => diffOf(entry)));
-    say(refusals.map(({ copy, reason }) => `${nameOf(copy.object)} is left alone: ${reason}.`));
+    const refused = [
+      ...refuseDeclared(observed.site),
+      ...refusals.map(({ copy, reason }) => ({ object: nameOf(copy.object), reason })),
+    ];
+    say(refused.map(({ object, reason }) => `${object} is left alone: ${reason}.`));
 
     if (flags.yes) await applyAll(connection, observed, planned, say, signal);
     else if (planned.length > 0) say([`Nothing was changed. To make ${count(planned.length, 'repair')}, add --yes.`]);
-    if (planned.length + refusals.length === 0) say(['Nothing to repair.']);
+    if (planned.length + refused.length === 0) say(['Nothing to repair.']);
     if (flags.output === 'json') {
       printJson({
         wanted: wantedAt(observed.site),
         applied: flags.yes === true,
         repairs: planned.map(({ entry }) => entry),
-        refused: refusals.map(({ copy, reason }) => ({ object: nameOf(copy.object), reason })),
+        refused,
       });
     }
-    return refusals.length > 0 || planned.some(({ entry }) => (entry.outcome ?? 'done') !== 'done') ? 1 : 0;
+    return refused.length > 0 || planned.some(({ entry }) => (entry.outcome ?? 'done') !== 'done') ? 1 : 0;
   } finally {
     connection.close();
   }
+}
+
+function refuseDeclared({ view, declared, cluster }: Site): { object: string; reason: string }[] {
+  const { url, source } = declared ?? {};
+  if (!source || (url && isGood(view, { url }))) return [];
+  const failure = url ? (failureOf(view, { url }) ?? 'it could not be probed') : 'it is not a URL';
+  const reason = `${source} declares ${url ?? 'an address'}, which is not known to work: ${failure}`;
+  return [{ object: cluster ? nameOf(cluster) : 'service/default/kubernetes', reason }];
 }
 
 function workloadNamed(home: ClusterView, key: string | undefined): ClusterRef | undefined {

@@ -1,11 +1,13 @@
+import type { Address } from '../../base/address.ts';
 import type { DaemonSet } from '../../kube/objects/configuration.ts';
 import { conditionOf, nameOf } from '../../kube/objects/fields.ts';
 import type { Node } from '../../kube/objects/hosts.ts';
 import { isLive, type Pod } from '../../kube/objects/workloads.ts';
 import { selects } from '../../kube/selectors.ts';
 import type { ClusterView } from '../../kube/view.ts';
-import { addressInEnvironment, type AddressCopy, lastWriteOf, type Role } from './copies.ts';
+import { type AddressCopy, addressInEnvironment, lastWriteOf, type Role } from './copies.ts';
 import { recordOn } from './repair-record.ts';
+import { isSilent, type Site } from './site.ts';
 
 /** The DaemonSet, in the copy's namespace, whose pods read the address once, as they start. */
 export const CONSUMERS: Partial<Record<Role, string>> = {
@@ -83,4 +85,13 @@ export function formerUrl(view: ClusterView, copy: AddressCopy): string | undefi
     view.evidence.addresses?.formerly?.[nameOf(copy.object)],
     record?.to === copy.address?.url ? record?.from : undefined,
   ].find((url) => url !== undefined && url !== copy.address?.url);
+}
+
+/**
+ * Whether only the probe says that this address is dead. The hosts may resolve a name that the prober cannot, from
+ * their own /etc/hosts. A copy that was repaired away from the address had its witness then.
+ */
+export function isDoubtful({ view, copies }: Site, address: Address): boolean {
+  const wasRepaired = copies.some(({ object }) => recordOn(object)?.from === address.url);
+  return isSilent(view, address) && !wasRepaired && view.evidence.addresses?.corroborated?.[address.url] !== true;
 }

@@ -7,17 +7,20 @@ import { list } from '../../kube/api/list.ts';
 import { apiPath, pathOf } from '../../kube/api/paths.ts';
 import type { DaemonSet } from '../../kube/objects/configuration.ts';
 import { certificatesIn } from '../../kube/objects/documents.ts';
-import { nameOf } from '../../kube/objects/fields.ts';
+import { isTrue, nameOf } from '../../kube/objects/fields.ts';
 import type { Cluster } from '../../kube/objects/hosts.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
 import { selectorText, selects } from '../../kube/selectors.ts';
 import type { Store } from '../../kube/store.ts';
-import { daemonSetOf, formerUrl, staleConsumers } from './consumers.ts';
-import type { AddressEvidence } from './evidence.ts';
+import { daemonSetOf, formerUrl, isCutOff, isOnNode, staleConsumers } from './consumers.ts';
 import { type AddressCopy, copyInSecret, KUBECONFIG_SUFFIX } from './copies.ts';
+import type { AddressEvidence } from './evidence.ts';
 import type { Prober } from './prober.ts';
 import { ROOT_CA } from './queries.ts';
-import { probeOf, type Site, wantedAt } from './site.ts';
+import { chosenAt, probeOf, type Site, wantedAt } from './site.ts';
+
+/** How many of a DaemonSet's pods are asked how they fare. */
+const WITNESSES = 3;
 
 export function addEvidence(view: Store, more: Partial<AddressEvidence>): void {
   view.evidence.addresses = { probes: [], ...view.evidence.addresses, ...more };
@@ -55,8 +58,12 @@ export async function probeSite(view: Store, site: Site, means: Parameters<typeo
     const url = formerUrl(view, copy);
     return url === undefined || isNodeLocal(url) ? [] : [{ ...copy.address, url }];
   });
-  const declared = site.declared?.url === undefined ? [] : [{ url: site.declared.url }];
-  await probeInto(view, [...direct.flatMap(({ address }) => address ?? []), ...former, ...declared], means);
+  const chosen = chosenAt(site);
+  await probeInto(
+    view,
+    [...direct.flatMap(({ address }) => address ?? []), ...former, ...(chosen ? [{ url: chosen.url }] : [])],
+    means,
+  );
   const wanted = wantedAt(site);
   // Each copy would use the wanted address with its own `tls-server-name`.
   if (wanted)
@@ -106,10 +113,35 @@ export async function readConsumers(
   if (!daemonSet) return;
   for (const pod of await listConsumers(client, daemonSet, signal)) view.put('Pod', pod);
   if (copy.role !== 'kube-proxy' || formerUrl(view, copy)) return;
-  const sample = staleConsumers(view, copy).slice(0, 3);
+  const sample = staleConsumers(view, copy).slice(0, WITNESSES);
   const urls = await Promise.all(sample.map((pod) => failingUrlInLog(client, pod, signal)));
   const url = urls.find((one) => one !== undefined && one !== copy.address?.url);
   if (url) addEvidence(view, { formerly: { ...view.evidence.addresses?.formerly, [nameOf(copy.object)]: url } });
+}
+
+/** The second witness that an address is dead: kube-proxy says so in its log, or a network plugin is not ready on it. */
+export async function consumersFailOn(
+  url: string,
+  { view, copies }: Site,
+  client: KubeClient,
+  signal: AbortSignal,
+): Promise<boolean> {
+  for (const copy of copies) {
+    const daemonSet = daemonSetOf(view, copy);
+    const current = copy.address?.url === url;
+    if (!daemonSet || !(current || formerUrl(view, copy) === url)) continue;
+    const pods = current ? await listConsumers(client, daemonSet, signal) : staleConsumers(view, copy);
+    const witnesses = pods.filter((pod) => isOnNode(pod) && !isCutOff(view.get('Node', '', pod.spec.nodeName ?? '')));
+    const failing = witnesses
+      .slice(0, WITNESSES)
+      .map(async (pod) =>
+        copy.role === 'kube-proxy'
+          ? (await failingUrlInLog(client, pod, signal)) === url
+          : !isTrue(pod.status.conditions, 'Ready'),
+      );
+    if ((await Promise.all(failing)).includes(true)) return true;
+  }
+  return false;
 }
 
 /** The address that a kube-proxy is failing to reach, which nothing but its log shows. */

@@ -9,11 +9,19 @@ import type { Store } from '../../kube/store.ts';
 import { clusterConcerned, type ClusterRef, isSelfHosted, workloadKey } from '../../topology/locate.ts';
 import { removalOf } from '../../topology/removal.ts';
 import type { Sources } from '../../topology/sources.ts';
-import { addEvidence, authorityOf, probeInto, probeSite, readConsumers, readKubeconfigSecret } from './examine.ts';
+import {
+  addEvidence,
+  authorityOf,
+  consumersFailOn,
+  probeInto,
+  probeSite,
+  readConsumers,
+  readKubeconfigSecret,
+} from './examine.ts';
 import { Prober } from './prober.ts';
 import { checkSignatures } from './signatures.ts';
-import { type Site, siteOf } from './site.ts';
-import { droppedNames, copiesWritten } from './writes.ts';
+import { isSilent, type Site, siteOf } from './site.ts';
+import { copiesWritten, droppedNames } from './writes.ts';
 
 /** Long enough for one write's mutating and validating reviews to share a probe. */
 const REUSE_MS = 1000;
@@ -97,6 +105,13 @@ export class AddressGatherer implements Gatherer {
         ),
     ]);
     await this.#probe(place, signal);
+    await read(async (client) => {
+      const corroborated: Record<string, boolean> = {};
+      for (const { url } of view.evidence.addresses?.probes.filter((probe) => isSilent(view, probe)) ?? []) {
+        corroborated[url] = await consumersFailOn(url, place.site(), client, signal);
+      }
+      addEvidence(view, { corroborated });
+    });
   }
 
   async #probe(place: Place, signal: AbortSignal): Promise<void> {

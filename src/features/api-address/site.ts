@@ -7,8 +7,8 @@ import type { Cluster } from '../../kube/objects/hosts.ts';
 import { Store } from '../../kube/store.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { type ClusterRef, kcpOf, ownCluster, viewOfCluster } from '../../topology/locate.ts';
+import { ADDRESS_CONFIG_MAPS, type AddressCopy, copyIn, KUBECONFIG_SUFFIX, type Role } from './copies.ts';
 import { explainProbe, type Probe } from './evidence.ts';
-import { type AddressCopy, copyIn, ADDRESS_CONFIG_MAPS, KUBECONFIG_SUFFIX, type Role } from './copies.ts';
 
 /** One cluster, as far as its address goes. */
 export interface Site {
@@ -24,6 +24,8 @@ export interface Site {
 export interface Vantage {
   settings: Settings;
   workload?: ClusterRef & { management: ClusterView };
+  /** `repair --to`, which stands in for any declared address. */
+  to?: string;
 }
 
 export interface Wanted {
@@ -35,7 +37,7 @@ export interface Wanted {
 /** Who is believed, in this order, when no address is declared. */
 const AUTHORITIES: readonly Role[] = ['cluster', 'kubeadm-config', 'cluster-info'];
 
-export function siteOf(view: ClusterView, { settings, workload }: Vantage): Site {
+export function siteOf(view: ClusterView, { settings, workload, to }: Vantage): Site {
   const management = workload?.management ?? view;
   const ref = workload ?? ownCluster(view);
   const cluster = ref && management.get('Cluster', ref.namespace, ref.name);
@@ -51,7 +53,9 @@ export function siteOf(view: ClusterView, { settings, workload }: Vantage): Site
     cluster,
     remote: workload !== undefined,
     copies: copies.filter((copy) => copy !== undefined),
-    declared: declaredFor(cluster, workload ? undefined : settings.apiAddress.server),
+    declared: to
+      ? { url: to, source: '--to' }
+      : declaredFor(cluster, workload ? undefined : settings.apiAddress.server),
   };
 }
 
@@ -95,19 +99,21 @@ export function failureOf(view: ClusterView, address: Address): string | undefin
   return unusable(address.url) ?? (probe && explainProbe(probe));
 }
 
-/** The address that every copy should have, unless all that come into question fail. It may be unprobed. */
-export function wantedAt({ view, copies, declared }: Site): Wanted | undefined {
-  if (declared) {
-    const { url, source } = declared;
-    return url === undefined || failureOf(view, { url }) ? undefined : { url, source, declared: true };
-  }
-  const candidates = AUTHORITIES.flatMap((role) =>
-    copies.flatMap(({ address, ...copy }) =>
-      copy.role === role && address && !copy.indirect ? [{ address, source: nameOf(copy.object) }] : [],
-    ),
-  );
-  const chosen =
-    candidates.find(({ address }) => isGood(view, address)) ??
-    candidates.find(({ address }) => !failureOf(view, address));
-  return chosen && { url: chosen.address.url, source: chosen.source, declared: false };
+/** Nothing answered the probe, not even to say no. That may be down to the prober's own resolver or network. */
+export function isSilent(view: ClusterView, address: Address): boolean {
+  const result = probeOf(view, address)?.result;
+  return result === 'no-such-host' || result === 'timeout';
+}
+
+/** The address that an operator chose: the first that is set, whether or not it works. */
+export function chosenAt({ copies, declared }: Site): Wanted | undefined {
+  if (declared) return declared.url === undefined ? undefined : { ...declared, url: declared.url, declared: true };
+  const [first] = AUTHORITIES.flatMap((role) => copies.filter((one) => one.role === role && !one.indirect));
+  return first?.address && { url: first.address.url, source: nameOf(first.object), declared: false };
+}
+
+/** The address that every copy should have, unless it fails: no other takes its place. It may be unprobed. */
+export function wantedAt(site: Site): Wanted | undefined {
+  const chosen = chosenAt(site);
+  return chosen && failureOf(site.view, { url: chosen.url }) ? undefined : chosen;
 }

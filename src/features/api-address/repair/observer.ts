@@ -7,13 +7,20 @@ import { Store } from '../../../kube/store.ts';
 import type { ClusterRef } from '../../../topology/locate.ts';
 import type { Sources } from '../../../topology/sources.ts';
 import { staleConsumers } from '../consumers.ts';
-import type { AddressEvidence } from '../evidence.ts';
-import { addEvidence, authorityOf, probeSite, readConsumers, readKubeconfigSecret } from '../examine.ts';
 import { type AddressCopy, lastWriteOf } from '../copies.ts';
+import type { AddressEvidence } from '../evidence.ts';
+import {
+  addEvidence,
+  authorityOf,
+  consumersFailOn,
+  probeSite,
+  readConsumers,
+  readKubeconfigSecret,
+} from '../examine.ts';
 import type { Prober } from '../prober.ts';
 import { addressQueries } from '../queries.ts';
 import { recordOn } from '../repair-record.ts';
-import { type Site, siteOf } from '../site.ts';
+import { isSilent, type Site, siteOf, wantedAt } from '../site.ts';
 
 /** How often pods that are known to be stale are looked at again. */
 const RECHECK_MS = 300_000;
@@ -27,6 +34,7 @@ export interface Observation {
 /** Looks at one cluster's copies again and again, and remembers what no single look shows. */
 export class AddressObserver {
   readonly #failingSince = new Map<string, number>();
+  readonly #witnessed = new Map<string, { failing: boolean; at: number }>();
   readonly #addresses = new Map<string, string>();
   readonly #formerly: Record<string, string> = {};
   /** What is read only when a copy changes, so that an idle guard sends the API server nothing. */
@@ -36,12 +44,14 @@ export class AddressObserver {
     private readonly sources: Sources,
     private readonly prober: Prober,
     private readonly workload?: ClusterRef,
+    private readonly to?: string,
   ) {}
 
   /** `home` is the guard's own cluster. */
   async look(home: Store, signal: AbortSignal): Promise<Observation> {
     const { sources, prober } = this;
-    const vantage = { settings: sources.config(), workload: this.workload && { ...this.workload, management: home } };
+    const workload = this.workload && { ...this.workload, management: home };
+    const vantage = { settings: sources.config(), workload, to: this.to };
     let { client } = sources;
     let view = home.fork();
     if (this.workload) {
@@ -56,6 +66,7 @@ export class AddressObserver {
     const site = siteOf(view, vantage);
     await probeSite(view, site, { prober, authority: await authorityOf(site, client), signal });
     this.#noteFailures(view);
+    await this.#corroborate(view, site, client, signal);
     return { site, clientFor: ({ role }) => (role === 'secret' ? sources.client : client) };
   }
 
@@ -97,6 +108,23 @@ export class AddressObserver {
     const stale = copies.flatMap((copy) => staleConsumers(view, copy));
     const until = stale.length > 0 || this.workload ? now() + RECHECK_MS : Infinity;
     this.#details = { of, until, stale, secret: view.evidence.addresses?.kubeconfigSecret };
+  }
+
+  /** Pods are asked only about an address that would otherwise be replaced, and once in every `failingFor`. */
+  async #corroborate(view: Store, site: Site, client: KubeClient, signal: AbortSignal): Promise<void> {
+    const { config, now } = this.sources;
+    const { failingFor } = config().apiAddress;
+    const silent = (wantedAt(site) ? (view.evidence.addresses?.probes ?? []) : [])
+      .filter((probe) => isSilent(view, probe) && this.failingFor(probe) >= failingFor)
+      .map(({ url }) => url);
+    for (const [url, { at }] of this.#witnessed) {
+      if (!silent.includes(url) || now() - at >= failingFor) this.#witnessed.delete(url);
+    }
+    for (const url of silent.filter((one) => !this.#witnessed.has(one))) {
+      this.#witnessed.set(url, { failing: await consumersFailOn(url, site, client, signal), at: now() });
+    }
+    const corroborated = [...this.#witnessed].map(([url, { failing }]) => [url, failing] as const);
+    addEvidence(view, { corroborated: Object.fromEntries(corroborated) });
   }
 
   #noteFailures(view: Store): void {

@@ -1,6 +1,6 @@
 // Which copies to repair: the table in docs/api-address.md. Pure.
 import type { Address } from '../../../base/address.ts';
-import { formerUrl, isCutOff, lastChange, staleConsumers } from '../consumers.ts';
+import { formerUrl, isCutOff, isDoubtful, lastChange, staleConsumers } from '../consumers.ts';
 import { type AddressCopy, lastWriteOf } from '../copies.ts';
 import { hasYielded, isUnderWay, recordOn, type RepairRecord, reversions } from '../repair-record.ts';
 import { failureOf, isGood, type Site, wantedAt } from '../site.ts';
@@ -34,6 +34,9 @@ export interface Terms {
   /** A writer that replaces the whole object erases the record, but not the guard's memory of it. */
   remembered(copy: AddressCopy): RepairRecord | undefined;
 }
+
+const NO_WITNESS =
+  "no pod shows that it fails from the nodes too, so the guard's own resolver or network may be at fault";
 
 /** In the order of `site.copies`, which has those with a canary first. */
 export function planRepairs(site: Site, terms: Terms): { repairs: Repair[]; refusals: Refusal[] } {
@@ -72,6 +75,7 @@ function rewrite(site: Site, copy: AddressCopy, address: Address, terms: Terms):
   const refuse = (why: string): Refusal => ({ copy, reason: `${cause}; ${why}` });
   if (!wanted || !isGood(view, { ...address, url: wanted.url }))
     return refuse('no good address is known to put in its place');
+  if (!undeclared && !terms.asked && isDoubtful(site, address)) return refuse(NO_WITNESS);
   const recordOf = (one: AddressCopy): RepairRecord | undefined => recordOn(one.object) ?? terms.remembered(one);
   const record = recordOf(copy);
   if (!terms.asked) {
@@ -89,7 +93,8 @@ function rewrite(site: Site, copy: AddressCopy, address: Address, terms: Terms):
   return { action: 'rewrite', copy, from: address.url, to: wanted.url, cause, outage: Boolean(failure), writes };
 }
 
-function restart({ view }: Site, copy: AddressCopy, address: Address, terms: Terms): Repair | Refusal | undefined {
+function restart(site: Site, copy: AddressCopy, address: Address, terms: Terms): Repair | Refusal | undefined {
+  const { view } = site;
   const from = formerUrl(view, copy);
   const former = from === undefined ? undefined : { ...address, url: from };
   const failure = former && failureOf(view, former);
@@ -98,6 +103,7 @@ function restart({ view }: Site, copy: AddressCopy, address: Address, terms: Ter
   if (staleConsumers(view, copy).every(({ spec }) => isCutOff(view.get('Node', '', spec.nodeName ?? ''))))
     return undefined;
   const cause = `pods still run on ${former.url}, which does not work: ${failure}`;
+  if (!terms.asked && isDoubtful(site, former)) return { copy, reason: `${cause}; ${NO_WITNESS}` };
   const record = recordOn(copy.object);
   if (record?.phase === 'halted' && record.to === address.url && !terms.asked) {
     return { copy, reason: `${cause}; a restarted pod failed, so only \`interlock repair --yes\` tries again` };

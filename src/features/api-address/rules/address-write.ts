@@ -4,10 +4,10 @@ import type { Finding } from '../../../engine/rule.ts';
 import type { Write } from '../../../kube/change.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
 import type { ClusterView } from '../../../kube/view.ts';
-import type { Probe } from '../evidence.ts';
 import type { AddressCopy } from '../copies.ts';
+import type { Probe } from '../evidence.ts';
 import { recordOn } from '../repair-record.ts';
-import { failureOf, probeOf, type Site, siteOf, wantedAt } from '../site.ts';
+import { chosenAt, failureOf, isSilent, probeOf, type Site, siteOf, wantedAt } from '../site.ts';
 import { copiesWritten } from '../writes.ts';
 
 const rule = 'api-address';
@@ -29,7 +29,7 @@ export function judgeAddressWrite(view: ClusterView, write: Write, settings: Set
   const site = after.role === 'secret' ? undefined : siteOf(view, { settings });
   const wanted = site && wantedAt(site);
   // A broken kube-proxy can cut the guard off from DNS, and must not make it refuse the fix.
-  if (probe && isSilence(probe) && site && isVouchedFor(site, url)) {
+  if (probe && isSilent(view, probe) && site && isVouchedFor(site, probe)) {
     const message = `this points ${object} at ${url}, as others do, but the guard could not check it: ${failure}.`;
     return [{ rule, verdict: 'unknown', message, remedy: 'Run `interlock check` on the cluster afterwards.' }];
   }
@@ -54,13 +54,10 @@ export function judgeAddressWrite(view: ClusterView, write: Write, settings: Set
   return [{ rule, verdict: 'allow', warning: true, message, remedy: 'Change the declared address too.' }];
 }
 
-/** Nothing answered, not even to say no. */
-function isSilence({ result, code }: Probe): boolean {
-  return result === 'timeout' || (result === 'no-such-host' && code !== undefined && code !== 'ENOTFOUND');
-}
-
-function isVouchedFor({ declared, copies }: Site, url: string): boolean {
-  return declared?.url === url || copies.some(({ address }) => address?.url === url);
+/** A name that does not exist for the guard may for the hosts, but only the operator's own choice is taken on trust. */
+function isVouchedFor(site: Site, { url, code }: Probe): boolean {
+  const noAnswer = code !== 'ENOTFOUND' && site.copies.some(({ address }) => address?.url === url);
+  return noAnswer || chosenAt(site)?.url === url;
 }
 
 function broken(object: string, field: string, problem: string): Finding {

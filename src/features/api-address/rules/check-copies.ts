@@ -3,7 +3,7 @@ import { count, listOf, shellWord } from '../../../base/text.ts';
 import type { CheckContext, Diagnosis } from '../../../engine/rule.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
 import type { ClusterView } from '../../../kube/view.ts';
-import { daemonSetOf, failedConsumers, formerUrl, isCutOff, staleConsumers } from '../consumers.ts';
+import { daemonSetOf, failedConsumers, formerUrl, isCutOff, isDoubtful, staleConsumers } from '../consumers.ts';
 import { type AddressCopy, lastWriteOf, type Role } from '../copies.ts';
 import { hasYielded, isUnderWay, recordOn } from '../repair-record.ts';
 import { failureOf, isGood, type Site, siteOf, type Wanted, wantedAt } from '../site.ts';
@@ -66,8 +66,10 @@ function checkCopy(site: Site, copy: AddressCopy, wanted: Wanted | undefined, no
   const failure = failureOf(site.view, address);
   if (failure) {
     // A private cluster's every address fails from its management cluster, and works from its nodes.
-    const doubtful = site.remote && !wanted && role !== 'secret';
-    const message = `${field} points at ${address.url}, which does not work${site.remote ? ' from the management cluster' : ''}: ${failure}.`;
+    const unreachable = site.remote && !wanted && role !== 'secret';
+    const witness = isDoubtful(site, address) ? witnessOf(site, address, wanted) : undefined;
+    const doubtful = unreachable || witness?.fine === true;
+    const message = `${field} points at ${address.url}, which does not work${site.remote ? ' from the management cluster' : ''}: ${failure}.${witness?.says ?? ''}`;
     const remedy = remedyFor(site, copy, address, wanted, now);
     return [{ ...about, severity: doubtful ? 'warning' : 'error', message, remedy, consequences }];
   }
@@ -82,6 +84,23 @@ function checkCopy(site: Site, copy: AddressCopy, wanted: Wanted | undefined, no
   return [{ ...about, severity: 'warning', message, remedy }];
 }
 
+/** What the nodes say of an address that only the probe found dead. Kubelets join through the chosen one, and keep it. */
+function witnessOf({ view }: Site, { url }: Address, wanted?: Wanted): { fine: boolean; says: string } | undefined {
+  if (wanted) {
+    const asked = view.evidence.addresses?.corroborated?.[url] === false;
+    return asked
+      ? { fine: false, says: ' No pod shows that it fails from the nodes too, so it is not repaired unasked.' }
+      : undefined;
+  }
+  const nodes = view.list('Node');
+  const silent = nodes.filter(isCutOff).length;
+  if (silent > 0)
+    return { fine: false, says: ` ${silent} of ${count(nodes.length, 'kubelet')} stopped reporting too.` };
+  const says =
+    ' Every kubelet still reports, so only this probe may be failing, as for a name that only the hosts resolve.';
+  return nodes.length > 0 ? { fine: true, says } : undefined;
+}
+
 function firstWorking({ view, copies, declared }: Site): Omit<Wanted, 'declared'> | undefined {
   const copy = copies.find(({ address, indirect }) => address && !indirect && !failureOf(view, address));
   return copy?.address && !declared ? { url: copy.address.url, source: nameOf(copy.object) } : undefined;
@@ -90,7 +109,7 @@ function firstWorking({ view, copies, declared }: Site): Omit<Wanted, 'declared'
 function remedyFor(site: Site, copy: AddressCopy, address: Address, wanted: Wanted | undefined, now: number): string {
   if (!wanted) {
     return (
-      `No address is known to work from here. If none works from the nodes either, restore ${address.url}, or ` +
+      `Nothing is repaired while the chosen address fails. If it fails from the nodes too, restore ${address.url}, or ` +
       `declare one that works (${whereToDeclare(site)}). Kubelets hold the address on disk: check kubelet.conf too.`
     );
   }

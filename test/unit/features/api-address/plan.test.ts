@@ -9,10 +9,12 @@ import * as f from './fixtures.ts';
 const { API, OLD } = f;
 const wanted = f.kubeadm('api.example.test');
 const oldIsGone = { [API]: 'good', [OLD]: 'refused' };
+const unresolved = { [API]: 'good', [OLD]: 'no-such-host' };
+const HOST = 'https://192.0.2.1:6443';
 const declared = { apiAddress: { server: API } };
 
-function plan(objects, results, { config, formerly, ...policy } = {}) {
-  const site = siteOf(viewOf([wanted, objects], f.probed(results, { formerly })), contextOf(config));
+function plan(objects, results, { config, formerly, corroborated, ...policy } = {}) {
+  const site = siteOf(viewOf([wanted, objects], f.probed(results, { formerly, corroborated })), contextOf(config));
   const { repairs, refusals } = planRepairs(site, {
     now: NOW,
     asked: false,
@@ -47,6 +49,37 @@ test.each([
   ],
   ['a short failure', [f.proxy(OLD)], oldIsGone, { hasFailedLong: () => false }, /^$/],
   ['a long failure', [f.proxy(OLD)], oldIsGone, {}, /^rewrite kube-proxy to https:\/\/api.example.test:6443$/],
+  [
+    'a name that only the guard cannot resolve',
+    [f.proxy(OLD), f.clusterInfo(OLD)],
+    unresolved,
+    {},
+    /^.*no pod shows.*\n.*no pod shows.*$/,
+  ],
+  [
+    'an address that only the guard cannot reach',
+    [f.proxy(OLD)],
+    { [API]: 'good', [OLD]: 'timeout' },
+    {},
+    /no pod shows/,
+  ],
+  ['a name that a pod fails on too', [f.proxy(OLD)], unresolved, { corroborated: { [OLD]: true } }, /^rewrite/],
+  [
+    'a name that another copy was repaired from',
+    [f.proxy(API, f.recorded()), f.clusterInfo(OLD)],
+    unresolved,
+    {},
+    /^rewrite cluster-info/,
+  ],
+  ['an unresolved name, when asked', [f.proxy(OLD)], unresolved, { asked: true }, /^rewrite/],
+  ['pods on a name that only the guard cannot resolve', stalePods, unresolved, { formerly }, /no pod shows/],
+  [
+    "a failing choice, beside one host's working address",
+    [f.proxy(API), f.clusterInfo(HOST)],
+    { [API]: 'no-such-host', [HOST]: 'good' },
+    { asked: true },
+    /^(.*no good address.*\n?){2}$/,
+  ],
   ['an unprobed wanted address', [f.proxy(OLD)], { [OLD]: 'refused' }, {}, /no good address/],
   [
     'a wanted address not proved under its server name',
@@ -82,9 +115,9 @@ test.each([
 );
 
 const rootCa = f.core('ConfigMap', 'kube-system', 'kube-root-ca.crt', { data: { 'ca.crt': 'a CA' } });
-const sourcesAt = (now) => ({
+const sourcesAt = (now, config) => ({
   now,
-  config: () => contextOf().settings,
+  config: () => contextOf(config).settings,
   client: { kubeConfig: { getCurrentCluster: () => ({}) } },
 });
 const proberOf = (results) => ({ probe: async (address) => ({ ...address, result: results[address.url] }) });
@@ -113,11 +146,12 @@ test.each([
   ['the repaired address, alive again', f.recorded(), OLD, { [API]: 'good', [OLD]: 'good' }, false],
   ['the repaired address, with both dead', f.recorded(), OLD, { [API]: 'timeout', [OLD]: 'refused' }, false],
   ['another dead address', f.recorded(), 'https://x.test', { ...oldIsGone, 'https://x.test': 'refused' }, false],
+  ['the repaired address, with none declared', f.recorded(), OLD, oldIsGone, false, {}],
   ['a dead address that was never repaired', {}, OLD, oldIsGone, false],
-])('correcting a write of %s', async (_, metadata, url, results, corrected) => {
+])('correcting a write of %s', async (_, metadata, url, results, corrected, config = declared) => {
   const change = f.write(f.proxy(API, metadata), f.proxy(url));
   const mutation = await correct(change, viewOf([rootCa]), {
-    sources: sourcesAt(() => NOW),
+    sources: sourcesAt(() => NOW, config),
     prober: proberOf(results),
     signal,
   });

@@ -56,6 +56,18 @@ describe('check', () => {
       /^warning: .*old.example.test.*not probed/,
     ],
     ['Calico, dead', [f.calico('old.example.test', '6443'), settled], oldIsGone, /^error: .*no such host/],
+    [
+      'the chosen name, unknown only to the probe',
+      [f.kubeadm('old.example.test'), f.node(1)],
+      oldIsGone,
+      /^warning: .*Every kubelet still reports/,
+    ],
+    [
+      'the chosen name, with kubelets silent',
+      [f.kubeadm('old.example.test'), f.node(1), f.node(2, 'Unknown')],
+      oldIsGone,
+      /^error: .*1 of 2 kubelets stopped/,
+    ],
     ['a second address that works', [f.proxy(OLD), settled], bothWork, /^warning: .*works today/],
     ['no copy that is believed', [f.proxy(OLD), f.cilium('api.example.test', '6443')], {}, /^warning/],
     ['the current context', [f.proxyText(twoClusters('b')), settled], {}, /^nothing/],
@@ -104,13 +116,16 @@ describe('check', () => {
     expect(inventoryOf(view, context).wanted).toBeUndefined();
   });
 
-  test('the wanted address is the first good one', () => {
+  test('the wanted address is the first that is set, and no other takes its place when it fails', () => {
     const view = viewOf(
       [f.kubeadm('old.example.test'), f.clusterInfo(API), f.proxy('https://127.0.0.1:6443')],
       oldIsGone,
     );
     const { wanted, rows } = inventoryOf(view, contextOf());
-    expect(wanted).toEqual({ url: API, source: 'configmap/kube-public/cluster-info' });
+    expect(wanted).toBeUndefined();
+    expect(
+      inventoryOf(viewOf([f.kubeadm('old.example.test'), f.clusterInfo(API)], bothWork), contextOf()).wanted,
+    ).toEqual({ url: OLD, source: 'configmap/kube-system/kubeadm-config' });
     expect(rows.map(({ result }) => result)).toEqual(['local-proxy', 'no-such-host', 'good', 'not-probed']);
   });
 
@@ -147,6 +162,13 @@ describe('a write to a copy', () => {
       f.proxy(OLD),
       f.proxy(API),
       f.probed({ [API]: { result: 'no-such-host', code: 'EAI_AGAIN' } }),
+      /^unknown/,
+    ],
+    [
+      'to the chosen name, which only the hosts resolve',
+      f.proxy(OLD),
+      f.proxy(API),
+      f.probed({ [API]: { result: 'no-such-host', code: 'ENOTFOUND' } }),
       /^unknown/,
     ],
     ['to plain HTTP', f.proxy(API), f.proxy('http://api.example.test'), {}, /^deny/],
