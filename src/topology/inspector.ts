@@ -2,16 +2,13 @@ import { causeOf } from '../base/errors.ts';
 import { Flights, until } from '../base/flights.ts';
 import { within } from '../base/waiting.ts';
 import type { Settings } from '../config/config.ts';
-import type { KubeClient } from '../kube/api/client.ts';
 import { hasStatus } from '../kube/api/errors.ts';
 import type { Planner } from '../kube/query.ts';
 import { snapshot } from '../kube/read.ts';
 import { Store } from '../kube/store.ts';
 import { probeApiServers } from './api-servers.ts';
-import type { EtcdOwner } from './etcd/access.ts';
 import { EtcdProber, type EtcdTimeouts } from './etcd/prober.ts';
 import type { ApiServerProbe } from './evidence.ts';
-import type { ControlPlane } from './hosts.ts';
 import { type ClusterRef, controlPlaneIn, controlPlaneOfCluster, ownCluster, workloadKey } from './locate.ts';
 import type { Sources } from './sources.ts';
 
@@ -22,8 +19,9 @@ export interface Timeouts extends EtcdTimeouts {
 }
 
 /** For one change. By default it fits the 2.5 s that a review has for its evidence. */
-export function reviewTimeouts({ etcd: { timeout } }: Settings): Timeouts {
-  return { readMs: timeout + 900, answerMs: timeout, hashMs: 500, apiServerMs: 1500 };
+export function reviewTimeouts({ etcd: { timeout, certFile } }: Settings, own = false): Timeouts {
+  // A firewall that drops the probe uses all of its time, so it gets more only where members' health rests on it.
+  return { readMs: timeout + 900, answerMs: timeout, hashMs: 500, apiServerMs: own && !certFile ? 1500 : 1000 };
 }
 
 export const SURVEY_TIMEOUTS: Timeouts = { readMs: 10_000, answerMs: 4000, hashMs: 20_000, apiServerMs: 3000 };
@@ -66,46 +64,27 @@ export class Inspector {
     }
   }
 
-  /** Adds what etcd and the API servers of `view` itself say. */
-  probeOwn(view: Store, timeouts: Timeouts, signal: AbortSignal): Promise<void> {
-    const owner = { own: true, cluster: ownCluster(view) };
-    return this.#probe(view, controlPlaneIn(view), owner, () => Promise.resolve(this.sources.client), timeouts, signal);
-  }
-
-  /** The same for a workload cluster that is attached. */
-  async probeWorkload(view: Store, cluster: ClusterRef, timeouts: Timeouts, signal: AbortSignal): Promise<void> {
-    const workload = view.workloads.get(workloadKey(cluster));
-    if (!workload || workload.evidence.controlPlane?.readFailure) return;
-    const connect = (bounded: AbortSignal): Promise<KubeClient> =>
-      this.sources.workloads.connect(cluster.namespace, cluster.name, bounded);
-    await this.#probe(
-      workload,
-      controlPlaneOfCluster(view, cluster),
-      { own: false, cluster },
-      connect,
-      timeouts,
-      signal,
-    );
-  }
-
   close(): void {
     this.#etcd.close();
   }
 
-  async #probe(
-    store: Store,
-    plane: ControlPlane,
-    owner: EtcdOwner,
-    connect: (signal: AbortSignal) => Promise<KubeClient>,
-    timeouts: Timeouts,
-    signal: AbortSignal,
-  ): Promise<void> {
+  /** Adds what etcd and the API servers say: those of a workload cluster that is attached, or else of `view` itself. */
+  async probe(view: Store, workload: ClusterRef | undefined, timeouts: Timeouts, signal: AbortSignal): Promise<void> {
+    const { client, workloads } = this.sources;
+    const store = workload ? view.workloads.get(workloadKey(workload)) : view;
+    if (!store || store.evidence.controlPlane?.readFailure) return;
+    const plane = workload ? controlPlaneOfCluster(view, workload) : controlPlaneIn(view);
+    const owner = { own: !workload, cluster: workload ?? ownCluster(view) };
     if (plane.hosts.length === 0) return;
     const urls = plane.hosts.flatMap(({ apiServer }) => apiServer?.url ?? []);
     const key = `${owner.cluster ? workloadKey(owner.cluster) : ''} ${timeouts.apiServerMs} ${urls.join()}`;
     const askApiServers = (): Promise<ApiServerProbe[]> =>
       within(timeouts.apiServerMs, undefined, async (bounded) =>
-        probeApiServers(await connect(bounded), urls, bounded),
+        probeApiServers(
+          workload ? await workloads.connect(workload.namespace, workload.name, bounded) : client,
+          urls,
+          bounded,
+        ),
       );
     const [etcd, apiServers] = await Promise.all([
       until(signal, this.#etcd.probe(plane, owner, timeouts)).catch(() => ({

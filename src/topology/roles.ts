@@ -6,8 +6,7 @@ import type { Distribution } from './distributions/distribution.ts';
 import { DISTRIBUTIONS } from './distributions/index.ts';
 import { kubeadm } from './distributions/kubeadm.ts';
 
-export const CONTROL_PLANE_ROLE = 'node-role.kubernetes.io/control-plane';
-const API_SERVER_ROLES = [CONTROL_PLANE_ROLE, 'node-role.kubernetes.io/master'];
+const API_SERVER_ROLES = ['node-role.kubernetes.io/control-plane', 'node-role.kubernetes.io/master'];
 export const NODE_ROLES = [...new Set([...API_SERVER_ROLES, ...DISTRIBUTIONS.flatMap((one) => one.nodeRoles ?? [])])];
 export const CONTROL_PLANE_MACHINE = 'cluster.x-k8s.io/control-plane';
 /** Besides Cluster API's. */

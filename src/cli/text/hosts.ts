@@ -9,7 +9,7 @@ export function hostsText(screen: Screen, { hosts, etcd }: ClusterReport): strin
   if (hosts.length === 0 && etcd.voters === 0) return screen.wrap('No control-plane host is in view.');
   const headings = ['NODE', 'MACHINE', 'MEMBER', 'LEADER', 'REVISION', 'API SERVER', 'IN ROTATION'];
   const rows = hosts.map((host) => rowOf(host, etcd));
-  if (screen.fits(headings, rows)) return [...screen.table(headings, rows), ...screen.wrap(etcdSentence(etcd))];
+  if (screen.fits(headings, rows)) return [...screen.table(headings, rows), ...screen.wrap(etcdSentence(hosts, etcd))];
   // Cluster API's names are long, so on a narrow screen a Machine goes under its Node.
   const [heading = '', ...lines] = screen.table(
     headings,
@@ -20,7 +20,7 @@ export function hostsText(screen: Screen, { hosts, etcd }: ClusterReport): strin
   return [
     heading,
     ...hosts.flatMap((host, index) => [lines[index] ?? '', ...under(host)]),
-    ...screen.wrap(etcdSentence(etcd)),
+    ...screen.wrap(etcdSentence(hosts, etcd)),
   ];
 }
 
@@ -45,11 +45,17 @@ function memberCell({ healthy, unknown, learner, alarms }: NonNullable<HostRepor
   return etcd.spare === undefined ? 'unknown' : 'healthy';
 }
 
-function etcdSentence({ source, external, voters, healthy, spare }: EtcdReport): string {
+function etcdSentence(hosts: HostReport[], { source, external, voters, healthy, spare }: EtcdReport): string {
+  if (external && spare === undefined) return 'No host holds an etcd member.';
   const etcd = external ? 'etcd (external)' : 'etcd';
   if (spare === undefined) return `${etcd}: its health is not known.`;
   const inferred = source === 'etcd' ? '' : ` (inferred from its ${source})`;
+  const inDoubt = hosts.some(({ member }) => member?.unknown);
   const margin =
-    spare < 0 ? 'has lost quorum' : spare === 0 ? 'cannot take a failure' : `can take ${count(spare, 'more failure')}`;
+    spare < 0
+      ? 'has lost quorum'
+      : spare === 0
+        ? `${inDoubt ? 'may not survive' : 'cannot take'} a failure`
+        : `can take ${count(spare, 'more failure')}`;
   return `${etcd}: ${healthy} of ${count(voters, 'voter')} healthy${inferred}. It ${margin}.`;
 }

@@ -3,12 +3,10 @@ import { observation } from '../../engine/policy.ts';
 import { Controller, type Result } from '../../kube/controller.ts';
 import { GUARD_NAME } from '../../kube/marks.ts';
 import type { KubeObject } from '../../kube/objects/fields.ts';
-import type { Store } from '../../kube/store.ts';
 import { type Divergence, divergenceOf } from '../../topology/agreement.ts';
 import { type ControlPlane, type Host, memberName } from '../../topology/hosts.ts';
 import { Inspector, SURVEY_TIMEOUTS } from '../../topology/inspector.ts';
 import {
-  type ClusterRef,
   controlPlaneIn,
   controlPlaneOfCluster,
   machinesOf,
@@ -48,8 +46,12 @@ export function divergenceController(runtime: Runtime): Controller {
       policyFor(ref && cache.view.get('Cluster', ref.namespace, ref.name)),
       'etcd-divergence',
     );
-    const plane = observed && (await look(inspector, cache.view.fork(), workload, signal));
-    if (!observed || !plane || plane.external || signal.aborted) return;
+    const view = cache.view.fork();
+    if (!observed || (!workload && controlPlaneIn(view).hosts.length < 2)) return;
+    if (workload) await inspector.attach(view, workload, freshHostQueries, SURVEY_TIMEOUTS, signal);
+    await inspector.probe(view, workload, SURVEY_TIMEOUTS, signal);
+    const plane = workload ? controlPlaneOfCluster(view, workload) : controlPlaneIn(view);
+    if (plane.external || signal.aborted) return;
     const divergence = divergenceOf(plane);
     if (!divergence) return void (plane.spare !== undefined && reported.delete(key));
     const odd = divergence.odd.map((member) => memberName(plane, member));
@@ -72,22 +74,6 @@ export function divergenceController(runtime: Runtime): Controller {
     reconcile: async (key, signal) => (key === '' ? pickNext() : compareMembers(key, signal)),
   });
   return controller;
-}
-
-async function look(
-  inspector: Inspector,
-  view: Store,
-  workload: ClusterRef | undefined,
-  signal: AbortSignal,
-): Promise<ControlPlane | undefined> {
-  if (workload) {
-    await inspector.attach(view, workload, freshHostQueries, SURVEY_TIMEOUTS, signal);
-    await inspector.probeWorkload(view, workload, SURVEY_TIMEOUTS, signal);
-    return controlPlaneOfCluster(view, workload);
-  }
-  if (controlPlaneIn(view).hosts.length < 2) return undefined;
-  await inspector.probeOwn(view, SURVEY_TIMEOUTS, signal);
-  return controlPlaneIn(view);
 }
 
 /** The object to carry the Event. A workload cluster's Nodes are not here. */

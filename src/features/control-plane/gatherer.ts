@@ -59,24 +59,25 @@ async function forHosts(
   signal: AbortSignal,
 ): Promise<void> {
   const cluster = clusterConcerned(view, change) ?? ownCluster(view);
-  const timeouts = reviewTimeouts(sources.config());
+  const remote = cluster !== undefined && !isSelfHosted(view, cluster);
+  const timeouts = reviewTimeouts(sources.config(), !remote);
   const inManagement = cluster ? clusterQueries(view, cluster) : [];
   const failureOf = (queries: Query[]): Promise<string | undefined> =>
     readInto(view, sources, queries, signal).then(() => undefined, causeOf);
 
-  if (cluster && !isSelfHosted(view, cluster)) {
+  if (remote) {
     const [readFailure] = await Promise.all([
       failureOf(inManagement),
       inspector.attach(view, cluster, plannerFor(sources, change), timeouts, signal),
     ]);
     const workload = view.workloads.get(workloadKey(cluster));
     if (workload && readFailure) workload.evidence.controlPlane = { readFailure };
-    return inspector.probeWorkload(view, cluster, timeouts, signal);
+    return inspector.probe(view, cluster, timeouts, signal);
   }
   // Side by side: when etcd hangs, so does the API server, and the probe says why.
   const [readFailure] = await Promise.all([
     failureOf([...inManagement, ...freshHostQueries(view)]),
-    inspector.probeOwn(view, timeouts, signal),
+    inspector.probe(view, undefined, timeouts, signal),
   ]);
   if (readFailure) view.evidence.controlPlane = { ...view.evidence.controlPlane, readFailure };
 }
@@ -85,11 +86,11 @@ async function survey(sources: Sources, inspector: Inspector, view: Store, signa
   const limit = pLimit(SURVEYS_AT_ONCE);
   const surveyOne = async (cluster: ClusterRef): Promise<void> => {
     await inspector.attach(view, cluster, plannerFor(sources, { type: 'survey' }), SURVEY_TIMEOUTS, signal);
-    await inspector.probeWorkload(view, cluster, SURVEY_TIMEOUTS, signal);
+    await inspector.probe(view, cluster, SURVEY_TIMEOUTS, signal);
   };
   // Leases that cannot be read are missing evidence, which the findings mention.
   const leases = readInto(view, sources, leaseQueries(view), signal).catch(() => undefined);
-  const started: Promise<unknown>[] = [leases, inspector.probeOwn(view, SURVEY_TIMEOUTS, signal)];
+  const started: Promise<unknown>[] = [leases, inspector.probe(view, undefined, SURVEY_TIMEOUTS, signal)];
   const takeTurn = (cluster: ClusterRef): Promise<void> => {
     const work = surveyOne(cluster);
     started.push(work);

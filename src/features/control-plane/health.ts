@@ -1,4 +1,4 @@
-// What a host is worth to its control plane.
+// How healthy a host is, and whether it is on its way out.
 import { divergenceOf } from '../../topology/agreement.ts';
 import type { ControlPlane, Host } from '../../topology/hosts.ts';
 import { isLeftOver, needsOwnMember } from '../../topology/inference.ts';

@@ -11,7 +11,6 @@ import { GUARD_NAME } from '../../../kube/marks.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
 import type { Machine } from '../../../kube/objects/hosts.ts';
 import { EtcdAccess } from '../../../topology/etcd/access.ts';
-import { moveLeader } from '../../../topology/etcd/leadership.ts';
 import { type ClusterRef, clusterRefOf, isSelfHosted, machinesOf } from '../../../topology/locate.ts';
 import { type Removal, removalOf } from '../../../topology/removal.ts';
 import { deleteHelper, ensureHelper, helperName } from './helper-pod.ts';
@@ -78,46 +77,34 @@ export class RetirementReconciler {
     const { enforces } = policyFor(machine);
     const subject = { machine, cluster, removal, progress: progressOf(machine) };
     const step = nextStep({ ...subject, settings: config(), now: now(), ledSince: this.#ledSince, enforces });
-    const finding = step.do === 'hold' ? step.finding : await this.#take(step, subject, signal);
+    const finding = await this.#take(step, subject, signal);
     if (finding) await this.#hold(subject, finding);
     return finding !== undefined;
   }
 
-  /** Resolves with a finding if the step turns out to be unsafe. */
-  async #take(
-    step: Exclude<Step, { do: 'hold' }>,
-    subject: Subject,
-    signal: AbortSignal,
-  ): Promise<Finding | undefined> {
+  /** Resolves with a finding if the Machine must be held. */
+  async #take(step: Step, subject: Subject, signal: AbortSignal): Promise<Finding | undefined> {
     const { client, now } = this.runtime;
-    const { machine, progress } = subject;
-    switch (step.do) {
-      case 'settle': {
-        const { helperAt = now(), unroutedAt = now() } = progress;
-        await showProgress(client, machine, step.message, { helperAt, unroutedAt });
-        return undefined;
-      }
-      case 'move-leader':
-        return this.#moveLeader(step, subject, signal);
-      case 'stop':
-        return void (await this.#stop(step.restoreAfterMs, subject, signal));
-      case 'release': {
-        const unserved = step.retired && (await this.#addressFailure(subject, signal));
-        if (unserved) return stuck(`no other host serves the cluster's address yet: ${unserved}.`);
-        if (step.exposed && progress.helperAt !== undefined) {
-          await this.#guarded(subject, signal)
-            .then((guarded) => deleteHelper(guarded, subject.removal.host.name))
-            .catch(() => undefined);
-        }
-        const last =
-          step.exposed && progress.helperAt !== undefined ? ` Last: ${machine.metadata.annotations[RETIREMENT]}` : '';
-        return void (await this.#release(
-          machine,
-          `Released. ${step.message}${last}`,
-          step.exposed ? 'warned' : 'acted',
-        ));
-      }
+    const { machine, removal, progress } = subject;
+    if (step.do === 'hold') return step.finding;
+    if (step.do === 'move-leader') return this.#moveLeader(step, subject, signal);
+    if (step.do === 'stop') {
+      await this.#stop(step.restoreAfterMs, subject, signal);
+    } else if (step.do === 'settle') {
+      const { helperAt = now(), unroutedAt = now() } = progress;
+      await showProgress(client, machine, step.message, { helperAt, unroutedAt });
+    } else if (step.exposed && progress.helperAt !== undefined) {
+      await this.#failureOf(subject, signal, (guarded) => deleteHelper(guarded, removal.host.name));
+      const last = machine.metadata.annotations[RETIREMENT];
+      await this.#release(machine, `Released. ${step.message} Last: ${last}`, 'warned');
+    } else {
+      // A virtual IP or a balancer needs its own time to move.
+      const ask = (guarded: KubeClient): Promise<string> => guarded.text('/readyz', { signal, timeoutMs: 3000 });
+      const unserved = step.retired && (await this.#failureOf(subject, signal, ask));
+      if (unserved) return stuck(`no other host serves the cluster's address yet: ${unserved}.`);
+      await this.#release(machine, `Released. ${step.message}`, step.exposed ? 'warned' : 'acted');
     }
+    return undefined;
   }
 
   async #moveLeader(
@@ -130,7 +117,8 @@ export class RetirementReconciler {
     try {
       const route = await this.#etcd.route(removal.plane, { own: isSelfHosted(live.view, cluster), cluster }, signal);
       if (!route || !from.status || to.member?.id === undefined) throw new Error('the guard has no access to etcd');
-      await moveLeader(route, from.status.endpoint, to.member.id, signal);
+      const leader = await route.open(from.status.endpoint);
+      await leader.moveLeader(to.member.id, signal).finally(() => leader.close());
     } catch (error) {
       return stuck(`could not move ${moving}: ${causeOf(error)}.`);
     }
@@ -154,29 +142,23 @@ export class RetirementReconciler {
       });
     }
     const task = { node, member: member?.clientUrls[0] ?? 'https://127.0.0.1:2379', restoreAfterMs };
-    const message = await this.#guarded(subject, signal)
-      .then((guarded) => ensureHelper(this.runtime, guarded, task))
-      .then(
-        () => waiting,
-        (error: unknown) => `Could not start the helper on ${node}: ${causeOf(error)}.`,
-      );
-    if (progress.helperAt !== undefined || message !== waiting) await showProgress(client, machine, message, started);
+    const failure = await this.#failureOf(subject, signal, (guarded) => ensureHelper(this.runtime, guarded, task));
+    const message = failure ? `Could not start the helper on ${node}: ${failure}.` : waiting;
+    if (progress.helperAt !== undefined || failure) await showProgress(client, machine, message, started);
   }
 
-  /** A virtual IP or a balancer needs its own time to move. */
-  async #addressFailure(subject: Subject, signal: AbortSignal): Promise<string | undefined> {
-    return this.#guarded(subject, signal)
-      .then((guarded) => guarded.text('/readyz', { signal, timeoutMs: 3000 }))
-      .then(() => undefined, causeOf);
-  }
-
-  /** Through the cluster's own address, with Cluster API's credentials. A self-hosted guard may do without them. */
-  #guarded({ cluster }: Subject, signal: AbortSignal): Promise<KubeClient> {
+  /** Acts through the cluster's own address, with Cluster API's credentials. A self-hosted guard may do without them. */
+  #failureOf(
+    { cluster }: Subject,
+    signal: AbortSignal,
+    act: (guarded: KubeClient) => Promise<unknown>,
+  ): Promise<string | undefined> {
     const { workloads, client, cluster: live } = this.runtime;
-    return workloads.connect(cluster.namespace, cluster.name, signal).catch((error: unknown) => {
+    const guarded = workloads.connect(cluster.namespace, cluster.name, signal).catch((error: unknown) => {
       if (isSelfHosted(live.view, cluster)) return client;
       throw error;
     });
+    return guarded.then(act).then(() => undefined, causeOf);
   }
 
   /** A refusal never times out into approval. */
@@ -197,14 +179,8 @@ export class RetirementReconciler {
     await showProgress(client, machine, [cause, finding.remedy, way].join('\n'), kept);
     if (before.startsWith(`${rule}: `)) return;
     const outcome = verdict === 'deny' ? 'refused' : 'delayed';
-    this.#record(machine, {
-      rule,
-      verdict,
-      outcome,
-      evidence,
-      action: 'hold',
-      message: `${finding.message} ${finding.remedy}`,
-    });
+    const message = `${finding.message} ${finding.remedy}`;
+    this.#record(machine, { rule, verdict, outcome, evidence, action: 'hold', message });
   }
 
   async #release(machine: Machine, message: string, outcome: Decision['outcome'] = 'acted'): Promise<void> {
@@ -214,14 +190,7 @@ export class RetirementReconciler {
   }
 
   #record(object: Machine, decision: Pick<Decision, 'action' | 'message'> & Partial<Decision>): void {
-    this.runtime.record({
-      rule: RULE,
-      verdict: 'allow',
-      outcome: 'acted',
-      mode: 'enforce',
-      user: GUARD_NAME,
-      object,
-      ...decision,
-    });
+    const usual = { rule: RULE, verdict: 'allow', outcome: 'acted', mode: 'enforce', user: GUARD_NAME } as const;
+    this.runtime.record({ ...usual, object, ...decision });
   }
 }

@@ -1,0 +1,30 @@
+import { expect, test } from 'vitest';
+import { ApiError } from '../../../src/kube/api/errors.ts';
+import { Unreachable } from '../../../src/kube/api/transport.ts';
+import { probeApiServers } from '../../../src/topology/api-servers.ts';
+
+const FAILURES = {
+  works: undefined,
+  unreached: new Unreachable('a server', new Error('no answer in time'), true),
+  hangs: new Unreachable('a server', new Error('no answer in time'), false),
+  fails: new ApiError(500, '[-]etcd failed: reason withheld'),
+  forbids: new ApiError(403, 'forbidden'),
+};
+
+test.each([
+  ['works works works', [false, false, false]],
+  ['works works unreached', [false, false, true]],
+  ['works works hangs', [false, false, true]],
+  ['works works fails', [false, false, true]],
+  ['hangs hangs unreached', [true, true, true]],
+  ['forbids forbids unreached', [false, false, true]],
+  ['works unreached unreached', [false, false, false]],
+  ['unreached unreached unreached', [false, false, false]],
+])('which API servers count as silent, where they answer: %s', async (states, expected) => {
+  const failures = new Map(states.split(' ').map((state, index) => [`https://cp-${index}.test`, FAILURES[state]]));
+  const ask = (_, { server }) =>
+    failures.get(server) ? Promise.reject(failures.get(server)) : Promise.resolve({ metadata: {} });
+  const client = { kubeConfig: { getCurrentCluster: () => ({ caData: 'a CA' }) }, get: ask, text: ask };
+  const probes = await probeApiServers(client, [...failures.keys()], new AbortController().signal);
+  expect(probes.map(({ silent }) => silent)).toEqual(expected);
+});
