@@ -10,3 +10,12 @@ resources:
   - rbac.yaml
   - service.yaml
   - webhooks.yaml
+sortOptions:
+  order: legacy
+  legacySortOptions:
+    orderFirst:
+      - Namespace
+      - ServiceAccount
+    orderLast:
+      - ClusterRole
+      - ClusterRoleBinding

@@ -31,6 +31,14 @@ function generate(): Map<string, string> {
     apiVersion: 'kustomize.config.k8s.io/v1beta1',
     kind: 'Kustomization',
     resources: [...base.keys()].sort(),
+    // `kubectl delete -k` goes in this order too. The guard lets go of its pods between the first and the last.
+    sortOptions: {
+      order: 'legacy',
+      legacySortOptions: {
+        orderFirst: ['Namespace', 'ServiceAccount'],
+        orderLast: ['ClusterRole', 'ClusterRoleBinding'],
+      },
+    },
   };
   const files = new Map([['kustomization.yaml', HEADER + stringify(kustomization)]]);
   for (const [name, documents] of base) files.set(name, fileOf(documents));

@@ -1,11 +1,12 @@
 import { InputError } from '../base/errors.ts';
 import { compare, shellWord } from '../base/text.ts';
+import type { Settings } from '../config/config.ts';
 import { rulesOf } from '../engine/features.ts';
 import { judge } from '../engine/judge.ts';
 import { excused, policyForChange } from '../engine/policy.ts';
 import { type Finding, type Verdict, VERDICTS, worstOf } from '../engine/rule.ts';
 import { readyBackends } from '../features/pods/backends.ts';
-import { protectedServices, servicesSelecting } from '../features/pods/protection.ts';
+import { allProtected, protectedServices, servicesSelecting } from '../features/pods/protection.ts';
 import type { Actor, Change } from '../kube/change.ts';
 import { KINDS, MACHINE_KINDS } from '../kube/kinds.ts';
 import { nameOf } from '../kube/objects/fields.ts';
@@ -29,19 +30,19 @@ const ASKER: Actor = { username: 'can-remove', groups: [] };
 /** Whether a removal may begin, by the webhook's rules and overrides, whatever the modes. */
 export async function askRemoval(cluster: OpenCluster, target: Target): Promise<RemovalAnswer> {
   const objects = await cluster.read();
-  const questions = questionsAbout(objects, target);
+  const questions = questionsAbout(objects, target, cluster.config);
   const findings = questions.size === 0 ? await answerUnseen(cluster, target, objects) : [];
   for (const [object, change] of questions) {
     findings.push(...(await ask(cluster, change, objects)).map((finding) => ({ ...finding, object })));
   }
-  if (target.kind === 'Node') findings.push(...servicesOnlyOn(objects, target.name));
+  if (target.kind === 'Node') findings.push(...servicesOnlyOn(objects, target.name, cluster.config));
   const rank = ({ verdict, warning }: Finding): number => VERDICTS.indexOf(verdict) + (warning ? 0.5 : 0);
   findings.sort((a, b) => rank(b) - rank(a));
   return { target: targetName(target), verdict: worstOf(findings), findings };
 }
 
 /** By the name of the object that each is about. The host is last, so that its probes are the freshest. */
-function questionsAbout(view: ClusterView, target: Target): Map<string, Change> {
+function questionsAbout(view: ClusterView, target: Target, settings: Settings): Map<string, Change> {
   const { kind, namespace, name } = target;
   const only = (change: Change | undefined): Map<string, Change> => new Map(change && [[targetName(target), change]]);
   if (kind === 'Pod') return only(view.get('Pod', namespace, name) && podQuestion(target));
@@ -53,7 +54,7 @@ function questionsAbout(view: ClusterView, target: Target): Map<string, Change> 
   if (!node) return only(undefined);
   const pods = view
     .list('Pod')
-    .filter((pod) => pod.spec.nodeName === name && servicesSelecting(view, pod).length > 0)
+    .filter((pod) => pod.spec.nodeName === name && servicesSelecting(view, pod, settings).length > 0)
     .map((pod): [string, Change] => [nameOf(pod), podQuestion(pod.metadata)])
     .sort(([a], [b]) => compare(a, b));
   return new Map([...pods, ...only({ type: 'remove-host', step: 'power-off', node, actor: ASKER })]);
@@ -72,8 +73,8 @@ async function ask(cluster: OpenCluster, change: Change, objects: Store): Promis
 }
 
 /** Each of these pods has a ready sibling, so no question about one pod shows that they all go together. */
-function servicesOnlyOn(view: ClusterView, node: string): RemovalAnswer['findings'] {
-  return [...protectedServices(view).values()].flat().flatMap(({ service }): RemovalAnswer['findings'] => {
+function servicesOnlyOn(view: ClusterView, node: string, settings: Settings): RemovalAnswer['findings'] {
+  return allProtected(view, settings).flatMap(({ service }): RemovalAnswer['findings'] => {
     const backends = readyBackends(view, service);
     if (backends.length < 2 || backends.some(({ spec }) => spec.nodeName !== node)) return [];
     const message = `all ${backends.length} of its ready backends are on ${node}, so the last must wait for a replacement.`;
@@ -90,7 +91,8 @@ async function answerUnseen(cluster: OpenCluster, target: Target, objects: Store
   const rule = target.kind === 'Pod' ? 'endpoint-withdrawal' : 'etcd-quorum';
   // A pod is known to have been left out as unprotected only if the Services, and their pods, were read.
   const servicesRead = objects.covers('Service', target.namespace);
-  const backendsRead = !protectedServices(objects).has(target.namespace) || objects.covers('Pod', target.namespace);
+  const backendsRead =
+    !protectedServices(objects, cluster.config).has(target.namespace) || objects.covers('Pod', target.namespace);
   if (because === 'unprotected' && servicesRead && backendsRead) {
     const message = objects.saved
       ? `a dump holds every protected pod, and ${object} is not among them.${hint}`

@@ -28,7 +28,7 @@ export interface Feature {
   workloadReads?(view: ClusterView, question: Question): Query[];
   gatherer?(sources: Sources): Gatherer;
   /** The requests that its admission handler needs to see, besides those that its rules match. */
-  matches?(view: ClusterView, policy: Policy): Match[];
+  matches?(view: ClusterView, policy: Policy, settings: Settings): Match[];
   /** Its part in `serve`: all that it writes to the cluster. Every step is idempotent and resumes after a crash. */
   serve?(runtime: Runtime): Serving;
   /** What it holds now, for `check`. */
@@ -95,7 +95,7 @@ export interface Enforcement extends Judgement {
   change: Change;
   /** The change goes ahead whatever the findings: take no step that only serves to delay it. */
   overridden: boolean;
-  enforces(rule: RuleId): boolean;
+  enforces: (rule: RuleId) => boolean;
   /** Gathers evidence and runs the enforced rules again. */
   rejudge(): Promise<Judgement>;
   /** Aborts when the answer is due. */

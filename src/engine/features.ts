@@ -53,7 +53,7 @@ export function matchesOf(features: Features, view: ClusterView, config: Config,
   const policy = policyFor(view, config, now);
   const matches = [
     ...activeRules(rulesOf(features), policy).flatMap((rule) => rule.matches?.(view, config) ?? []),
-    ...features.flatMap((feature) => feature.matches?.(view, policy) ?? []),
+    ...features.flatMap((feature) => feature.matches?.(view, policy, config) ?? []),
   ];
   return [...new Map(matches.map((match) => [`${match.phase}/${match.name}`, match])).values()]
     .filter(({ namespaces }) => namespaces?.length !== 0)

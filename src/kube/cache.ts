@@ -1,13 +1,14 @@
 import type { Logger } from 'pino';
+import { groupBy } from '../base/collections.ts';
 import { causeOf } from '../base/errors.ts';
 import type { Clock } from '../base/waiting.ts';
 import type { KubeClient } from './api/client.ts';
 import { hasStatus } from './api/errors.ts';
 import { Controller } from './controller.ts';
-import { Informer } from './informer.ts';
+import { Informer, type InformerOptions } from './informer.ts';
 import type { Kind } from './kinds.ts';
 import type { KubeObject } from './objects/fields.ts';
-import { filterId, type Planner, type Query, scopeId } from './query.ts';
+import { type Planner, type Query, scopeId } from './query.ts';
 import { gapFor, isGap } from './read.ts';
 import { apiServerUrls } from './routing.ts';
 import { Store } from './store.ts';
@@ -15,7 +16,11 @@ import { Store } from './store.ts';
 /** The kinds that decide what else to watch. */
 const PLANNING_KINDS: readonly Kind[] = [
   'CustomResourceDefinition',
+  'Namespace',
   'Service',
+  'Ingress',
+  'HTTPRoute',
+  'Deployment',
   'APIService',
   'ValidatingWebhookConfiguration',
   'MutatingWebhookConfiguration',
@@ -23,7 +28,20 @@ const PLANNING_KINDS: readonly Kind[] = [
   'ClusterVersion',
 ];
 
-/** Without `object`, a whole list was replaced: that of `namespace`, or of all. */
+/** Each of these has one watch of the whole cluster, however many namespaces it is wanted in. */
+const SHARED_KINDS: readonly Kind[] = [
+  'Pod',
+  'Endpoints',
+  'EndpointSlice',
+  'ReplicaSet',
+  'Deployment',
+  'StatefulSet',
+  'DaemonSet',
+  'PodDisruptionBudget',
+  'PersistentVolumeClaim',
+];
+
+/** Without `object`, a list came in: that of `namespace`, or of all. */
 export type CacheListener = (namespace: string | undefined, object: KubeObject | undefined) => void;
 
 export interface CacheOptions {
@@ -68,11 +86,7 @@ export class Cache {
 
   /** The age in milliseconds of the least current watch. */
   get age(): number {
-    const now = this.options.now();
-    const ages = [...this.#informers.values()].map(({ query }) =>
-      this.view.ageOf(query.kind, query.namespace ?? '', now),
-    );
-    return Math.max(0, ...ages.filter(Number.isFinite));
+    return Math.max(0, ...[...this.#informers.values()].map(({ age }) => age));
   }
 
   /** Calls `listener` after each change to one of `kinds`, until `signal` aborts or the returned function is called. */
@@ -85,25 +99,25 @@ export class Cache {
   }
 
   #follow(queries: Query[]): void {
-    const wanted = new Map(queries.map((query) => [scopeId(query), query]));
+    const wanted = groupBy(queries, (query) => `${scopeId(watchedFor(query))} ${query.labelSelector ?? ''}`);
     for (const [id, informer] of this.#informers) {
       if (wanted.has(id)) continue;
       informer.stop();
       this.#informers.delete(id);
     }
-    for (const [id, query] of wanted) {
+    for (const [id, parts] of wanted) {
       const informer = this.#informers.get(id);
-      if (!informer) this.#informers.set(id, this.#start(query));
-      else if (filterId(informer.query) !== filterId(query)) informer.retarget(query);
+      if (informer) informer.retarget(parts);
+      else if (parts[0]) this.#informers.set(id, this.#start(watchedFor(parts[0]), parts));
     }
     this.#planned = true;
     this.#noteGaps();
   }
 
-  #start(query: Query): Informer {
+  #start(query: Query, parts: Query[]): Informer {
     const { client, now, log } = this.options;
     let failing = false;
-    return new Informer(query, {
+    const options: InformerOptions = {
       client,
       now,
       store: this.view,
@@ -122,20 +136,23 @@ export class Cache {
         log.warn({ watch: scopeId(query), cause: causeOf(error) }, 'watch failed; retrying');
         this.#noteGaps();
       },
-    });
+    };
+    return new Informer(query, options, parts);
   }
 
-  #changed({ kind, namespace }: Query, object?: KubeObject): void {
+  #changed({ kind, ...query }: Query, object?: KubeObject): void {
+    const namespace = object?.metadata.namespace ?? query.namespace;
     if (PLANNING_KINDS.includes(kind)) {
       this.#planned = false;
-      this.controller.enqueue();
+      // A Deployment changes with each of its pods, and seldom in a way that matters here.
+      this.controller.enqueue('', object?.kind === 'Deployment' ? 1000 : 0);
     }
-    if (namespace === 'default' && (kind === 'Endpoints' || kind === 'EndpointSlice')) {
+    if ((namespace ?? 'default') === 'default' && (kind === 'Endpoints' || kind === 'EndpointSlice')) {
       const servers = apiServerUrls(this.view);
       if (servers.length > 0) this.options.client.fallBackTo(servers);
     }
     for (const { kinds, listener } of this.#listeners) {
-      if (kinds.includes(kind)) listener(object?.metadata.namespace ?? namespace, object);
+      if (kinds.includes(kind)) listener(namespace, object);
     }
   }
 
@@ -143,4 +160,8 @@ export class Cache {
     const failed = [...this.#informers.values()].filter(({ error }) => error !== undefined && !hasStatus(error, 404));
     this.view.gaps.splice(0, Infinity, ...failed.map(({ query, error }) => gapFor(query, error)));
   }
+}
+
+function watchedFor(query: Query): Query {
+  return SHARED_KINDS.includes(query.kind) && !query.labelSelector ? { kind: query.kind } : query;
 }

@@ -16,6 +16,7 @@ export interface PodRemoval {
   namespace: string;
   name: string;
   pod?: Pod;
+  preconditions?: { uid?: string; resourceVersion?: string };
 }
 
 export interface PodCreation {

@@ -1,18 +1,18 @@
 import type { Clock } from '../base/waiting.ts';
 import type { KubeClient } from './api/client.ts';
-import { list, MOST_LEFT_OUT, selectorsOf } from './api/list.ts';
+import { list, selectorsOf } from './api/list.ts';
 import { apiPath } from './api/paths.ts';
-import { KINDS, parseObject } from './kinds.ts';
+import { KINDS, parseMetadata, parseObject } from './kinds.ts';
 import type { KubeObject } from './objects/fields.ts';
-import type { Query } from './query.ts';
-import { type ListWatch, Reflector } from './reflector.ts';
+import { filterId, listsFor, type Query, scopeId, union } from './query.ts';
+import { type ListWatch, Reflector, type WatchEvent } from './reflector.ts';
 import type { Freshness, Store } from './store.ts';
 
 export interface InformerOptions {
   client: KubeClient;
   store: Store;
   now: Clock;
-  /** An object came, changed or went. Without one, the whole list was replaced. */
+  /** An object came, changed or went. Without one, a list came in. */
   onChange: (object?: KubeObject) => void;
   /** A list or watch failed and will be tried again. */
   onError: (error: unknown) => void;
@@ -20,97 +20,162 @@ export interface InformerOptions {
   watchSeconds?: number;
 }
 
-/** Keeps one query's objects current in a store. Two informers of one store must not overlap. */
+interface Position {
+  apiVersion: string;
+  resourceVersion: string;
+}
+
+/**
+ * Keeps a store current with one watch, of `query`. It lists and keeps only the `parts` of that, which may change as
+ * it runs. Two informers of one store must not overlap.
+ */
 export class Informer {
   /** Why the last attempt failed, until one succeeds. */
   error: unknown;
-  /** Whether the current query has been listed. */
-  filled = false;
 
-  #query: Query;
-  #running = new AbortController();
-  #held = new Set<string>();
   readonly #freshness: Freshness = { at: 0 };
+  readonly #held = new Set<string>();
+  /** By `scopeId`. */
+  #listed = new Map<string, Query>();
+  #wanted: readonly Query[];
+  #keep: Query['keep'];
+  #running = new AbortController();
+  /** Set while it watches. */
+  #position: Position | undefined;
 
   constructor(
-    query: Query,
+    readonly query: Query,
     private readonly options: InformerOptions,
+    parts: readonly Query[] = [query],
   ) {
-    this.#query = query;
-    void this.#run(this.#running.signal);
+    this.#wanted = parts;
+    this.reconnect();
   }
 
-  get query(): Query {
-    return this.#query;
+  /** Whether what it holds is what is wanted. */
+  get filled(): boolean {
+    return this.#wanted.length === this.#listed.size && this.#unlisted().length === 0;
   }
 
-  /** Changes the filters. The old objects stay in view until the new list is in. */
-  retarget(query: Query): void {
+  /** Milliseconds since it was last known to be current; 0 before its first list. */
+  get age(): number {
+    return this.#listed.size > 0 ? this.options.now() - this.#freshness.at : 0;
+  }
+
+  /** Only the parts that are new are listed. The old objects stay in view until then. */
+  retarget(parts: readonly Query[]): void {
+    this.#wanted = parts;
+    if (this.#position && !this.filled) this.reconnect();
+  }
+
+  /** Opens a new watch, from where the last one got to. */
+  reconnect(): void {
+    const { client, now, watchSeconds, onError } = this.options;
     this.#running.abort();
-    this.#running = new AbortController();
-    this.#query = query;
-    this.#freshness.leftOut = undefined;
-    this.filled = false;
-    void this.#run(this.#running.signal);
+    const { signal } = (this.#running = new AbortController());
+    let resumable = this.#position;
+    const source: ListWatch = {
+      selectors: selectorsOf(this.query),
+      list: () => this.#list(resumable, signal).finally(() => (resumable = undefined)),
+      onEvent: (event) => this.#apply(event),
+      onCurrent: (resourceVersion) => {
+        this.#freshness.at = now();
+        if (this.#position) this.#position.resourceVersion = resourceVersion;
+      },
+      onError: (error) => {
+        this.#position = undefined;
+        onError((this.error = error));
+      },
+    };
+    void new Reflector(client, source, watchSeconds).run(signal);
   }
 
   stop(): void {
     this.#running.abort();
-    this.#replace([]);
-    this.options.store.uncover(this.#query);
+    this.#position = undefined;
+    this.#replace([], [], []);
   }
 
-  #run(signal: AbortSignal): Promise<void> {
-    const { client, store, now, watchSeconds, onChange, onError } = this.options;
-    const query = this.#query;
-    const source: ListWatch = {
-      selectors: selectorsOf(query),
-      list: async () => {
-        const { objects, leftOut, apiVersion, resourceVersion } = await list(client, query, signal);
-        signal.throwIfAborted();
-        this.#replace(objects);
-        store.cover(query, Object.assign(this.#freshness, { at: now(), leftOut }));
-        this.filled = true;
-        this.error = undefined;
-        onChange();
-        return { path: apiPath(apiVersion, KINDS[query.kind].plural, query.namespace), resourceVersion };
-      },
-      onEvent: ({ type, object }) => this.#apply(parseObject(query.kind, object), type === 'DELETED'),
-      onCurrent: () => (this.#freshness.at = now()),
-      onError: (error) => onError((this.error = error)),
-    };
-    return new Reflector(client, source, watchSeconds).run(signal);
+  #unlisted(): Query[] {
+    return this.#wanted.filter((query) => {
+      const listed = this.#listed.get(scopeId(query));
+      return !listed || filterId(listed) !== filterId(query);
+    });
   }
 
-  #apply(object: KubeObject, deleted: boolean): void {
-    const { store, onChange } = this.options;
-    const kept = !deleted && (this.#query.keep?.test(object) ?? true);
-    const { leftOut } = this.#freshness;
-    if (kept || deleted) leftOut?.delete(object.metadata.name);
-    else if (leftOut && leftOut.size < MOST_LEFT_OUT) leftOut.add(object.metadata.name);
-    if (kept) {
-      this.#held.add(keyOf(object));
-      store.put(this.#query.kind, object);
-    } else if (this.#held.delete(keyOf(object))) {
-      store.remove(this.#query.kind, object.metadata.namespace, object.metadata.name);
-    } else {
-      return;
+  /** The watch goes on from before the earliest list, so it may repeat a change but misses none. */
+  async #list(from: Position | undefined, signal: AbortSignal): ReturnType<ListWatch['list']> {
+    const { client, now, onChange } = this.options;
+    this.#position = undefined;
+    let position = from;
+    while (!position || !this.filled) {
+      const wanted = this.#wanted;
+      const due = position ? this.#unlisted() : wanted;
+      const listings = [];
+      for (const query of listsFor(due)) listings.push(await list(client, query, signal));
+      signal.throwIfAborted();
+      if (!position) this.#freshness.at = now();
+      position ??= listings.map(({ apiVersion, resourceVersion }) => ({ apiVersion, resourceVersion }))[0];
+      this.#replace(
+        wanted,
+        due,
+        listings.flatMap(({ objects }) => objects),
+      );
+      this.error = undefined;
+      onChange();
     }
-    onChange(object);
+    this.#position = position;
+    const path = apiPath(position.apiVersion, KINDS[this.query.kind].plural, this.query.namespace);
+    return { path, resourceVersion: position.resourceVersion };
   }
 
-  #replace(objects: KubeObject[]): void {
+  #apply({ type, object }: WatchEvent): void {
+    const { kind } = this.query;
+    const head = parseMetadata(kind, object, this.#position?.apiVersion ?? '');
+    const kept = type !== 'DELETED' && this.#keep?.test(head);
+    if (!kept && !this.#held.has(keyOf(head))) return;
+    const whole = parseObject(kind, object);
+    if (kept) this.#put(whole);
+    else this.#remove(keyOf(head));
+    this.options.onChange(whole);
+  }
+
+  /** Of what it held, only the parts that are still wanted and were not listed again stay. */
+  #replace(wanted: readonly Query[], due: readonly Query[], objects: KubeObject[]): void {
     const { store } = this.options;
-    const held = new Set(objects.map(keyOf));
+    const { kind } = this.query;
+    const listedAgain = new Set(due);
+    const staying = union(
+      kind,
+      wanted.filter((query) => !listedAgain.has(query)),
+    ).keep;
     for (const key of this.#held) {
-      const [namespace = '', name = ''] = key.split('/');
-      if (!held.has(key)) store.remove(this.#query.kind, namespace, name);
+      const object = store.get(kind, ...partsOf(key));
+      if (!object || !staying?.test(object)) this.#remove(key);
     }
-    for (const object of objects) store.put(this.#query.kind, object);
-    this.#held = held;
+    for (const object of objects) this.#put(object);
+    for (const query of this.#listed.values()) store.uncover(query);
+    for (const query of wanted) store.cover(query, this.#freshness);
+    this.#listed = new Map(wanted.map((query) => [scopeId(query), query]));
+    this.#keep = union(kind, wanted).keep;
+  }
+
+  #put(object: KubeObject): void {
+    this.#held.add(keyOf(object));
+    this.options.store.put(this.query.kind, object);
+  }
+
+  #remove(key: string): void {
+    this.#held.delete(key);
+    this.options.store.remove(this.query.kind, ...partsOf(key));
   }
 }
 
-function keyOf({ metadata }: KubeObject): string {
+export function keyOf({ metadata }: KubeObject): string {
   return `${metadata.namespace}/${metadata.name}`;
+}
+
+export function partsOf(key: string): [namespace: string, name: string] {
+  const [namespace = '', name = ''] = key.split('/');
+  return [namespace, name];
 }

@@ -1,10 +1,11 @@
 import type * as z from 'zod';
+import { parse } from '../base/parse.ts';
 import * as configuration from './objects/configuration.ts';
+import { type KubeObject, kubeObject } from './objects/fields.ts';
 import * as hosts from './objects/hosts.ts';
 import * as networking from './objects/networking.ts';
+import { customPolicy } from './objects/policies.ts';
 import * as workloads from './objects/workloads.ts';
-import { parse } from '../base/parse.ts';
-import { type KubeObject, kubeObject } from './objects/fields.ts';
 
 export interface KindInfo<T = KubeObject> {
   group: string;
@@ -26,6 +27,16 @@ function custom<T>(group: string, plural: string, schema: z.ZodType<T>, ...versi
   return { group, plural, schema, versions, custom: true };
 }
 
+function policy(
+  group: string,
+  plural: string,
+  version: string,
+  apiKind?: string,
+): KindInfo<z.output<typeof customPolicy>> {
+  return { ...custom(group, plural, customPolicy, version), apiKind };
+}
+
+const ADMIN_POLICIES = 'policy.networking.k8s.io';
 const ADMISSION = 'admissionregistration.k8s.io';
 const CAPI = 'cluster.x-k8s.io';
 const CAPI_VERSIONS = ['v1beta2', 'v1beta1'];
@@ -41,6 +52,8 @@ export const KINDS = {
   PersistentVolumeClaim: builtIn('', 'persistentvolumeclaims', workloads.volumeClaim),
   EndpointSlice: builtIn('discovery.k8s.io', 'endpointslices', networking.endpointSlice),
   NetworkPolicy: builtIn('networking.k8s.io', 'networkpolicies', networking.networkPolicy),
+  Ingress: builtIn('networking.k8s.io', 'ingresses', networking.ingress),
+  StatefulSet: builtIn('apps', 'statefulsets', kubeObject),
   ReplicaSet: builtIn('apps', 'replicasets', workloads.replicaSet),
   Deployment: builtIn('apps', 'deployments', workloads.deployment),
   DaemonSet: builtIn('apps', 'daemonsets', configuration.daemonSet),
@@ -72,6 +85,16 @@ export const KINDS = {
   },
   ClusterOperator: custom('config.openshift.io', 'clusteroperators', configuration.conditioned, 'v1'),
   ClusterVersion: custom('config.openshift.io', 'clusterversions', kubeObject, 'v1'),
+  HTTPRoute: custom('gateway.networking.k8s.io', 'httproutes', networking.httpRoute, 'v1', 'v1beta1'),
+  CiliumNetworkPolicy: policy('cilium.io', 'ciliumnetworkpolicies', 'v2'),
+  CiliumClusterwideNetworkPolicy: policy('cilium.io', 'ciliumclusterwidenetworkpolicies', 'v2'),
+  CalicoNetworkPolicy: policy('crd.projectcalico.org', 'networkpolicies', 'v1', 'NetworkPolicy'),
+  CalicoGlobalNetworkPolicy: policy('crd.projectcalico.org', 'globalnetworkpolicies', 'v1', 'GlobalNetworkPolicy'),
+  CalicoV3NetworkPolicy: policy('projectcalico.org', 'networkpolicies', 'v3', 'NetworkPolicy'),
+  CalicoV3GlobalNetworkPolicy: policy('projectcalico.org', 'globalnetworkpolicies', 'v3', 'GlobalNetworkPolicy'),
+  AdminNetworkPolicy: policy(ADMIN_POLICIES, 'adminnetworkpolicies', 'v1alpha1'),
+  BaselineAdminNetworkPolicy: policy(ADMIN_POLICIES, 'baselineadminnetworkpolicies', 'v1alpha1'),
+  ClusterNetworkPolicy: policy(ADMIN_POLICIES, 'clusternetworkpolicies', 'v1alpha2'),
 } as const;
 
 export type Kind = keyof typeof KINDS;
@@ -91,6 +114,12 @@ const CLUSTER_SCOPED: readonly Kind[] = [
   'CustomResourceDefinition',
   'ClusterOperator',
   'ClusterVersion',
+  'CiliumClusterwideNetworkPolicy',
+  'CalicoGlobalNetworkPolicy',
+  'CalicoV3GlobalNetworkPolicy',
+  'AdminNetworkPolicy',
+  'BaselineAdminNetworkPolicy',
+  'ClusterNetworkPolicy',
 ];
 
 export function isNamespaced(kind: Kind): boolean {

@@ -7,6 +7,8 @@ export const OWN_LABELS = { 'app.kubernetes.io/managed-by': GUARD_NAME };
 /** The annotations that users write. */
 export const PROTECT = 'kube-interlock.dev/protect';
 export const SETTLE = 'kube-interlock.dev/settle';
+export const LAST_BACKEND = 'kube-interlock.dev/last-backend';
+export const SURGE = 'kube-interlock.dev/surge';
 export const CLUSTER_MODE = 'kube-interlock.dev/mode';
 export const CLUSTER_API_ADDRESS = 'kube-interlock.dev/api-address';
 export const OVERRIDE_REASON = 'kube-interlock.dev/override-reason';

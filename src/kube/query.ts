@@ -1,3 +1,4 @@
+import { groupBy } from '../base/collections.ts';
 import { type Kind, KINDS, resourceOf } from './kinds.ts';
 import type { KubeObject } from './objects/fields.ts';
 import type { Scope } from './store.ts';
@@ -15,6 +16,9 @@ export interface Query extends Scope {
 
 /** The queries that a view calls for, given what it shows so far. It is asked again as the view changes. */
 export type Planner = (view: ClusterView) => Query[];
+
+/** Up to here, a list for each namespace is cheaper than reading through the whole cluster. */
+const MOST_NAMESPACES_LISTED = 16;
 
 export function scopeId({ kind, namespace, name }: Scope): string {
   return `${kind}/${namespace ?? ''}/${name ?? ''}`;
@@ -47,4 +51,25 @@ function either(first: Query, second: Query): Query {
 export function mayBeServed(view: ClusterView, kind: Kind): boolean {
   if (!KINDS[kind].custom || !view.covers('CustomResourceDefinition')) return true;
   return view.get('CustomResourceDefinition', '', resourceOf(kind)) !== undefined;
+}
+
+/** One query of a whole kind that keeps what any of these would. Their label selectors are not applied. */
+export function union(kind: Kind, queries: readonly Query[]): Query {
+  const byNamespace = groupBy(queries, ({ namespace }) => namespace ?? '');
+  const test = (object: KubeObject): boolean =>
+    [object.metadata.namespace, ''].some((namespace) =>
+      byNamespace
+        .get(namespace)
+        ?.some(
+          ({ name, keep }) => (name ?? object.metadata.name) === object.metadata.name && (keep?.test(object) ?? true),
+        ),
+    );
+  return { kind, keep: { id: 'union', test } };
+}
+
+/** The lists that answer these queries of one kind: one for each, or one in all when they are many. */
+export function listsFor(queries: readonly Query[]): readonly Query[] {
+  const [first] = queries;
+  const many = new Set(queries.map(({ namespace }) => namespace)).size > MOST_NAMESPACES_LISTED;
+  return first && many && !queries.some(({ labelSelector }) => labelSelector) ? [union(first.kind, queries)] : queries;
 }

@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import { groupBy } from '../base/collections.ts';
 import { causeOf } from '../base/errors.ts';
 import type { Clock } from '../base/waiting.ts';
 import type { KubeClient } from './api/client.ts';
@@ -6,7 +7,7 @@ import { hasStatus } from './api/errors.ts';
 import { list } from './api/list.ts';
 import { KINDS, resourceOf } from './kinds.ts';
 import type { KubeObject } from './objects/fields.ts';
-import { filterId, type Planner, type Query, scopeId } from './query.ts';
+import { filterId, listsFor, type Planner, type Query, scopeId } from './query.ts';
 import { Store } from './store.ts';
 import type { Gap } from './view.ts';
 
@@ -35,11 +36,13 @@ export async function readInto(
       throw error;
     }
   };
+  const byKind = groupBy(queries, ({ kind }) => kind);
   const limit = pLimit(8);
-  const results = await Promise.all(queries.map((query) => limit(read, query)));
+  const results = await Promise.all([...byKind.values()].flatMap(listsFor).map((query) => limit(read, query)));
   for (const { query, objects, gap } of results) {
+    const answered = queries.includes(query) ? [query] : (byKind.get(query.kind) ?? []);
     if (gap) store.gaps.push(gap);
-    else store.cover(query, { at });
+    else for (const scope of answered) store.cover(scope, { at });
     for (const object of objects ?? []) store.put(query.kind, object);
   }
   return results.every(({ gap }) => !gap);

@@ -14,8 +14,8 @@ export interface ListWatch {
   /** Takes in the present state. Resolves with the collection's path, and the version to watch from. */
   list(signal: AbortSignal): Promise<{ path: string; resourceVersion: string }>;
   onEvent(event: WatchEvent): void;
-  /** The server has shown that nothing was missed up to now. */
-  onCurrent?(): void;
+  /** The server has shown that nothing was missed up to now, and this version. */
+  onCurrent?(resourceVersion: string): void;
   /** A list or a watch failed, and will be tried again. Throwing ends the Reflector. */
   onError(error: unknown): void;
 }
@@ -71,10 +71,10 @@ export class Reflector {
         const { type, object } = JSON.parse(line) as Line;
         if (type === 'ERROR') throw new ApiError(object.code ?? 500, object.message ?? 'the watch failed');
         position = object.metadata?.resourceVersion ?? position;
-        source.onCurrent?.();
+        source.onCurrent?.(position);
         if (type !== 'BOOKMARK') source.onEvent({ type, object });
       }
-      source.onCurrent?.();
+      source.onCurrent?.(position);
       return position;
     });
   }

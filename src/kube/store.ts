@@ -12,8 +12,6 @@ export interface Scope {
 /** When a scope was last known to be current. Whoever keeps it current moves `at`. */
 export interface Freshness {
   at: number;
-  /** The names of some objects in the scope that a filter left out. */
-  leftOut?: Set<string>;
 }
 
 const ANY = '*';
@@ -108,12 +106,6 @@ export class Store implements ClusterView {
     return (
       this.#freshness(kind, namespace, name) !== undefined || (this.#parent?.covers(kind, namespace, name) ?? false)
     );
-  }
-
-  /** Whether the object was seen and found of no interest, as opposed to never seen. */
-  leftOut(kind: Kind, namespace: string, name: string): boolean {
-    const own = this.#freshness(kind, namespace);
-    return (own ? own.leftOut?.has(name) : this.#parent?.leftOut(kind, namespace, name)) ?? false;
   }
 
   ageOf(kind: Kind, namespace: string, now: number): number {

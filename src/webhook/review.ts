@@ -2,10 +2,12 @@ import * as z from 'zod';
 import { parse } from '../base/parse.ts';
 import type { Actor, Change } from '../kube/change.ts';
 import { isKind, isMachine, kindOf, KINDS } from '../kube/kinds.ts';
-import { type KubeObject, kubeObject } from '../kube/objects/fields.ts';
+import { type KubeObject, kubeObject, many, part, text } from '../kube/objects/fields.ts';
 import { asksMemberRemoval } from '../topology/roles.ts';
 
 export const REVIEW_VERSION = 'admission.k8s.io/v1';
+
+const preconditions = part({ uid: text, resourceVersion: text });
 
 const reviewSchema = z.object({
   apiVersion: z.literal(REVIEW_VERSION),
@@ -22,12 +24,12 @@ const reviewSchema = z.object({
     object: z.unknown().optional(),
     oldObject: z.unknown().optional(),
     dryRun: z.boolean().nullish(),
-    options: z.object({ fieldManager: z.string().optional() }).nullish(),
+    options: z.object({ fieldManager: z.string().optional(), preconditions }).nullish(),
   }),
 });
 type Request = z.output<typeof reviewSchema>['request'];
 
-const eviction = z.object({ deleteOptions: z.object({ dryRun: z.array(z.string()).nullish() }).nullish() }).nullish();
+const eviction = part({ deleteOptions: part({ dryRun: many(z.string()), preconditions }) });
 const scale = z.object({ spec: z.object({ replicas: z.number().default(0) }).prefault({}) });
 
 export interface Review {
@@ -56,15 +58,16 @@ export function parseReview(document: unknown): Review {
 
 function isDryRun({ dryRun, subResource, object }: Request): boolean {
   // `kubectl drain --dry-run=server` says so only inside the Eviction.
-  const options = subResource === 'eviction' ? parse(eviction, object, 'request.object')?.deleteOptions : undefined;
-  return Boolean(dryRun) || Boolean(options?.dryRun?.length);
+  const options = subResource === 'eviction' ? parse(eviction, object, 'request.object').deleteOptions : undefined;
+  return Boolean(dryRun) || Boolean(options?.dryRun.length);
 }
 
 function changeOf(request: Request, actor: Actor): Change | undefined {
   const { operation, subResource, namespace, name } = request;
   const resource = [request.resource.resource, request.resource.group].filter(Boolean).join('.');
   if (resource === 'pods' && subResource === 'eviction') {
-    return { actor, type: 'remove-pod', by: 'eviction', namespace, name };
+    const { preconditions } = parse(eviction, request.object, 'request.object').deleteOptions;
+    return { actor, type: 'remove-pod', by: 'eviction', namespace, name, preconditions };
   }
   if (resource === 'kubeadmcontrolplanes.controlplane.cluster.x-k8s.io' && subResource === 'scale') {
     const from = parse(scale, request.oldObject, 'request.oldObject').spec.replicas;
@@ -80,7 +83,17 @@ function deletion(request: Request, resource: string, actor: Actor): Change {
   const { namespace, name } = object.metadata;
   // The items of a collection are reviewed one by one, each with an empty name.
   const by = request.name ? 'delete' : 'delete-collection';
-  if (isKind(object, 'Pod')) return { actor, type: 'remove-pod', by, namespace, name, pod: object };
+  if (isKind(object, 'Pod')) {
+    return {
+      actor,
+      type: 'remove-pod',
+      by,
+      namespace,
+      name,
+      pod: object,
+      preconditions: request.options?.preconditions,
+    };
+  }
   if (isKind(object, 'Node')) return { actor, type: 'remove-host', step: 'delete-node', node: object };
   if (isMachine(object)) {
     return { actor, type: 'remove-host', step: 'delete-machine', machine: object };

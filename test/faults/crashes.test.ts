@@ -35,6 +35,8 @@ async function refuseEvictions() {
     admissionReviewVersions: ['v1'],
     sideEffects: 'None',
     rules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods/eviction'] }],
+    // The guard's own dry run passes, or it would withdraw nothing.
+    matchConditions: [{ name: 'real', expression: '!request.dryRun' }],
     clientConfig: { url: `https://${lab.site.address()}:1` },
   };
   const kind = 'ValidatingWebhookConfiguration';
@@ -86,10 +88,7 @@ essential('killed at each step of a withdrawal by gate', withdrawal('gated', { w
 
 thorough('killed at each step of a withdrawal by label', withdrawal('ungated', { withdrawnBy: 'label' }));
 
-thorough(
-  'killed at each step of detaching a last backend',
-  withdrawal('single', { removedLabels: { 'pod-template-hash': expect.any(String) } }),
-);
+thorough('killed at each step of detaching a last backend', withdrawal('single', { detached: true }));
 
 thorough('killed at each step of an address repair', async ({ task }) => {
   const proxy = new KubeProxy(lab);

@@ -225,13 +225,17 @@ describe('finishes', () => {
       apiVersion: 'apps/v1',
       kind: 'StatefulSet',
       metadata,
-      spec: { replicas: 1, serviceName: 'ordered', selector: { matchLabels: labels }, template },
+      spec: { replicas: 2, serviceName: 'ordered', selector: { matchLabels: labels }, template },
     });
-    const routed = async () =>
-      (await lab.api.get('Endpoints', 'default/ordered')).subsets?.[0].addresses?.[0].targetRef.uid;
-    const old = await until('its pod to be routed', routed);
+    const routed = async () => {
+      const { subsets } = await lab.api.get('Endpoints', 'default/ordered');
+      const uids = subsets?.[0].addresses?.map(({ targetRef }) => targetRef.uid);
+      return uids?.length === 2 && uids;
+    };
+    const old = await until('its pods to be routed', routed);
     outputOf(await lab.kubectl(['rollout', 'restart', 'statefulset/ordered']));
-    await until('another pod to be routed', async () => ((await routed()) ?? old) !== old);
+    const isNew = (uid) => !old.includes(uid);
+    await until('two other pods to be routed', async () => ((await routed()) || old).every(isNew), 45_000);
     expect(guard.audit()).toContainEqual(
       expect.objectContaining({ object: 'pod/default/ordered-0', action: 'withdraw' }),
     );

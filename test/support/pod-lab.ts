@@ -44,7 +44,7 @@ export async function expectNoFailures(backend, action, replicas = 2) {
 export async function expectWhole(backend, replicas = 2) {
   await until('no holds', async () => !(await backend.pods()).some(holdOn));
   await until('every pod to be owned', async () =>
-    (await backend.pods()).every((pod) => pod.metadata.ownerReferences?.length),
+    (await backend.pods()).every((pod) => pod.metadata.ownerReferences?.[0]?.kind === 'ReplicaSet'),
   );
   for (const pod of await backend.untilSettled(replicas)) {
     expect(pod.metadata.labels).toMatchObject({ app: backend.name, 'pod-template-hash': expect.any(String) });

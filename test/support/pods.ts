@@ -1,4 +1,4 @@
-import { ADMIN, NOW } from './view.ts';
+import { ADMIN, NOW, viewOf } from './view.ts';
 
 export const NAMESPACE = 'monitoring';
 export const ago = (ms) => new Date(NOW - ms).toISOString();
@@ -43,11 +43,19 @@ export function pod(
   };
 }
 
-export function service({ name = 'api', annotations, ...spec } = {}) {
+export function node(name, spec) {
+  return { apiVersion: 'v1', kind: 'Node', metadata: { name }, spec };
+}
+
+export function namespace(annotations) {
+  return { apiVersion: 'v1', kind: 'Namespace', metadata: { name: NAMESPACE, annotations } };
+}
+
+export function service({ name = 'api', annotations, labels, ...spec } = {}) {
   return {
     apiVersion: 'v1',
     kind: 'Service',
-    metadata: meta(name, { annotations }),
+    metadata: meta(name, { annotations, labels }),
     spec: { selector: { app: 'api' }, ...spec },
   };
 }
@@ -78,26 +86,27 @@ export function routing(inEndpoints, inSlice = inEndpoints) {
   ];
 }
 
-export function deployment({ replicas = 1, strategy } = {}) {
+export function deployment({ replicas = 1, strategy, annotations, generation = 1, conditions } = {}) {
   const ownerReferences = [{ kind: 'Deployment', name: 'api', controller: true }];
   const selector = { matchLabels: { app: 'api', 'pod-template-hash': 'abc' } };
   return [
-    { apiVersion: 'apps/v1', kind: 'Deployment', metadata: meta('api'), spec: { replicas, strategy } },
+    { apiVersion: 'apps/v1', kind: 'Deployment', metadata: meta('api', { annotations }), spec: { replicas, strategy } },
     {
       apiVersion: 'apps/v1',
       kind: 'ReplicaSet',
-      metadata: meta('api-abc', { ownerReferences }),
+      metadata: meta('api-abc', { ownerReferences, generation }),
       spec: { replicas, selector },
+      status: { conditions },
     },
   ];
 }
 
-export function budget(status) {
+export function budget(status, spec = { minAvailable: status.desiredHealthy }, name = 'api') {
   return {
     apiVersion: 'policy/v1',
     kind: 'PodDisruptionBudget',
-    metadata: meta('api'),
-    spec: { selector: { matchLabels: { app: 'api' } } },
+    metadata: meta(name),
+    spec: { selector: { matchLabels: { app: 'api' } }, ...spec },
     status,
   };
 }
@@ -114,6 +123,13 @@ export function kubeProxy(configuration) {
 export function claim(mode) {
   return { apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: meta('data'), spec: { accessModes: [mode] } };
 }
+
+/** Two replicas of a protected Service, or one. Later objects replace earlier ones of the same name. */
+export const pair = (...more) =>
+  viewOf([apiService, service(), deployment({ replicas: 2 }), pod('a'), pod('b'), routing(['a', 'b']), more]);
+export const alone = (...more) => viewOf([apiService, service(), deployment(), pod('a'), routing(['a']), more]);
+
+export const withdrawn = (hold) => pod('a', { ready: false, hold: { withdrawnBy: 'gate', ...hold } });
 
 export const removal = (more = {}) => ({
   type: 'remove-pod',

@@ -13,13 +13,25 @@
   resources: [apiservices]
   verbs: {{ . }}
 - apiGroups: [apps]
-  resources: [daemonsets, deployments, replicasets]
+  resources: [daemonsets, deployments, replicasets, statefulsets]
   verbs: {{ . }}
 - apiGroups: [discovery.k8s.io]
   resources: [endpointslices]
   verbs: {{ . }}
 - apiGroups: [networking.k8s.io]
-  resources: [networkpolicies]
+  resources: [ingresses, networkpolicies]
+  verbs: {{ . }}
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [httproutes]
+  verbs: {{ . }}
+- apiGroups: [cilium.io]
+  resources: [ciliumclusterwidenetworkpolicies, ciliumnetworkpolicies]
+  verbs: {{ . }}
+- apiGroups: [crd.projectcalico.org, projectcalico.org]
+  resources: [globalnetworkpolicies, networkpolicies]
+  verbs: {{ . }}
+- apiGroups: [policy.networking.k8s.io]
+  resources: [adminnetworkpolicies, baselineadminnetworkpolicies, clusternetworkpolicies]
   verbs: {{ . }}
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]

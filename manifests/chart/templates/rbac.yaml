@@ -27,6 +27,10 @@ rules:
   - apiGroups: ['']
     resources: [pods/status]
     verbs: [patch]
+  # Only ever as a dry run, to learn whether an eviction would succeed.
+  - apiGroups: ['']
+    resources: [pods/eviction]
+    verbs: [create]
   # An Event on each object decided about.
   - apiGroups: ['']
     resources: [events]

@@ -17,14 +17,21 @@ const holdSchema = z.object({
   uid: z.string(),
   /** When its removal was first delayed: `maxWait` counts from here. */
   since: time,
-  /** Roughly when its removal was last asked for: `putBackAfter` counts from here. */
+  /** When its removal was last asked for, and how soon after that its caller should be back. */
   requestedAt: time,
+  lastsMs: z.number().optional(),
   withdrawnBy: z.enum(['gate', 'label']).optional(),
   /** When it was first seen out of every endpoint: `settle` counts from here. */
   unroutedAt: time.optional(),
   removedLabels: z.record(z.string(), z.string()),
-  /** The ReplicaSet that it belonged to, which drops its reference once a label is gone. */
+  /** The ReplicaSet that it belongs to, or did. */
   owner: z.object({ name: z.string(), uid: z.string().optional() }).optional(),
+  /** Its Deployment stands in as its controller, so that its ReplicaSet does not count it. */
+  detached: z.boolean().optional(),
+  /** It is held for an eviction, which is part of a drain if its Node was cordoned. */
+  eviction: z.object({ cordoned: z.boolean() }).optional(),
+  /** Its own controller asked, with its spec at this generation. */
+  ownerAsked: z.object({ generation: z.number(), replicas: z.number().optional() }).optional(),
   /** Nobody will ask again, so the guard deletes the pod once it has settled. */
   finish: z.boolean().optional(),
 });
@@ -32,12 +39,20 @@ const holdSchema = z.object({
 /** All that the guard remembers of a pod whose removal it is delaying. */
 export type Hold = z.output<typeof holdSchema>;
 
-export function holdOf({ metadata }: Pod): Hold | undefined {
-  const text = metadata.annotations[HOLD];
+/** Judging a batch reads each pod's hold once for every other pod. */
+const parsed = new WeakMap<Pod, Hold | undefined>();
+
+export function holdOf(pod: Pod): Hold | undefined {
+  const text = pod.metadata.annotations[HOLD];
   if (text === undefined) return undefined;
+  if (!parsed.has(pod)) parsed.set(pod, decodeHold(text));
+  const hold = parsed.get(pod);
+  return hold?.uid === pod.metadata.uid ? hold : undefined;
+}
+
+function decodeHold(text: string): Hold | undefined {
   try {
-    const hold = holdSchema.parse(JSON.parse(text));
-    return hold.uid === metadata.uid ? hold : undefined;
+    return holdSchema.parse(JSON.parse(text));
   } catch {
     return undefined;
   }
@@ -45,6 +60,16 @@ export function holdOf({ metadata }: Pod): Hold | undefined {
 
 export function encodeHold(hold: Hold): string {
   return JSON.stringify(z.encode(holdSchema, hold));
+}
+
+/** Whether its ReplicaSet has let it go. Losing a label does that too. */
+export function isDetached(hold: Hold | undefined): boolean {
+  return hold !== undefined && (hold.detached === true || Object.keys(hold.removedLabels).length > 0);
+}
+
+/** The rule on whose behalf a pod is held. */
+export function ruleOf(hold: Hold): string {
+  return hold.withdrawnBy ? 'endpoint-withdrawal' : 'last-backend';
 }
 
 /** Its labels as they were before the guard took any. */
@@ -69,4 +94,9 @@ export function heldPods(view: ClusterView): Pod[] {
   return view
     .list('Pod')
     .filter((pod) => MANAGED in pod.metadata.labels && !pod.metadata.deletionTimestamp && holdOf(pod));
+}
+
+/** Of two sightings of a pod, the later. Resource versions are etcd revisions, which only grow. */
+export function newerOf(a: Pod | undefined, b: Pod | undefined): Pod | undefined {
+  return !b || (a && Number(a.metadata.resourceVersion) > Number(b.metadata.resourceVersion)) ? a : b;
 }

@@ -1,46 +1,48 @@
 import { formatDuration } from '../../base/duration.ts';
 import type { Feature } from '../../engine/feature.ts';
-import { looping } from '../../engine/loop.ts';
 import { isLive } from '../../kube/objects/workloads.ts';
-import { podGatherer } from './gatherer.ts';
-import { addGate, wantsGates } from './gating.ts';
-import { Holding } from './holding.ts';
-import { gateDue, heldPods, holdOf } from './holds.ts';
-import { Keeper } from './keeper.ts';
-import { podCreationMatch } from './matches.ts';
-import { protectedServices } from './protection.ts';
+import { Attempts } from './attempts.ts';
+import { Gates } from './gates.ts';
+import { RemovalHandler } from './handler.ts';
+import { gateDue, hasGate, heldPods, holdOf } from './holds.ts';
+import { podCreationMatches } from './matches.ts';
 import { podQueries } from './queries.ts';
+import { isLeaving, PodReconciler } from './reconciler.ts';
 import { releasePods } from './release.ts';
 import { endpointWithdrawal } from './rules/endpoint-withdrawal.ts';
 import { lastBackend } from './rules/last-backend.ts';
 import { podSettings } from './settings.ts';
+import { Withdrawals } from './withdrawals.ts';
 
 export const podsFeature: Feature = {
   name: 'pods',
   rules: [endpointWithdrawal, lastBackend],
   settings: podSettings,
   watches: podQueries,
-  gatherer: podGatherer,
-  matches: (view, { enforces }) =>
-    enforces('endpoint-withdrawal')
-      ? [podCreationMatch([...protectedServices(view).values()].flat().filter(wantsGates))]
-      : [],
+  matches: (view, { enforces }, settings) =>
+    enforces('endpoint-withdrawal') ? podCreationMatches(view, settings) : [],
   serve(runtime) {
-    const keeper = new Keeper(runtime);
-    const holding = new Holding(runtime);
+    const attempts = new Attempts(runtime.now);
+    const gates = new Gates(runtime);
+    const withdrawals = new Withdrawals(runtime, attempts);
+    const removals = new RemovalHandler(runtime, withdrawals, attempts);
+    const reconciler = new PodReconciler(runtime, gates, attempts);
     return {
       handler: {
         async enforce(enforcement) {
-          const { change, findings, overridden } = enforcement;
-          const held = change.type === 'remove-pod' && findings.length > 0 && !overridden;
-          return held ? holding.enforce(enforcement, change) : undefined;
+          const { change, overridden } = enforcement;
+          if (change.type !== 'remove-pod' || overridden) return undefined;
+          return isLeaving(runtime) ? [] : removals.enforce(enforcement, change);
         },
-        mutate: async ({ change }) =>
-          change.type === 'create-pod' && runtime.policyFor().enforces('endpoint-withdrawal')
-            ? addGate(runtime.cluster.view, keeper, change.pod)
-            : undefined,
+        async mutate({ change, dryRun }) {
+          if (change.type !== 'create-pod' || !runtime.policyFor().enforces('endpoint-withdrawal')) return undefined;
+          if (!hasGate(change.pod) && (isLeaving(runtime) || !reconciler.watching)) return undefined;
+          const mutation = await gates.add(change.pod);
+          if (mutation && !dryRun) reconciler.expectPod();
+          return mutation;
+        },
       },
-      controllers: [looping('pods', (signal) => keeper.run(signal))],
+      controllers: [withdrawals.controller, reconciler.controller],
     };
   },
   holds: (view, { now }) => [

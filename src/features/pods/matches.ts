@@ -1,11 +1,14 @@
+import type { Settings } from '../../config/config.ts';
 import { MANAGED } from '../../kube/marks.ts';
 import { cel, type Match } from '../../kube/match.ts';
-import { type ProtectedService, protectedServices } from './protection.ts';
 import type { ClusterView } from '../../kube/view.ts';
+import { GATE } from './holds.ts';
 import { KUBELETS, NEVER_HELD } from './parties.ts';
+import { allProtected, type ProtectedService, surgeNamespaces } from './protection.ts';
+import { some } from './queries.ts';
 
-/** Beyond this many Services the API server would spend longer on the expression than the guard on the review. */
-const MOST_SELECTORS = 50;
+/** Beyond this the API server would spend longer on the expression than the guard on the review, and soon refuse it. */
+const LONGEST_EXPRESSION = 10_000;
 
 const CORE = { apiGroups: [''], apiVersions: ['v1'] };
 
@@ -14,8 +17,13 @@ const NOT_EXEMPT = {
   expression: `!(request.userInfo.username in ${cel(NEVER_HELD)}) && !(has(request.userInfo.groups) && ${cel(KUBELETS)} in request.userInfo.groups)`,
 };
 
-export function podRemovalMatches(view: ClusterView): Match[] {
-  const services = [...protectedServices(view).values()].flat();
+const GATED_BUT_UNLABELLED = {
+  name: 'gated-but-unlabelled',
+  expression: `has(object.spec.readinessGates) && object.spec.readinessGates.exists(gate, gate.conditionType == ${cel(GATE)}) && !(has(object.metadata.labels) && ${cel(MANAGED)} in object.metadata.labels)`,
+};
+
+export function podRemovalMatches(view: ClusterView, settings: Settings): Match[] {
+  const services = allProtected(view, settings);
   const namespaces = namespacesOf(services);
   return [
     {
@@ -23,7 +31,7 @@ export function podRemovalMatches(view: ClusterView): Match[] {
       name: 'pod-evictions',
       phase: 'validate',
       rules: [{ ...CORE, resources: ['pods/eviction'], operations: ['CREATE'] }],
-      namespaces,
+      namespaces: [...new Set([...namespaces, ...surgeNamespaces(view)])].sort(),
       conditions: [NOT_EXEMPT],
     },
     {
@@ -40,14 +48,17 @@ export function podRemovalMatches(view: ClusterView): Match[] {
   ];
 }
 
-export function podCreationMatch(services: readonly ProtectedService[]): Match {
-  return {
-    name: 'pod-gates',
+export function podCreationMatches(view: ClusterView, settings: Settings): Match[] {
+  const services = allProtected(view, settings).filter(({ gated }) => gated);
+  const creation: Pick<Match, 'phase' | 'rules'> = {
     phase: 'mutate',
     rules: [{ ...CORE, resources: ['pods'], operations: ['CREATE'] }],
-    namespaces: namespacesOf(services),
-    conditions: selectedBy(services, 'object'),
   };
+  return [
+    { ...creation, name: 'pod-gates', namespaces: namespacesOf(services), conditions: selectedBy(services, 'object') },
+    // A backup restores pods before their Services, and into any namespace.
+    { ...creation, name: 'restored-pods', conditions: [GATED_BUT_UNLABELLED] },
+  ];
 }
 
 function namespacesOf(services: readonly ProtectedService[]): string[] {
@@ -62,12 +73,11 @@ function selectedBy(
 ): NonNullable<Match['conditions']> {
   const labels = `${pod}.metadata.labels`;
   const selectors = services.map(({ service }) =>
-    Object.entries(service.spec.selector)
+    Object.entries(some(service.spec.selector))
       .map(([key, value]) => `${cel(key)} in ${labels} && ${labels}[${cel(key)}] == ${cel(value)}`)
-      .sort()
       .join(' && '),
   );
   const any = [...others, ...[...new Set(selectors)].sort()];
-  if (any.length > MOST_SELECTORS) return [];
-  return [{ name: 'protected', expression: `has(${labels}) && (${any.map((one) => `(${one})`).join(' || ')})` }];
+  const expression = `has(${labels}) && (${any.map((one) => `(${one})`).join(' || ')})`;
+  return expression.length > LONGEST_EXPRESSION ? [] : [{ name: 'protected', expression }];
 }

@@ -10,11 +10,12 @@ export const NEVER_HELD = [
   ...COLLECTORS,
 ];
 
+export const REPLICA_SET_CONTROLLER = controllerUser('replicaset-controller');
+
 const OWNERS = [
   CONTROLLER_MANAGER,
-  ...['replicaset', 'replication', 'statefulset', 'daemon-set', 'job'].map((kind) =>
-    controllerUser(`${kind}-controller`),
-  ),
+  REPLICA_SET_CONTROLLER,
+  ...['replication', 'statefulset', 'daemon-set', 'job'].map((kind) => controllerUser(`${kind}-controller`)),
 ];
 
 export function isNeverHeld({ username, groups }: Actor): boolean {

@@ -1,17 +1,22 @@
+// What is protected, and what its owners have asked for.
+import { groupBy } from '../../base/collections.ts';
 import { compare } from '../../base/text.ts';
-import { GUARD_NAME, PROTECT } from '../../kube/marks.ts';
+import type { Settings } from '../../config/config.ts';
+import { GUARD_NAME, LAST_BACKEND, PROTECT, SURGE } from '../../kube/marks.ts';
+import type { KubeObject } from '../../kube/objects/fields.ts';
 import type { Service } from '../../kube/objects/networking.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
-import { hasLabels } from '../../kube/selectors.ts';
+import { hasLabels, selects } from '../../kube/selectors.ts';
 import type { ClusterView, Derivation } from '../../kube/view.ts';
 import { DISTRIBUTIONS } from '../../topology/distributions/index.ts';
+import { deploymentOf } from './backends.ts';
 import { ownLabels } from './holds.ts';
 
 export interface ProtectedService {
   service: Service;
   /** `it backs APIService v1beta1.metrics.k8s.io`. */
   reason: string;
-  /** Cluster DNS gets no readiness gate unless it opts in: a dead guard would keep new DNS pods unready. */
+  /** Whether its new pods get the readiness gate. */
   gated: boolean;
 }
 
@@ -21,7 +26,11 @@ const DNS_SERVICES = [
   ...DISTRIBUTIONS.flatMap((one) => one.dnsService ?? []),
 ];
 
+type Protect = Settings['pods']['protect'];
+type ByNamespace = ReadonlyMap<string, readonly ProtectedService[]>;
+
 export const PROTECTION_KINDS = [
+  'Namespace',
   'Service',
   'APIService',
   'ValidatingWebhookConfiguration',
@@ -29,40 +38,79 @@ export const PROTECTION_KINDS = [
   'CustomResourceDefinition',
 ] as const;
 
-const byNamespace: Derivation<Map<string, ProtectedService[]>> = {
-  kinds: PROTECTION_KINDS,
-  compute(view) {
-    const dependents = dependentsOf(view);
-    const found = new Map<string, ProtectedService[]>();
-    for (const service of view.list('Service')) {
-      const { namespace, name, annotations } = service.metadata;
-      const optedIn = annotations[PROTECT] === 'true';
-      const dns = isClusterDns(service);
-      const reason =
-        dependents.get(`${namespace}/${name}`) ??
-        (dns ? 'it is the cluster DNS' : optedIn && `it is annotated ${PROTECT}`);
-      // Without a selector, endpoints do not follow pods.
-      if (!reason || annotations[PROTECT] === 'false' || Object.keys(service.spec.selector).length === 0) continue;
-      found.set(namespace, [...(found.get(namespace) ?? []), { service, reason, gated: optedIn || !dns }]);
-    }
-    for (const services of found.values()) {
-      services.sort((a, b) => compare(a.service.metadata.name, b.service.metadata.name));
-    }
-    return found;
-  },
-};
+const derivations = new WeakMap<Protect, Derivation<ByNamespace>>();
 
 /** The protected Services of each namespace that has any. */
-export function protectedServices(view: ClusterView): ReadonlyMap<string, readonly ProtectedService[]> {
-  return view.derive(byNamespace);
+export function protectedServices(view: ClusterView, { pods: { protect } }: Settings): ByNamespace {
+  const derivation = derivations.get(protect) ?? {
+    kinds: [...PROTECTION_KINDS, 'Ingress', 'HTTPRoute'],
+    compute: (seen) => findProtected(seen, protect),
+  };
+  derivations.set(protect, derivation);
+  return view.derive(derivation);
+}
+
+export function allProtected(view: ClusterView, settings: Settings): ProtectedService[] {
+  return [...protectedServices(view, settings).values()].flat();
 }
 
 /** The protected Services that select this pod, or did before the guard took a label. */
-export function servicesSelecting(view: ClusterView, pod: Pod): ProtectedService[] {
-  const candidates = protectedServices(view).get(pod.metadata.namespace);
-  if (!candidates) return [];
+export function servicesSelecting(view: ClusterView, pod: Pod, settings: Settings): ProtectedService[] {
   const labels = ownLabels(pod);
+  const candidates = protectedServices(view, settings).get(pod.metadata.namespace) ?? [];
   return candidates.filter(({ service }) => hasLabels(labels, service.spec.selector));
+}
+
+const surging: Derivation<ReadonlySet<string>> = {
+  kinds: ['Namespace', 'Deployment'],
+  compute: (view) =>
+    new Set(
+      [...view.list('Namespace'), ...view.list('Deployment')]
+        .filter(({ metadata }) => metadata.annotations[SURGE] === 'true')
+        .map(({ metadata }) => metadata.namespace || metadata.name),
+    ),
+};
+
+/** Those in which some Deployment may have opted in to a surge. */
+export function surgeNamespaces(view: ClusterView): ReadonlySet<string> {
+  return view.derive(surging);
+}
+
+export function wantsSurge(view: ClusterView, pod: Pod): boolean {
+  const deployment = deploymentOf(view, pod);
+  return deployment !== undefined && inherited(view, deployment, SURGE) === 'true';
+}
+
+export function keepsLastBackend(view: ClusterView, service: Service, { pods }: Settings): boolean {
+  const asked = inherited(view, service, LAST_BACKEND);
+  return (asked === 'allow' || asked === 'refuse' ? asked : pods.lastBackend) === 'refuse';
+}
+
+/** An object's own annotation, or else its Namespace's. */
+function inherited(view: ClusterView, { metadata }: KubeObject, key: string): string | undefined {
+  return metadata.annotations[key] ?? view.get('Namespace', '', metadata.namespace)?.metadata.annotations[key];
+}
+
+function findProtected(view: ClusterView, protect: Protect): ByNamespace {
+  const dependents = dependentsOf(view, protect);
+  const found = view.list('Service').flatMap((service): ProtectedService[] => {
+    const { namespace, name, labels, annotations } = service.metadata;
+    const asked = inherited(view, service, PROTECT);
+    const optedIn = annotations[PROTECT] === 'true';
+    const dns = isClusterDns(service);
+    const reason = [
+      dependents.get(`${namespace}/${name}`),
+      dns && 'it is the cluster DNS',
+      asked === 'true' && `${optedIn ? 'it' : 'its Namespace'} is annotated ${PROTECT}`,
+      selects(protect.selector, labels) && 'it matches pods.protect.selector',
+    ].find(Boolean);
+    // Without a selector, endpoints do not follow pods.
+    if (!reason || asked === 'false' || Object.keys(service.spec.selector).length === 0) return [];
+    // A dead guard would keep new DNS pods unready, and a gate does nothing where unready addresses are published.
+    return [{ service, reason, gated: (optedIn || !dns) && !service.spec.publishNotReadyAddresses }];
+  });
+  found.sort((a, b) => compare(a.service.metadata.name, b.service.metadata.name));
+  return groupBy(found, ({ service }) => service.metadata.namespace);
 }
 
 function isClusterDns({ metadata }: Service): boolean {
@@ -72,8 +120,8 @@ function isClusterDns({ metadata }: Service): boolean {
   );
 }
 
-/** The Services that the API server itself calls, and why. */
-function dependentsOf(view: ClusterView): Map<string, string> {
+/** The Services that the API server itself calls or that take traffic from outside, and why. */
+function dependentsOf(view: ClusterView, protect: Protect): Map<string, string> {
   const reasons = new Map<string, string>();
   const note = (target: { namespace: string; name: string } | undefined, reason: string): void => {
     if (!target) return;
@@ -90,6 +138,18 @@ function dependentsOf(view: ClusterView): Map<string, string> {
   }
   for (const { metadata, spec } of view.list('CustomResourceDefinition')) {
     note(spec.conversion.webhook.clientConfig.service, `it converts ${metadata.name}`);
+  }
+  for (const { metadata, spec } of protect.ingresses ? view.list('Ingress') : []) {
+    const backends = [spec.defaultBackend, ...spec.rules.flatMap(({ http }) => http.paths.map((path) => path.backend))];
+    for (const { service } of backends) {
+      note(service && { namespace: metadata.namespace, name: service.name }, `it backs Ingress ${metadata.name}`);
+    }
+  }
+  for (const { metadata, spec } of protect.httpRoutes ? view.list('HTTPRoute') : []) {
+    for (const { kind = 'Service', namespace, name } of spec.rules.flatMap(({ backendRefs }) => backendRefs)) {
+      const target = { namespace: namespace ?? metadata.namespace, name };
+      if (kind === 'Service') note(target, `it backs HTTPRoute ${metadata.name}`);
+    }
   }
   return reasons;
 }

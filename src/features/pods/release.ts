@@ -7,7 +7,7 @@ import { isLive, type Pod } from '../../kube/objects/workloads.ts';
 import { type Reader, readInto } from '../../kube/read.ts';
 import { Store } from '../../kube/store.ts';
 import { replicaSetOf } from './backends.ts';
-import { gateDue, holdOf } from './holds.ts';
+import { gateDue, holdOf, isDetached } from './holds.ts';
 import { deletePod, putBack, turnGate, unmark } from './writes.ts';
 
 const PASSES = 20;
@@ -40,7 +40,7 @@ async function release(writer: Reader, pod: Pod): Promise<string | undefined> {
 }
 
 async function lostItsOwner(reader: Reader, pod: Pod): Promise<boolean> {
-  if (Object.keys(holdOf(pod)?.removedLabels ?? {}).length === 0) return false;
+  if (!isDetached(holdOf(pod))) return false;
   const view = new Store();
   return (
     (await readInto(view, reader, [{ kind: 'ReplicaSet', namespace: pod.metadata.namespace }])) &&

@@ -1,54 +1,78 @@
 // Every write to a pod. Each that rests on a decision names the version that it was made on,
 // so a replica that is behind loses with a 409.
-import type { KubeClient } from '../../kube/api/client.ts';
 import { ignoring } from '../../kube/api/errors.ts';
-import { pathOf } from '../../kube/api/paths.ts';
+import { pathOf, pathTo } from '../../kube/api/paths.ts';
 import { parseObject } from '../../kube/kinds.ts';
 import { MANAGED } from '../../kube/marks.ts';
-import type { Pod } from '../../kube/objects/workloads.ts';
-import { encodeHold, GATE, gateDue, hasGate, HOLD, type Hold, holdOf } from './holds.ts';
+import { controllerOf } from '../../kube/objects/fields.ts';
+import type { Pod, ReplicaSet } from '../../kube/objects/workloads.ts';
 import type { Reader } from '../../kube/read.ts';
+import { encodeHold, GATE, gateDue, hasGate, HOLD, type Hold, holdOf } from './holds.ts';
 
 const NUDGE = 'kube-interlock.dev/nudge';
+const DRY_RUN = { dryRun: 'All' };
 
 type Edits = Record<string, string | null>;
 
-/** Records the hold and takes its labels in one write, then turns the gate. Unset if the pod changed or went. */
-export async function writeHold(writer: Reader, pod: Pod, hold: Hold, signal?: AbortSignal): Promise<Pod | undefined> {
+/**
+ * Records the hold, takes its labels and detaches the pod from `replicaSet`, in one write. The Deployment becomes its
+ * controller, so that a drain still accepts it and the garbage collector still finds it. Unset if it changed or went.
+ */
+export function writeHold(
+  writer: Reader,
+  pod: Pod,
+  hold: Hold,
+  signal?: AbortSignal,
+  replicaSet?: ReplicaSet,
+): Promise<Pod | undefined> {
   const labels: Edits = { [MANAGED]: 'true' };
   for (const key of Object.keys(hold.removedLabels)) labels[key] = null;
-  const held = await patchMetadata(writer.client, pod, { labels, annotations: { [HOLD]: encodeHold(hold) } }, signal);
-  return held && ((await turnGate(writer, held, signal)) ?? held);
+  const deployment = hold.detached && !holdOf(pod)?.detached && replicaSet && controllerOf(replicaSet);
+  const ownerReferences = deployment ? [{ $patch: 'delete', uid: replicaSet.metadata.uid }, deployment] : undefined;
+  return patchMetadata(writer, pod, { labels, annotations: { [HOLD]: encodeHold(hold) }, ownerReferences }, signal);
 }
 
-/** Undoes a hold. A gated pod keeps its label, so that its gate is still set if the guard dies between the writes. */
+/**
+ * Undoes a hold, after which its ReplicaSet adopts it again. A gated pod keeps its label, so that its gate is still
+ * set if the guard dies between the writes.
+ */
 export async function putBack(writer: Reader, pod: Pod, signal?: AbortSignal): Promise<Pod | undefined> {
-  const labels: Edits = {
-    ...holdOf(pod)?.removedLabels,
-    ...pod.metadata.labels,
-    ...(hasGate(pod) ? {} : { [MANAGED]: null }),
-  };
-  const free = await patchMetadata(writer.client, pod, { labels, annotations: { [HOLD]: null } }, signal);
+  const { removedLabels, detached } = holdOf(pod) ?? {};
+  const labels: Edits = { ...removedLabels, ...pod.metadata.labels, ...(hasGate(pod) ? {} : { [MANAGED]: null }) };
+  const standIn = controllerOf(pod);
+  const ownerReferences =
+    detached && standIn?.kind === 'Deployment' ? [{ $patch: 'delete', uid: standIn.uid }] : undefined;
+  const free = await patchMetadata(writer, pod, { labels, annotations: { [HOLD]: null }, ownerReferences }, signal);
   return free && ((await turnGate(writer, free, signal)) ?? free);
 }
 
-export function unmark({ client }: Reader, pod: Pod): Promise<Pod | undefined> {
-  return patchMetadata(client, pod, { labels: { [MANAGED]: null } });
+export function unmark(writer: Reader, pod: Pod): Promise<Pod | undefined> {
+  return patchMetadata(writer, pod, { labels: { [MANAGED]: null } });
 }
 
 /** Makes the gate's condition agree with the hold. Unset if the pod changed or went. */
 export async function turnGate({ client, now }: Reader, pod: Pod, signal?: AbortSignal): Promise<Pod | undefined> {
   const status = gateDue(pod);
   if (!status) return pod;
-  const condition = {
-    type: GATE,
-    status,
-    reason: status === 'True' ? 'InRotation' : 'Withdrawn',
-    message: status === 'True' ? null : 'Its removal was asked for. It serves until its endpoints have dropped it.',
-    lastTransitionTime: new Date(now()).toISOString(),
-  };
-  const patch = { metadata: versionOf(pod), status: { conditions: [condition] } };
+  const patch = { metadata: versionOf(pod), ...gatePatch(status, now()) };
   return written(client.patch(`${pathOf('Pod', pod)}/status`, 'strategic', patch, { signal }));
+}
+
+/** Rejects as setting this pod's gate would. */
+export async function dryRunGate({ client, now }: Reader, namespace: string, name: string): Promise<void> {
+  const path = `${pathTo('Pod', namespace, name)}/status`;
+  await client.patch(path, 'strategic', gatePatch('True', now()), { query: DRY_RUN, timeoutMs: 2000 });
+}
+
+/** Rejects as the removal itself would: it meets every other webhook and, if an eviction, every budget. */
+export async function dryRunRemoval({ client }: Reader, pod: Pod, evict: boolean, signal: AbortSignal): Promise<void> {
+  const { namespace, name, uid } = pod.metadata;
+  // A DELETE that has a body ignores the options in its query.
+  const deleteOptions = { dryRun: ['All'], preconditions: { uid } };
+  const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { namespace, name }, deleteOptions };
+  await (evict
+    ? client.create(`${pathOf('Pod', pod)}/eviction`, eviction, { query: DRY_RUN, signal })
+    : client.delete(pathOf('Pod', pod), deleteOptions, { query: DRY_RUN, signal }));
 }
 
 /** Makes controllers look at the pod again, and leaves it as it was. */
@@ -68,14 +92,26 @@ export async function deletePod({ client }: Reader, pod: Pod, signal?: AbortSign
   return deleted !== undefined;
 }
 
+function gatePatch(status: 'True' | 'False', now: number): object {
+  const condition = {
+    type: GATE,
+    status,
+    reason: status === 'True' ? 'InRotation' : 'Withdrawn',
+    message: status === 'True' ? null : 'Its removal was asked for. It serves until its endpoints have dropped it.',
+    lastTransitionTime: new Date(now).toISOString(),
+  };
+  return { status: { conditions: [condition] } };
+}
+
 function patchMetadata(
-  client: KubeClient,
+  { client }: Reader,
   pod: Pod,
-  edits: { labels?: Edits; annotations?: Edits },
+  edits: { labels?: Edits; annotations?: Edits; ownerReferences?: object[] },
   signal?: AbortSignal,
 ): Promise<Pod | undefined> {
-  const metadata = { resourceVersion: pod.metadata.resourceVersion, ...edits };
-  return written(client.patch(pathOf('Pod', pod), 'merge', { metadata }, { signal }));
+  return written(
+    client.patch(pathOf('Pod', pod), 'strategic', { metadata: { ...versionOf(pod), ...edits } }, { signal }),
+  );
 }
 
 function versionOf({ metadata }: Pod): { resourceVersion: string } {

@@ -12,6 +12,11 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is ApiEr
   return error instanceof ApiError && statuses.includes(error.status);
 }
 
+/** A slow, busy or absent API server, as opposed to a refusal that will be given again, or a bug. */
+export function isTransient(error: unknown): boolean {
+  return error instanceof ApiError ? error.status === 429 || error.status >= 500 : !(error instanceof TypeError);
+}
+
 /** For `.catch()`: these refusals become `undefined`, and any other failure stays one. */
 export function ignoring(...statuses: number[]): (error: unknown) => undefined {
   return (error) => {

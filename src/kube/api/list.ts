@@ -7,8 +7,6 @@ import { apiPath } from './paths.ts';
 
 export interface Listing {
   objects: KubeObject[];
-  /** The names of some of those that `keep` left out. */
-  leftOut: Set<string>;
   apiVersion: string;
   resourceVersion: string;
 }
@@ -17,9 +15,6 @@ interface Page {
   items?: unknown[] | null;
   metadata: { resourceVersion: string; continue?: string };
 }
-
-/** Enough for the other pods of most namespaces, in under a megabyte. */
-export const MOST_LEFT_OUT = 5000;
 
 export function selectorsOf({ labelSelector, name }: Query): { labelSelector?: string; fieldSelector?: string } {
   return { labelSelector, fieldSelector: name && `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}` };
@@ -45,7 +40,6 @@ async function listPages(client: KubeClient, query: Query, apiVersion: string, s
   // One definition can be a megabyte of schema.
   const limit = query.kind === 'CustomResourceDefinition' ? 20 : 500;
   const objects: KubeObject[] = [];
-  const leftOut = new Set<string>();
   let next: string | undefined;
   for (;;) {
     const parameters = {
@@ -57,9 +51,8 @@ async function listPages(client: KubeClient, query: Query, apiVersion: string, s
       // Most of a filtered list is left out, and its metadata is enough to tell.
       const head = query.keep && parseMetadata(query.kind, item, apiVersion);
       if (!head || query.keep?.test(head)) objects.push(parseObject(query.kind, item, apiVersion));
-      else if (leftOut.size < MOST_LEFT_OUT) leftOut.add(head.metadata.name);
     }
     next = page.metadata.continue;
-    if (!next) return { objects, leftOut, apiVersion, resourceVersion: page.metadata.resourceVersion };
+    if (!next) return { objects, apiVersion, resourceVersion: page.metadata.resourceVersion };
   }
 }

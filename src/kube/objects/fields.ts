@@ -50,6 +50,7 @@ export const metadataFields = {
   namespace: z.string().default(''),
   uid: z.string().default(''),
   resourceVersion: z.coerce.string().default(''),
+  generation: amount,
   creationTimestamp: text,
   deletionTimestamp: text,
   labels: stringMap(),

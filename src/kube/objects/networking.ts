@@ -53,6 +53,20 @@ export const networkPolicy = z.object({
   }),
 });
 
+const backend = part({ service: maybe(z.object({ name: z.string() })) });
+
+export const ingress = z.object({
+  ...objectFields,
+  spec: part({
+    defaultBackend: backend,
+    rules: many(z.object({ http: part({ paths: many(z.object({ backend })) }) })),
+  }),
+});
+
+const backendRefs = many(z.object({ kind: text, namespace: text, name: z.string() }));
+
+export const httpRoute = z.object({ ...objectFields, spec: part({ rules: many(z.object({ backendRefs })) }) });
+
 const serviceRef = maybe(z.object({ namespace: z.string(), name: z.string(), port: amount }));
 
 export const apiService = z.object({

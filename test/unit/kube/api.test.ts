@@ -6,8 +6,8 @@ import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Authority, base64 } from '../../../lab/pki.ts';
 import { KubeClient } from '../../../src/kube/api/client.ts';
 import { ServerClock } from '../../../src/kube/api/clock.ts';
-import { Informer } from '../../../src/kube/informer.ts';
 import { pathTo } from '../../../src/kube/api/paths.ts';
+import { Informer } from '../../../src/kube/informer.ts';
 import { Store } from '../../../src/kube/store.ts';
 
 let authority;
@@ -21,7 +21,7 @@ async function serve(handle, issuer = authority) {
   const server = createServer(tls, (request, response) => {
     const query = Object.fromEntries(new URL(request.url, 'https://api').searchParams);
     requests.push(query);
-    handle(query, response);
+    handle(query, response, request.url.split('?')[0]);
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const stop = () => server.close().closeAllConnections();
@@ -104,6 +104,36 @@ describe('an informer', () => {
       query.watch ? response.flushHeaders() : page(response, ++lists === 1 ? ['a'] : ['b'], { resourceVersion: '1' });
     const informer = await follow(handle, { watchSeconds: 1 });
     await informer.shows(['b']);
+  });
+
+  test('has one watch for any number of namespaces, and lists only those that are new', async () => {
+    const pod = (namespace) => ({ metadata: { namespace, name: 'a', resourceVersion: '1' } });
+    const inEach = (namespaces) => namespaces.map((namespace) => ({ kind: 'Pod', namespace }));
+    const many = Array.from({ length: 100 }, (_, index) => `team-${index}`);
+    const lists = [];
+    const server = await serve((query, response, path) => {
+      if (query.watch) return response.write(event('MODIFIED', pod('unwanted')));
+      lists.push(path);
+      const namespaces = /namespaces\/([^/]+)/.exec(path)?.slice(1) ?? [...many, 'late', 'unwanted'];
+      response.end(JSON.stringify({ items: namespaces.map(pod), metadata: { resourceVersion: '1' } }));
+    });
+    const store = new Store();
+    const options = { client: clientOf(server), store, now: Date.now, onChange() {}, onError() {} };
+    const informer = new Informer({ kind: 'Pod' }, options, inEach(many));
+    onTestFinished(() => informer.stop());
+    const held = () => new Set(store.list('Pod').map(({ metadata }) => metadata.namespace));
+    await expect.poll(held, { timeout: 20_000 }).toEqual(new Set(many));
+
+    const next = [...many.slice(1), 'late'];
+    informer.retarget(inEach(next));
+    await expect.poll(held, { timeout: 20_000 }).toEqual(new Set(next));
+    expect(lists).toEqual(['/api/v1/pods', '/api/v1/namespaces/late/pods']);
+    expect(server.requests.filter(({ watch }) => watch).length).toBeLessThanOrEqual(2);
+    expect(['late', 'team-0', 'unwanted'].map((namespace) => store.covers('Pod', namespace))).toEqual([
+      true,
+      false,
+      false,
+    ]);
   });
 
   test('that is refused covers nothing', async () => {

@@ -1,7 +1,6 @@
-import { formatDuration, parseDuration } from '../../../base/duration.ts';
-import { count, listOf, shellWord } from '../../../base/text.ts';
-import type { Context, Diagnosis, Finding, Rule } from '../../../engine/rule.ts';
-import type { Actor, PodRemoval } from '../../../kube/change.ts';
+import { parseDuration } from '../../../base/duration.ts';
+import { listOf, shellWord } from '../../../base/text.ts';
+import type { Diagnosis, Rule } from '../../../engine/rule.ts';
 import { PROTECT, SETTLE } from '../../../kube/marks.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
 import type { Service } from '../../../kube/objects/networking.ts';
@@ -9,17 +8,14 @@ import { isMirror } from '../../../kube/objects/workloads.ts';
 import { type Route, routesOf } from '../../../kube/routing.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { hasAddress, isServing, podsOf } from '../backends.ts';
+import { judgeAs, PRE_STOP, serviceName } from '../findings.ts';
 import { hasGate } from '../holds.ts';
 import { podRemovalMatches } from '../matches.ts';
 import { withdrawalFor } from '../means.ts';
-import { type ProtectedService, protectedServices } from '../protection.ts';
+import { allProtected, type ProtectedService } from '../protection.ts';
 import { hasPreStop, isLastOnItsNode, localPolicyOf } from '../proxy.ts';
-import { nextStep, type Step } from '../step.ts';
-import { deadline, retry, serviceName } from '../wording.ts';
 
 const rule = 'endpoint-withdrawal';
-const PRE_STOP =
-  'Unless the server goes on serving after SIGTERM, give it a preStop sleep that outlasts the time its balancer takes to drop a Node.';
 
 export const endpointWithdrawal: Rule = {
   id: rule,
@@ -32,83 +28,16 @@ export const endpointWithdrawal: Rule = {
     remedy: 'Let the drain retry. If it keeps waiting, look at the endpoint controllers in kube-controller-manager.',
   },
   matches: podRemovalMatches,
-  judge(view, change, context) {
-    if (change.type !== 'remove-pod') return [];
-    const finding = explain(nextStep(view, change, context), change, context);
-    return finding ? [finding] : [];
-  },
-  check(view) {
-    return [...protectedServices(view).values()]
-      .flat()
-      .flatMap((via) => [
-        ...staleRoutes(view, via),
-        ...unwithdrawable(view, via),
-        ...withoutPreStop(view, via),
-        ...badSettle(via.service),
-      ]);
+  judge: judgeAs(rule),
+  check(view, { settings }) {
+    return allProtected(view, settings).flatMap((via) => [
+      ...staleRoutes(view, via),
+      ...unwithdrawable(view, via),
+      ...withoutPreStop(view, via),
+      ...badSettle(via.service),
+    ]);
   },
 };
-
-function explain(step: Step, removal: PodRemoval & { actor: Actor }, context: Context): Finding | undefined {
-  if (step.type === 'free') return undefined;
-  const { name } = removal;
-  if (step.type === 'unknown') {
-    const message = `cannot tell whether ${name} still takes traffic: there is no current list of ${step.missing}.`;
-    return { rule, verdict: 'unknown', message, remedy: 'Run `kubectl interlock check` to see what cannot be read.' };
-  }
-  const service = serviceName(step.via);
-  const evidence = { service, step: step.type };
-  const { retryAfterSeconds } = retry(removal, step.hold, context.now);
-  const wait = (message: string, remedy: string, more?: Finding['evidence']): Finding => ({
-    rule,
-    verdict: 'wait',
-    message,
-    remedy,
-    retryAfterSeconds,
-    evidence: Object.assign(evidence, more),
-  });
-  const exposed = { rule, verdict: 'allow', warning: true, evidence } as const;
-  switch (step.type) {
-    case 'withdraw': {
-      const others = step.others.map(({ metadata }) => metadata.name);
-      const message = `${name} is an endpoint of Service ${service} (${step.via.reason}), so it is taken out of rotation before it stops.`;
-      if (removal.by === 'question') return { rule, verdict: 'allow', message, evidence };
-      return wait(message, 'Try again in a moment.', { by: step.how.by, otherBackends: others.slice(0, 10) });
-    }
-    case 'unrouting': {
-      const message = `${name} is withdrawn, but the endpoints of Service ${service} still list it.`;
-      return wait(message, `Try again; if this lasts, check kube-controller-manager. ${deadline(step.hold, context)}`);
-    }
-    case 'settling': {
-      const message = `${name} has left the endpoints of Service ${service}, and its clients need a moment to notice.`;
-      return wait(message, `Try again in ${formatDuration(step.leftMs)}.`);
-    }
-    case 'budget': {
-      const { metadata, status } = step.budget;
-      const message = `PodDisruptionBudget ${metadata.name} needs ${count(status.desiredHealthy ?? 0, 'healthy pod')} and cannot spare ${name}, so it stays in rotation.`;
-      return wait(message, 'Wait for the other pods, add a replica, or relax the budget.', { budget: metadata.name });
-    }
-    case 'unwithdrawable': {
-      const message = `${name} stops while Service ${service} routes to it, so requests may fail: ${step.why}.`;
-      return { ...exposed, message };
-    }
-    case 'local': {
-      const message = `${name} is not withdrawn: it is its Node's last backend of Service ${service}, whose ${localPolicyOf(step.via.service)} is Local. Kubernetes goes on routing to it while it terminates.`;
-      return hasPreStop(step.pod)
-        ? { rule, verdict: 'allow', message, evidence }
-        : { ...exposed, message, remedy: PRE_STOP };
-    }
-    case 'overdue': {
-      if (!step.hold?.withdrawnBy) return undefined;
-      const message = `${name} has not settled out of Service ${service} within maxWait (${formatDuration(context.settings.pods.maxWait)}), and goes anyway. Requests may fail.`;
-      return { ...exposed, message, remedy: 'Check the endpoint controllers in kube-controller-manager.' };
-    }
-    case 'settled':
-    case 'replace':
-    case 'irreplaceable':
-      return undefined;
-  }
-}
 
 function staleRoutes(view: ClusterView, via: ProtectedService): Diagnosis[] {
   const { namespace, name } = via.service.metadata;

@@ -1,16 +1,16 @@
-import { formatDuration } from '../../../base/duration.ts';
 import { shellWord } from '../../../base/text.ts';
 import type { Diagnosis, Rule } from '../../../engine/rule.ts';
+import { LAST_BACKEND } from '../../../kube/marks.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
+import type { Service } from '../../../kube/objects/networking.ts';
 import { isLive } from '../../../kube/objects/workloads.ts';
 import { routesOf } from '../../../kube/routing.ts';
 import { selectorText } from '../../../kube/selectors.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { podsOf, readyBackends } from '../backends.ts';
+import { judgeAs, serviceName } from '../findings.ts';
 import { podRemovalMatches } from '../matches.ts';
-import { type ProtectedService, protectedServices } from '../protection.ts';
-import { nextStep } from '../step.ts';
-import { deadline, retry, serviceName } from '../wording.ts';
+import { allProtected, type ProtectedService } from '../protection.ts';
 
 const rule = 'last-backend';
 
@@ -20,39 +20,17 @@ export const lastBackend: Rule = {
     summary: "A protected Service's last ready pod waits for its replacement.",
     why: 'Without a disruption budget a single replica means an outage at every drain, and with one it means a drain that never ends.',
     gates:
-      'Evicting or deleting the last ready backend. Where its Deployment tolerates an extra pod, the guard detaches it from its ReplicaSet, so that a replacement starts while it serves.',
-    reports: 'A protected Service with no ready backend.',
+      'Evicting or deleting the last ready backend. Where its Deployment tolerates an extra pod, the guard detaches it from its ReplicaSet, so that a replacement starts while it serves. With `kube-interlock.dev/surge`, the same for a pod whose disruption budget needs every replica.',
+    reports: 'A protected Service with no ready backend, or with several all on one Node.',
     remedy: 'Let the drain retry, and make sure that the replacement can be scheduled. Or run two replicas.',
   },
   matches: podRemovalMatches,
-  judge(view, change, context) {
-    if (change.type !== 'remove-pod') return [];
-    const step = nextStep(view, change, context);
-    const overdue = step.type === 'overdue' && !step.hold?.withdrawnBy;
-    if (step.type !== 'replace' && step.type !== 'irreplaceable' && !overdue) return [];
-    const service = serviceName(step.via);
-    const last = `${change.name} is the last ready backend of Service ${service} (${step.via.reason})`;
-    const evidence = { service, step: step.type };
-    if (step.type === 'replace') {
-      const remedy =
-        change.by === 'question' && !step.hold
-          ? 'Add a replica; or drain with the guard enforcing, which waits for a replacement.'
-          : `Try again once another pod is ready. ${deadline(step.hold, context)}`;
-      const message = `${last}, so it waits for a replacement.`;
-      return [{ rule, verdict: 'wait', message, remedy, evidence, ...retry(change, step.hold, context.now) }];
-    }
-    const cause =
-      step.type === 'irreplaceable'
-        ? `no replacement can start first: ${step.why}`
-        : `no replacement was ready within maxWait (${formatDuration(context.settings.pods.maxWait)})`;
-    const message = `${last}, and ${cause}. Requests fail until another pod is ready.`;
-    return [{ rule, verdict: 'allow', warning: true, message, remedy: 'Run two replicas.', evidence }];
-  },
-  check(view) {
-    return [...protectedServices(view).values()]
-      .flat()
-      .filter((via) => hasNoBackend(view, via))
-      .map((via) => outage(view, via));
+  judge: judgeAs(rule),
+  check(view, { settings }) {
+    return allProtected(view, settings).flatMap((via) => [
+      ...(hasNoBackend(view, via) ? [outage(view, via)] : onOneNode(view, via)),
+      ...badChoice(via.service),
+    ]);
   },
 };
 
@@ -77,4 +55,20 @@ function outage(view: ClusterView, via: ProtectedService): Diagnosis {
     message: `Service ${serviceName(via)} has no ready backend, and ${via.reason}${pods}.`,
     remedy: `See why:\nkubectl -n ${shellWord(metadata.namespace)} describe pods -l ${shellWord(selectorText(spec.selector))}`,
   };
+}
+
+function onOneNode(view: ClusterView, via: ProtectedService): Diagnosis[] {
+  const backends = readyBackends(view, via.service);
+  const [node, another] = new Set(backends.map(({ spec }) => spec.nodeName));
+  if (backends.length < 2 || !node || another || view.list('Node').length < 2) return [];
+  const message = `all ${backends.length} ready backends of Service ${serviceName(via)} are on ${node}, and ${via.reason}.`;
+  const remedy = 'Spread them with topologySpreadConstraints, or restart them now that there are other Nodes.';
+  return [{ rule, severity: 'warning', object: nameOf(via.service), message, remedy }];
+}
+
+function badChoice(service: Service): Diagnosis[] {
+  const asked = service.metadata.annotations[LAST_BACKEND] ?? 'allow';
+  if (asked === 'allow' || asked === 'refuse') return [];
+  const message = `${LAST_BACKEND} is ${JSON.stringify(asked)}, so the default applies.`;
+  return [{ rule, severity: 'warning', object: nameOf(service), message, remedy: 'Set it to allow or refuse.' }];
 }

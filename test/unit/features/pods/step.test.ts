@@ -1,32 +1,29 @@
 import { describe, expect, test } from 'vitest';
-import { holdOf } from '../../../../src/features/pods/holds.ts';
-import { protectedServices } from '../../../../src/features/pods/protection.ts';
 import { endpointWithdrawal } from '../../../../src/features/pods/rules/endpoint-withdrawal.ts';
 import { lastBackend } from '../../../../src/features/pods/rules/last-backend.ts';
 import { nextStep } from '../../../../src/features/pods/step.ts';
-import { upkeepOf } from '../../../../src/features/pods/upkeep.ts';
 import {
   ago,
+  alone,
   apiService,
   budget,
   claim,
   deployment,
   kubeProxy,
+  namespace,
+  node,
+  pair,
   pod,
   policy,
   removal,
   routing,
   service,
+  withdrawn,
 } from '../../../support/pods.ts';
-import { contextOf, NOW, parsed, viewOf } from '../../../support/view.ts';
+import { contextOf, NOW, viewOf } from '../../../support/view.ts';
 
-/** Later objects replace earlier ones of the same name. */
-const pair = (...more) =>
-  viewOf([apiService, service(), deployment({ replicas: 2 }), pod('a'), pod('b'), routing(['a', 'b']), more]);
-const alone = (...more) => viewOf([apiService, service(), deployment(), pod('a'), routing(['a']), more]);
 const as = (username, groups = []) => ({ by: 'delete', actor: { username, groups } });
 const controller = (name) => as(`system:serviceaccount:kube-system:${name}`);
-const withdrawn = (hold) => pod('a', { ready: false, hold: { withdrawnBy: 'gate', ...hold } });
 const onApp = { matchLabels: { app: 'api' } };
 const mounting = pod('a', { volumes: [{ persistentVolumeClaim: { claimName: 'data' } }] });
 const closed = budget({ disruptionsAllowed: 0, desiredHealthy: 2, currentHealthy: 2, expectedPods: 2 });
@@ -34,6 +31,18 @@ const local = service({ externalTrafficPolicy: 'Local' });
 const sleeping = (name) => pod(name, { containers: [{ lifecycle: { preStop: { sleep: { seconds: 10 } } } }] });
 const proxied = (...more) =>
   pair(withdrawn({ unroutedAt: ago(1000) }), routing(['b']), service({ clusterIP: '192.0.2.10' }), more);
+const single = (spec, desiredHealthy = 1) =>
+  budget({ disruptionsAllowed: 0, desiredHealthy, currentHealthy: 1, expectedPods: 1 }, spec);
+const detached = (hold) =>
+  pod('a', { owner: 'Deployment', hold: { detached: true, owner: { name: 'api-abc' }, ...hold } });
+const overQuota = deployment({
+  conditions: [{ type: 'ReplicaFailure', status: 'True', reason: 'FailedCreate', message: 'exceeded quota' }],
+});
+const refusing = { 'kube-interlock.dev/last-backend': 'refuse' };
+const recreated = deployment({ strategy: { type: 'Recreate' } });
+const surge = { 'kube-interlock.dev/surge': 'true' };
+const unprotected = service({ annotations: { 'kube-interlock.dev/protect': 'false' } });
+const open = { disruptionsAllowed: 1, desiredHealthy: 1, currentHealthy: 2, expectedPods: 2 };
 
 describe('the next step for pod a', () => {
   // prettier-ignore
@@ -80,6 +89,27 @@ describe('the next step for pod a', () => {
     ['under a Local policy, beside another backend', pair(local, pod('b', { node: 'node-of-a' })), { type: 'withdraw' }],
     ['under a Local policy, beside a withdrawn backend', pair(local, pod('b', { node: 'node-of-a', hold: { withdrawnBy: 'gate' } }), pod('c'), routing(['a', 'b', 'c'])), { type: 'local' }],
     ['the only one, under a Local policy', alone(local), { type: 'replace', detach: true }],
+    ['the only one, under minAvailable: 1', alone(single({ minAvailable: 1 })), { type: 'replace', detach: true }],
+    ['the only one, under minAvailable: 50%', alone(single({ minAvailable: '50%' })), { type: 'replace', detach: true }],
+    ['the only one, under minAvailable: 2', alone(single({ minAvailable: 2 }, 2)), { type: 'budget' }],
+    ['the only one, under minAvailable: 100%', alone(single({ minAvailable: '100%' })), { type: 'budget' }],
+    ['the only one, under maxUnavailable: 0', alone(single({ maxUnavailable: 0 })), { type: 'budget' }],
+    ['detached and replaced, when maxUnavailable: 0 comes', pair(detached(), budget({ ...open, expectedPods: 1 }, { maxUnavailable: 0 })), { type: 'budget' }],
+    ['detached past maxWait, under a budget that would refuse', alone(detached({ since: ago(90_000) }), single({ minAvailable: 1 })), { type: 'replace', detach: false }],
+    ['withdrawn by label, when its budget comes to need it', pair(withdrawn({ withdrawnBy: 'label', unroutedAt: ago(5000) }), routing(['b']), budget({ desiredHealthy: 2, currentHealthy: 1, expectedPods: 2 })), { type: 'budget' }],
+    ['under two budgets', pair(budget(open), budget(open, undefined, 'second')), { type: 'free' }],
+    ['detached, with no quota for a replacement', alone(detached(), overQuota), { type: 'irreplaceable', refuse: false }],
+    ['irreplaceable, where its Service says refuse', alone(recreated, service({ annotations: refusing })), { type: 'irreplaceable', refuse: true }],
+    ['irreplaceable, where its Namespace says refuse', alone(recreated, namespace(refusing)), { refuse: true }],
+    ['irreplaceable, where its Service overrules its Namespace', alone(recreated, namespace(refusing), service({ annotations: { 'kube-interlock.dev/last-backend': 'allow' } })), { refuse: false }],
+    ['detached past maxWait, where its Service says refuse', alone(detached({ since: ago(90_000) }), service({ annotations: refusing })), { type: 'replace' }],
+    ['unprotected, under a closed budget', pair(unprotected, closed), { type: 'free' }],
+    ['unprotected, of a Deployment that asks for a surge', pair(unprotected, closed, deployment({ replicas: 2, annotations: surge })), { type: 'surge', detach: true }],
+    ['protected, in a Namespace that asks for a surge', pair(closed, namespace(surge)), { type: 'surge', detach: true }],
+    ['whose Deployment declines the surge', pair(closed, namespace(surge), deployment({ replicas: 2, annotations: { 'kube-interlock.dev/surge': 'false' } })), { type: 'budget' }],
+    ['asking for a surge while a sibling has one', pair(unprotected, closed, namespace(surge), pod('b', { hold: { detached: true } })), { type: 'budget' }],
+    ['asking for a surge under maxUnavailable: 0', alone(unprotected, namespace(surge), single({ maxUnavailable: 0 })), { type: 'budget' }],
+    ['unprotected, once its surge is ready', pair(unprotected, namespace(surge), detached(), budget(open)), { type: 'free' }],
     ['routed past maxWait', pair(withdrawn({ since: ago(90_000) })), { type: 'overdue' }],
     ["a copy that carries another pod's hold", pair(withdrawn({ uid: 'other' })), { type: 'withdraw' }],
     ['in a view that has gone stale', viewOf([apiService, service(), pod('a')], { at: NOW - 600_000 }), { type: 'unknown' }],
@@ -97,77 +127,27 @@ describe('the next step for pod a', () => {
     expect(nextStep(pair(), removal(by), contextOf())).toEqual({ type: 'free' });
   });
 
-  test("skips the budget and the last backend for its own controller's scale-down", () => {
-    expect(nextStep(alone(closed), removal(controller('replicaset-controller')), contextOf()).type).toBe('withdraw');
-  });
-});
-
-describe('upkeep of a hold', () => {
-  const orphan = (hold) =>
-    pod('a', {
-      gate: false,
-      owner: null,
-      labels: {},
-      hold: { withdrawnBy: 'label', removedLabels: { app: 'api' }, owner: { name: 'api-abc' }, ...hold },
-    });
-  const unrouted = routing(['b']);
-
   // prettier-ignore
   test.each([
-    ['still routed', withdrawn(), [], undefined],
-    ['newly unrouted', withdrawn(), unrouted, { type: 'note-routing', unroutedAt: NOW }],
-    ['routed again', withdrawn({ unroutedAt: ago(10) }), [], { type: 'note-routing', unroutedAt: undefined }],
-    ['abandoned', withdrawn({ requestedAt: ago(120_000) }), [], { type: 'put-back' }],
-    ['admitted, and refused by something else', withdrawn({ since: ago(100_000), requestedAt: ago(5000) }), [], { type: 'put-back' }],
-    ['settled, with its caller coming back', orphan({ unroutedAt: ago(5000) }), unrouted, undefined],
-    ['settled, with nobody coming back', orphan({ unroutedAt: ago(5000), finish: true }), unrouted, { type: 'delete' }],
-    ['settling, with nobody coming back', orphan({ unroutedAt: ago(500), finish: true }), unrouted, undefined],
-    ['orphaned, and its ReplicaSet gone', orphan({ owner: { name: 'deleted' } }), [], { type: 'delete' }],
-  ])('%s', (_, held, more, expected) => {
-    const upkeep = upkeepOf(pair(held, more), parsed(held), holdOf(parsed(held)), true, contextOf());
-    expect(upkeep).toEqual(expected && expect.objectContaining(expected));
+    ['skips the budget', pair(closed), 'withdraw'],
+    ['is withdrawn beside a ready pod that is not routed yet', pair(routing(['a'])), 'withdraw'],
+    ['is left to Kubernetes if it is the only backend', alone(closed), 'sole'],
+    ['is left to Kubernetes if every backend is going', pair(deployment({ replicas: 0 })), 'sole'],
+  ])("in its own controller's scale-down %s", (_, view, type) => {
+    expect(nextStep(view, removal(controller('replicaset-controller')), contextOf()).type).toBe(type);
   });
 
-  test('whose rule is no longer enforced', () => {
-    const held = parsed(withdrawn());
-    expect(upkeepOf(pair(), held, holdOf(held), false, contextOf()).type).toBe('put-back');
+  test.each([
+    [{ uid: 'uid-a' }, 'withdraw'],
+    [{ uid: 'stale' }, 'free'],
+    [{ resourceVersion: '1' }, 'free'],
+  ])('with the precondition %o is %s', (preconditions, type) => {
+    expect(nextStep(pair(), removal({ preconditions }), contextOf()).type).toBe(type);
   });
-});
 
-test('Services are protected for what depends on them, or by annotation', () => {
-  const target = (name) => ({ service: { namespace: 'monitoring', name } });
-  const dns = { ...service(), metadata: { namespace: 'kube-system', name: 'kube-dns' } };
-  const hooks = (kind, name, backend) => ({
-    apiVersion: 'admissionregistration.k8s.io/v1',
-    kind,
-    metadata: { name },
-    webhooks: [{ name, clientConfig: target(backend) }],
-  });
-  const view = viewOf([
-    apiService,
-    dns,
-    ['api', 'validator', 'mutator', 'converter', 'guard', 'plain'].map((name) => service({ name })),
-    service({ name: 'chosen', annotations: { 'kube-interlock.dev/protect': 'true' } }),
-    hooks('ValidatingWebhookConfiguration', 'policy', 'validator'),
-    hooks('MutatingWebhookConfiguration', 'sidecars', 'mutator'),
-    hooks('ValidatingWebhookConfiguration', 'kube-interlock', 'guard'),
-    {
-      apiVersion: 'apiextensions.k8s.io/v1',
-      kind: 'CustomResourceDefinition',
-      metadata: { name: 'widgets' },
-      spec: { conversion: { webhook: { clientConfig: target('converter') } } },
-    },
-  ]);
-  const found = [...protectedServices(view).values()]
-    .flat()
-    .map(({ service, gated }) => [service.metadata.name, gated]);
-  expect(Object.fromEntries(found)).toEqual({
-    'kube-dns': false,
-    api: true,
-    validator: true,
-    mutator: true,
-    converter: true,
-    chosen: true,
+  test('is refused by the setting pods.lastBackend', () => {
+    const context = contextOf({ pods: { lastBackend: 'refuse' } });
+    expect(lastBackend.judge(alone(recreated), removal(), context)).toMatchObject([{ verdict: 'deny' }]);
   });
 });
 
@@ -179,6 +159,17 @@ describe('check', () => {
 
   test.each([
     ['a healthy Service', pair(), []],
+    [
+      'backends that share a Node',
+      pair(pod('b', { node: 'node-of-a' }), node('node-of-a'), node('other')),
+      [/^warning: .*node-of-a/],
+    ],
+    ['backends on the only Node', pair(pod('b', { node: 'node-of-a' }), node('node-of-a')), []],
+    [
+      'a last-backend that is neither allow nor refuse',
+      pair(service({ annotations: { 'kube-interlock.dev/last-backend': 'deny' } })),
+      [/^warning: .*"deny"/],
+    ],
     ['a Local policy with no preStop hook', pair(local, sleeping('b')), [/^info: .*keeps a serving.*preStop sleep/]],
     ['a Local policy with preStop hooks', pair(local, sleeping('a'), sleeping('b')), []],
     ['a route to a pod that is gone', alone(routing(['a', 'b'])), [/^error: .*pod b is gone/]],

@@ -1,0 +1,138 @@
+// A step, in words.
+import { formatDuration } from '../../base/duration.ts';
+import { count } from '../../base/text.ts';
+import type { Context, Finding, Rule } from '../../engine/rule.ts';
+import type { Hold } from './holds.ts';
+import { isOwner } from './parties.ts';
+import type { ProtectedService } from './protection.ts';
+import { hasPreStop, localPolicyOf } from './proxy.ts';
+import { isEviction, nextStep, type Removal, type Step } from './step.ts';
+
+type Words = Omit<Finding, 'rule'>;
+
+export const PRE_STOP =
+  'Unless the server goes on serving after SIGTERM, give it a preStop sleep that outlasts the time its balancer takes to drop a Node.';
+
+export function serviceName({ service }: ProtectedService): string {
+  return `${service.metadata.namespace}/${service.metadata.name}`;
+}
+
+export function ruleFor(step: Step): string {
+  const replacing = ['replace', 'surge', 'irreplaceable'].includes(step.type);
+  return replacing || (step.type === 'overdue' && !step.hold?.withdrawnBy) ? 'last-backend' : 'endpoint-withdrawal';
+}
+
+/** Both pod rules take the same step, and each speaks for its own part of it. */
+export function judgeAs(rule: string): Rule['judge'] {
+  return (view, change, context) =>
+    change.type === 'remove-pod'
+      ? findingsFor(nextStep(view, change, context), change, context).filter((finding) => finding.rule === rule)
+      : [];
+}
+
+export function findingsFor(step: Step, removal: Removal, context: Context): Finding[] {
+  const words = wordsFor(step, removal, context);
+  if (!words) return [];
+  const evidence = { ...('via' in step && { service: serviceName(step.via) }), step: step.type, ...words.evidence };
+  const retryAfterSeconds =
+    words.verdict === 'wait' ? retryAfter(removal, 'hold' in step ? step.hold : undefined, context.now) : undefined;
+  return [{ rule: ruleFor(step), ...words, evidence, retryAfterSeconds }];
+}
+
+/**
+ * kubectl retries a DELETE ten times, and only if told when. The pause grows with the wait, so that the ten span
+ * the default `maxWait`. Drains and controllers retry by themselves, and client-go would block them in silence.
+ */
+export function retryAfter(removal: Removal, hold: Hold | undefined, now: number): number | undefined {
+  if (isEviction(removal) || isOwner(removal.actor)) return undefined;
+  return Math.min(10, Math.max(1, Math.floor((now - (hold?.since ?? now)) / 3000)));
+}
+
+function wordsFor(step: Step, { name, by }: Removal, { now, settings }: Context): Words | undefined {
+  const service = 'via' in step ? `Service ${serviceName(step.via)}` : '';
+  const reason = 'via' in step ? step.via.reason : '';
+  const last = `${name} is the last ready backend of ${service} (${reason})`;
+  const maxWait = `maxWait (${formatDuration(settings.pods.maxWait)})`;
+  const since = ('hold' in step ? step.hold?.since : undefined) ?? now;
+  const deadline = `It may go anyway in ${formatDuration(since + settings.pods.maxWait - now)}.`;
+  const wait = (message: string, remedy: string): Words => ({ verdict: 'wait', message, remedy });
+  const warn = (message: string, remedy?: string): Words => ({ verdict: 'allow', warning: true, message, remedy });
+  switch (step.type) {
+    case 'free':
+    case 'settled':
+      return undefined;
+    case 'unknown': {
+      const message = `cannot tell whether ${name} still takes traffic: there is no current list of ${step.missing}.`;
+      return { verdict: 'unknown', message, remedy: 'Run `kubectl interlock check` to see what cannot be read.' };
+    }
+    case 'blocked':
+      return wait(`${name} cannot go yet: ${step.why}.`, 'Try again in a moment.');
+    case 'unguarded':
+      return {
+        ...warn(
+          `${name} goes unguarded, because the guard could not withdraw it: ${step.why}.`,
+          "Check the guard's permissions and its connection to the API server.",
+        ),
+        evidence: { internalError: true },
+      };
+    case 'refused':
+      return warn(`${name} is not withdrawn, because a dry run of its removal was refused: ${step.why}.`);
+    case 'withdraw': {
+      const message = `${name} is an endpoint of ${service} (${reason}), so it is taken out of rotation before it stops.`;
+      if (by === 'question') return { verdict: 'allow', message };
+      const otherBackends = step.others.slice(0, 10).map(({ metadata }) => metadata.name);
+      return { ...wait(message, 'Try again in a moment.'), evidence: { by: step.how.by, otherBackends } };
+    }
+    case 'unrouting': {
+      const message = `${name} is withdrawn, but the endpoints of ${service} still list it.`;
+      return wait(message, `Try again; if this lasts, check kube-controller-manager. ${deadline}`);
+    }
+    case 'settling': {
+      const message = `${name} has left the endpoints of ${service}, and its clients need a moment to notice.`;
+      return wait(message, `Try again in ${formatDuration(step.leftMs)}.`);
+    }
+    case 'budget': {
+      const { metadata, status } = step.budget;
+      const message = `PodDisruptionBudget ${metadata.name} needs ${count(status.desiredHealthy ?? 0, 'healthy pod')} and cannot spare ${name}, so it stays in rotation.`;
+      const remedy = 'Wait for the other pods, add a replica, or relax the budget.';
+      return { ...wait(message, remedy), evidence: { budget: metadata.name } };
+    }
+    case 'surge': {
+      const message = `PodDisruptionBudget ${step.budget.metadata.name} needs every replica, so ${name} waits for one more to start.`;
+      return wait(message, 'Try again once that pod is ready. If it stays Pending, make room for it.');
+    }
+    case 'replace': {
+      const remedy =
+        by === 'question' && !step.hold
+          ? 'Add a replica; or drain with the guard enforcing, which waits for a replacement.'
+          : `Try again once another pod is ready.${step.bounded ? ` ${deadline}` : ''}`;
+      return wait(`${last}, so it waits for a replacement.`, remedy);
+    }
+    case 'irreplaceable': {
+      const message = `${last}, and no replacement can start first: ${step.why}.`;
+      return step.refuse
+        ? { verdict: 'deny', message, remedy: 'Add a replica first: lastBackend is set to refuse.' }
+        : warn(`${message} Requests fail until another pod is ready.`, 'Run two replicas.');
+    }
+    case 'unwithdrawable':
+      return warn(`${name} stops while ${service} routes to it, so requests may fail: ${step.why}.`);
+    case 'sole': {
+      const message = `${name} is not withdrawn: ${service} has no other backend, so Kubernetes goes on routing to it while it terminates.`;
+      return { verdict: 'allow', message };
+    }
+    case 'local': {
+      const message = `${name} is not withdrawn: it is its Node's last backend of ${service}, whose ${localPolicyOf(step.via.service)} is Local. Kubernetes goes on routing to it while it terminates.`;
+      return hasPreStop(step.pod) ? { verdict: 'allow', message } : warn(message, PRE_STOP);
+    }
+    case 'overdue':
+      return step.hold?.withdrawnBy
+        ? warn(
+            `${name} has not settled out of ${service} within ${maxWait}, and goes anyway. Requests may fail.`,
+            'Check the endpoint controllers in kube-controller-manager.',
+          )
+        : warn(
+            `${last}, and no replacement was ready within ${maxWait}. Requests fail until another pod is ready.`,
+            'Run two replicas.',
+          );
+  }
+}
