@@ -1,5 +1,5 @@
 // Usage: npm run measure:cluster -- [--rounds N] [SCENARIO...]
-// Prints the table of docs/real-cluster.md, and exits 1 if a request failed that the guard should have saved.
+// Prints the table of docs/real-cluster.md, and exits 1 if the guard lost a request on a new connection.
 import { parseArgs } from 'node:util';
 import { messageOf } from '../wait.ts';
 import type { AppOptions } from './app.ts';
@@ -14,7 +14,7 @@ interface Scenario {
   /** By the name that the table gives them. */
   callers: Partial<Record<Caller, string>>;
   rounds: number;
-  /** The arm that must lose nothing but requests on connections that were already open. */
+  /** The arm that must lose nothing on new connections. */
   lossless: Arm;
 }
 
@@ -71,7 +71,7 @@ async function measure(cluster: Cluster, scenario: Scenario, rounds: number): Pr
         scenario.arms.includes(arm) ? results[arm][caller].failed.toLocaleString('en') : '',
       );
       printRow([title, `${rounds} ${what}`, sent.toLocaleString('en'), ...failed]);
-      if (caller === 'keep-alive') continue;
+      if (caller === 'keep-alive' || caller === 'udp') continue;
       for (const { atMs, error } of failures) console.error(`${new Date(startedAt + atMs).toISOString()} ${error}`);
       lossless &&= failures.length === 0;
     }

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { existsSync, readFileSync, readlinkSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import type { Readable } from 'node:stream';
+import type { Readable, Writable } from 'node:stream';
 import { CACHE, digestOf } from '../../cache.ts';
 import { REPOSITORY } from '../../paths.ts';
 import { INSIDE } from '../layout.ts';
@@ -22,7 +22,8 @@ export class Sandbox {
   private constructor(
     /** Of its process 1. */
     readonly pid: number,
-    /** Resolves when nothing of it is left. Only the process that started it can tell. */
+    /** Only the process that started it has these: the pipe that keeps it alive, and the news that nothing is left. */
+    private readonly lifeline?: Writable,
     readonly ended?: Promise<unknown>,
   ) {}
 
@@ -46,7 +47,7 @@ export class Sandbox {
         for (const map of ['gid_map', 'uid_map']) writeFileSync(`/proc/${child.pid}/${map}`, `0 ${FIRST_ID} 65536`);
         child.stdin.write('\n');
       } else if (line.startsWith('ready ')) {
-        return new Sandbox(Number(line.split(' ')[1]), ended);
+        return new Sandbox(Number(line.split(' ')[1]), child.stdin, ended);
       }
     }
     throw new Error("The cluster's sandbox did not start.");
@@ -84,7 +85,7 @@ export class Sandbox {
   }
 
   async stop(): Promise<void> {
-    if (this.running) process.kill(this.pid, 'SIGKILL');
+    this.lifeline?.destroy();
     await this.ended;
   }
 
