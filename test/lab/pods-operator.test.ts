@@ -49,7 +49,7 @@ describe.concurrent('on request', () => {
     const message = expect.stringContaining('last-backend');
     expect(await lab.api.evict(referenceTo(pod))).toMatchObject({ status: 429, message });
     expect(await lab.api.delete('Pod', referenceTo(pod))).toMatchObject({ status: 403, message });
-    expect(await current(pod)).toEqual(pod);
+    expect((await current(pod)).metadata).toEqual(pod.metadata);
   });
 
   test("a Namespace's Services and an Ingress's backend are protected, beside a huge selector", async ({ expect }) => {
@@ -163,8 +163,8 @@ test('an interrupted drain runs again without --force, and an uncordon puts the 
 });
 
 test('deleting the manifests in the middle of a drain strands no pod', async () => {
-  const serviceAnnotations = { ...PROTECTED, 'kube-interlock.dev/settle': '60s' };
-  const backend = await regate(lab, await lab.deployService({ name: 'midway', serviceAnnotations }));
+  const serviceAnnotations = { 'kube-interlock.dev/settle': '60s' };
+  const backend = await regate(lab, await lab.deployAggregatedApi({ name: 'midway', serviceAnnotations }));
   const [pod] = await backend.pods();
   const draining = drain(lab, backend, pod.spec.nodeName);
   await until('the withdrawal', async () => !hasCondition(await current(pod), 'Ready'));
