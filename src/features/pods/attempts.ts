@@ -7,8 +7,8 @@ export interface Attempt {
   admittedAt?: number;
   /** After a removal was admitted and then refused by something else, the pod is left in rotation for a while. */
   backoff?: { ms: number; until: number };
-  /** The last request of its latest hold, which tells how slowly its caller comes back. */
-  requestedAt?: number;
+  /** The last request of a hold that lapsed, which tells how slowly its caller comes back. */
+  lapsedRequestAt?: number;
 }
 
 const FORGOTTEN_AFTER_MS = 10 * 60_000;

@@ -86,6 +86,9 @@ export function hasOtherBackend(view: ClusterView, service: Service, pod: Pod): 
 export function hasSurplus(view: ClusterView, pod: Pod): boolean {
   const { metadata, spec } = replicaSetOf(view, pod) ?? {};
   const counted = (other: Pod): boolean =>
-    isLive(other) && ownerOf(other)?.name === metadata?.name && !holdOf(other)?.finish && !isDetached(holdOf(other));
+    isLive(other) &&
+    ownerOf(other)?.name === metadata?.name &&
+    !holdOf(other)?.withdrawnBy &&
+    !isDetached(holdOf(other));
   return !spec || view.list('Pod', pod.metadata.namespace).filter(counted).length > (spec.replicas ?? 1);
 }

@@ -8,7 +8,7 @@ import { isOwner } from './parties.ts';
 import { type Action, isEviction, type Removal } from './step.ts';
 import { HOLD_LASTS_MS } from './transition.ts';
 
-/** The hold that carries out a step. `lastRequestedAt` is from an earlier hold of the same pod, if there was one. */
+/** The hold that carries out a step. `lastRequestedAt` is from an earlier hold of the pod that lapsed, if any. */
 export function holdFor(
   view: ClusterView,
   step: Action,

@@ -16,7 +16,7 @@ import type { Gates } from './gates.ts';
 import { gateDue, type Hold, holdOf, isDetached, newerOf, ruleOf } from './holds.ts';
 import { servicesSelecting } from './protection.ts';
 import { report } from './report.ts';
-import { nextTransition } from './transition.ts';
+import { lifetimeOf, nextTransition } from './transition.ts';
 import { deletePod, putBack, writeHold } from './writes.ts';
 
 /** A hold depends on the clock, the modes and half a dozen kinds. Looking costs no request. */
@@ -135,8 +135,12 @@ export class PodReconciler {
     if (hold.owner && isDetached(hold) && !replicaSetOf(view, pod)) {
       await readInto(view, runtime, [{ kind: 'ReplicaSet', namespace, name: hold.owner.name }], signal);
     }
-    const attempt = Object.assign(this.attempts.of(uid), { requestedAt: hold.requestedAt });
+    const attempt = this.attempts.of(uid);
     const [now, settings] = [runtime.now(), runtime.config()];
+    // Every replica notes it, since any may get the next request and only one will put the pod back.
+    if (!hold.finish && now > hold.requestedAt + lifetimeOf(hold, settings) - 2 * AGAIN.requeueAfter) {
+      attempt.lapsedRequestAt = hold.requestedAt;
+    }
     const enforced = runtime.policyFor().enforces(ruleOf(hold)) && !isLeaving(runtime);
     const next = nextTransition(view, pod, hold, { now, settings, enforced, admittedAt: attempt.admittedAt });
     try {

@@ -78,6 +78,7 @@ export function nextStep(view: ClusterView, removal: Removal, context: Context):
   }
   if (!isLive(pod) || isMirror(pod) || isForApiServer(view, pod, removal)) return FREE;
   const services = servicesSelecting(view, pod, settings);
+  if (services.length === 0 && !wantsSurge(view, pod)) return FREE;
   const knowsRoutes = isCurrent(view, 'EndpointSlice', namespace, now) || isCurrent(view, 'Endpoints', namespace, now);
   if (services.length > 0 && !knowsRoutes) return { type: 'unknown', missing: `endpoints in ${namespace}` };
 
@@ -111,7 +112,6 @@ function stepInRotation(
 ): Step {
   const { pod } = subject;
   const [via] = routing;
-  if (!via && !wantsSurge(view, pod)) return FREE;
   const othersOf = ({ service }: ProtectedService): Pod[] =>
     readyBackends(view, service).filter(({ metadata }) => metadata.name !== pod.metadata.name);
 

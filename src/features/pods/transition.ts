@@ -1,5 +1,6 @@
 // What becomes of a hold between requests: the second table in docs/pods.md.
 import { formatDuration } from '../../base/duration.ts';
+import type { Settings } from '../../config/config.ts';
 import type { Context } from '../../engine/rule.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
 import type { ClusterView } from '../../kube/view.ts';
@@ -45,7 +46,7 @@ export function nextTransition(
 
   const services = servicesSelecting(view, pod, settings);
   const routed = services.some(({ service }) => isRouted(view, service, pod));
-  const lastsMs = Math.min(settings.pods.putBackAfter, hold.lastsMs ?? HOLD_LASTS_MS);
+  const lastsMs = lifetimeOf(hold, settings);
   if (finishing) {
     if (!routed && now >= (hold.unroutedAt ?? Infinity) + settleOf(view, services, settings)) {
       return { type: 'delete', why: 'it has settled out of rotation, and its deletion will not be asked for again' };
@@ -60,6 +61,11 @@ export function nextTransition(
   }
   const noted = routed === (hold.unroutedAt === undefined);
   return hold.withdrawnBy && !noted ? { type: 'note-routing', unroutedAt: routed ? undefined : now } : undefined;
+}
+
+/** How long a hold outlives the last request for the pod's removal. */
+export function lifetimeOf({ lastsMs = HOLD_LASTS_MS }: Hold, { pods }: Settings): number {
+  return Math.min(pods.putBackAfter, lastsMs);
 }
 
 function whyWishIsGone(view: ClusterView, pod: Pod, hold: Hold, { settings }: Context): string | undefined {

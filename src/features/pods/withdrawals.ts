@@ -97,22 +97,15 @@ export class Withdrawals {
       throw new ApiError(403, `it may not list ${view.gaps.at(-1)?.what}`);
     }
     const vetted = await Promise.all(batch.map((request) => this.#limit(() => this.#vet(view, request, signal))));
-    const writes = batch.flatMap((request, index) => {
+    const writes: { request: Request; step: Action; hold: Hold }[] = [];
+    for (const [index, request] of batch.entries()) {
       const step = vetted[index] ?? this.#stepIn(view, request.removal);
-      if (!isAction(step) || !runtime.policyFor().enforces(ruleFor(step))) return request.decide(step) ?? [];
-      const { removal } = request;
-      // Its cache is behind, and it has picked another pod in place of one that is already on its way out.
-      if (removal.actor.username === REPLICA_SET_CONTROLLER && !hasSurplus(view, step.pod)) {
-        return request.decide({ type: 'blocked', why: 'its ReplicaSet has no surplus any more' }) ?? [];
+      if (isAction(step) && runtime.policyFor().enforces(ruleFor(step))) {
+        writes.push({ request, step, hold: this.#plan(view, step, request.removal) });
+      } else {
+        request.decide(step);
       }
-      const { metadata } = step.pod;
-      const context = { now: runtime.now(), settings: runtime.config() };
-      const hold = holdFor(view, step, removal, context, this.attempts.of(metadata.uid).requestedAt);
-      // The rest of the batch is judged as if this hold were written.
-      const annotations = { ...metadata.annotations, [HOLD]: encodeHold(hold) };
-      view.put('Pod', { ...step.pod, metadata: { ...metadata, annotations } });
-      return [{ request, step, hold }];
-    });
+    }
     await Promise.all(
       writes.map(({ request, step, hold }) =>
         this.#limit(async () => request.decide(await this.#write(view, step, hold, request, signal).catch(failure))),
@@ -148,6 +141,16 @@ export class Withdrawals {
     }
   }
 
+  /** The rest of the batch is judged as if this hold were written. */
+  #plan(view: Store, step: Action, removal: Removal): Hold {
+    const { metadata } = step.pod;
+    const context = { now: this.runtime.now(), settings: this.runtime.config() };
+    const hold = holdFor(view, step, removal, context, this.attempts.of(metadata.uid).lapsedRequestAt);
+    const annotations = { ...metadata.annotations, [HOLD]: encodeHold(hold) };
+    view.put('Pod', { ...step.pod, metadata: { ...metadata, annotations } });
+    return hold;
+  }
+
   async #write(view: Store, step: Action, hold: Hold, { removal }: Request, signal: AbortSignal): Promise<Step> {
     const { runtime } = this;
     const held = await writeHold(runtime, step.pod, hold, signal, replicaSetOf(view, step.pod));
@@ -177,7 +180,11 @@ export class Withdrawals {
   }
 
   #stepIn(view: Store, removal: Removal): Step {
-    return nextStep(view, removal, { now: this.runtime.now(), settings: this.runtime.config() });
+    const step = nextStep(view, removal, { now: this.runtime.now(), settings: this.runtime.config() });
+    // A ReplicaSet that has not yet seen a withdrawal may pick another pod as well, perhaps the last that serves.
+    const picked = removal.actor.username === REPLICA_SET_CONTROLLER && 'pod' in step && !step.hold?.withdrawnBy;
+    const tooMany = picked && !hasSurplus(view, step.pod);
+    return tooMany ? { type: 'blocked', why: 'its ReplicaSet has no surplus besides the pods that are leaving' } : step;
   }
 }
 

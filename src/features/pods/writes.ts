@@ -32,16 +32,15 @@ export function writeHold(
   return patchMetadata(writer, pod, { labels, annotations: { [HOLD]: encodeHold(hold) }, ownerReferences }, signal);
 }
 
-/**
- * Undoes a hold, after which its ReplicaSet adopts it again. A gated pod keeps its label, so that its gate is still
- * set if the guard dies between the writes.
- */
+/** Undoes a hold. A gated pod keeps its label, so that its gate is still set if the guard dies between the writes. */
 export async function putBack(writer: Reader, pod: Pod, signal?: AbortSignal): Promise<Pod | undefined> {
-  const { removedLabels, detached } = holdOf(pod) ?? {};
+  const { removedLabels, detached, owner } = holdOf(pod) ?? {};
   const labels: Edits = { ...removedLabels, ...pod.metadata.labels, ...(hasGate(pod) ? {} : { [MANAGED]: null }) };
   const standIn = controllerOf(pod);
+  // Waiting for the ReplicaSet to adopt it would leave a moment in which a drain stops at a pod with no controller.
+  const replicaSet = { apiVersion: 'apps/v1', kind: 'ReplicaSet', ...owner, controller: true };
   const ownerReferences =
-    detached && standIn?.kind === 'Deployment' ? [{ $patch: 'delete', uid: standIn.uid }] : undefined;
+    detached && standIn?.kind === 'Deployment' ? [{ $patch: 'delete', uid: standIn.uid }, replicaSet] : undefined;
   const free = await patchMetadata(writer, pod, { labels, annotations: { [HOLD]: null }, ownerReferences }, signal);
   return free && ((await turnGate(writer, free, signal)) ?? free);
 }

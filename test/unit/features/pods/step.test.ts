@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { hasSurplus } from '../../../../src/features/pods/backends.ts';
 import { endpointWithdrawal } from '../../../../src/features/pods/rules/endpoint-withdrawal.ts';
 import { lastBackend } from '../../../../src/features/pods/rules/last-backend.ts';
 import { nextStep } from '../../../../src/features/pods/step.ts';
@@ -97,6 +98,7 @@ describe('the next step for pod a', () => {
     ['detached and replaced, when maxUnavailable: 0 comes', pair(detached(), budget({ ...open, expectedPods: 1 }, { maxUnavailable: 0 })), { type: 'budget' }],
     ['detached past maxWait, under a budget that would refuse', alone(detached({ since: ago(90_000) }), single({ minAvailable: 1 })), { type: 'replace', detach: false }],
     ['withdrawn by label, when its budget comes to need it', pair(withdrawn({ withdrawnBy: 'label', unroutedAt: ago(5000) }), routing(['b']), budget({ desiredHealthy: 2, currentHealthy: 1, expectedPods: 2 })), { type: 'budget' }],
+    ["ready and not yet routed, while a sibling's withdrawal has used up the budget", pair(pod('b', { hold: { withdrawnBy: 'gate' } }), routing(['b']), budget(open)), { type: 'budget' }],
     ['under two budgets', pair(budget(open), budget(open, undefined, 'second')), { type: 'free' }],
     ['detached, with no quota for a replacement', alone(detached(), overQuota), { type: 'irreplaceable', refuse: false }],
     ['irreplaceable, where its Service says refuse', alone(recreated, service({ annotations: refusing })), { type: 'irreplaceable', refuse: true }],
@@ -135,6 +137,14 @@ describe('the next step for pod a', () => {
     ['is left to Kubernetes if every backend is going', pair(deployment({ replicas: 0 })), 'sole'],
   ])("in its own controller's scale-down %s", (_, view, type) => {
     expect(nextStep(view, removal(controller('replicaset-controller')), contextOf()).type).toBe(type);
+  });
+
+  test.each([
+    ['with one pod too many', pair(deployment()), true],
+    ['whose spare pod is withdrawn already', pair(deployment(), pod('b', { hold: { withdrawnBy: 'gate' } })), false],
+    ['that has been scaled up again', pair(), false],
+  ])('of a ReplicaSet %s is surplus: %s', (_, view, surplus) => {
+    expect(hasSurplus(view, view.get('Pod', 'monitoring', 'a'))).toBe(surplus);
   });
 
   test.each([
