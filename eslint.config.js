@@ -23,6 +23,12 @@ const onlyFrom = (folder, allowed, others = []) => ({
 
 const NO_IO = { regex: '^node:(fs|http|https|tls|dns|child_process|timers)', message: 'Rules are pure.' };
 
+const NO_MODES = {
+  regex: '/(config/mode|engine/override)\\.ts$',
+  importNames: ['modeOf', 'overrideOn', 'overrideCovering'],
+  message: 'Modes and the override are applied in engine/policy.ts. Ask for a Policy.',
+};
+
 const layers = [
   ...Object.entries(MAY_IMPORT).map(([folder, allowed]) =>
     restricting([`src/${folder}/**`], [onlyFrom(folder, allowed)]),
@@ -34,6 +40,7 @@ const layers = [
         CORE,
         FEATURES.filter((other) => other !== name),
       ),
+      NO_MODES,
     ];
     return [
       restricting([`src/features/${name}/**`], patterns),

@@ -42,31 +42,31 @@ export async function within<T>(
   }
 }
 
-/** Wakes a loop when something happens. A ring while the loop is busy is kept for its next wait. */
-export class Bell {
-  #rung = false;
-  #wake: (() => void) | undefined;
+/** Wakes a loop when something happens. A wake while the loop is busy is kept for its next wait. */
+export class Wakeup {
+  #pending = false;
+  #resume: (() => void) | undefined;
 
-  readonly ring = (): void => {
-    this.#rung = true;
-    this.#wake?.();
+  readonly wake = (): void => {
+    this.#pending = true;
+    this.#resume?.();
   };
 
-  /** Returns at the next ring, after `ms`, or when `signal` aborts. One waiter at a time. */
+  /** Returns at the next wake, after `ms`, or when `signal` aborts. One waiter at a time. */
   async wait(ms: number, signal?: AbortSignal): Promise<void> {
-    if (!this.#rung && !signal?.aborted) {
+    if (!this.#pending && !signal?.aborted) {
       await new Promise<void>((resolve) => {
         const wake = (): void => {
           clearTimeout(timer);
           signal?.removeEventListener('abort', wake);
-          this.#wake = undefined;
+          this.#resume = undefined;
           resolve();
         };
         const timer = setTimeout(wake, ms);
         signal?.addEventListener('abort', wake);
-        this.#wake = wake;
+        this.#resume = wake;
       });
     }
-    this.#rung = false;
+    this.#pending = false;
   }
 }

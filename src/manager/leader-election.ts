@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { FailureLog } from '../base/failure-log.ts';
-import { Bell, type Clock } from '../base/waiting.ts';
+import { Wakeup, type Clock } from '../base/waiting.ts';
 import { LEADER_LEASE } from '../engine/installation/installation.ts';
 import type { KubeClient, RequestSettings } from '../kube/api/client.ts';
 import { ignoring } from '../kube/api/errors.ts';
@@ -32,7 +32,7 @@ const TIMING = { leaseMs: 15_000, giveUpMs: 10_000, retryMs: 2000 };
  */
 export class LeaderElection {
   readonly #path: string;
-  readonly #wakeup = new Bell();
+  readonly #wakeup = new Wakeup();
   #observed = { version: '', at: 0 };
   #term: { task: Task; deadline?: NodeJS.Timeout } | undefined;
   #ending: Promise<void> = Promise.resolve();
@@ -46,7 +46,7 @@ export class LeaderElection {
   }
 
   /** The annotations have changed. */
-  readonly poke = (): void => this.#wakeup.ring();
+  readonly poke = (): void => this.#wakeup.wake();
 
   async run(signal: AbortSignal): Promise<void> {
     const failure = new FailureLog(this.options.log, 'leader election failed; retrying');
