@@ -1,4 +1,5 @@
 import { formatDuration } from '../../base/duration.ts';
+import { listOf } from '../../base/text.ts';
 import type { RuleId } from '../../config/config.ts';
 import type { CheckContext, Context, Diagnosis, Finding, Rule } from '../../engine/rule.ts';
 import type { ControlPlane } from '../../topology/hosts.ts';
@@ -46,13 +47,16 @@ export function inspect(
 }
 
 /** `unknown`, if the cluster's objects could not be read. */
-export function unread({ view }: ControlPlane): Answer | undefined {
+export function unread({ view, hosts }: ControlPlane): Answer | undefined {
   const failure = view.evidence.controlPlane?.readFailure;
   if (failure === undefined) return undefined;
+  const silent = listOf(hosts.filter(({ apiServer }) => apiServer?.probe?.silent).map(({ name }) => name));
   return {
     verdict: 'unknown',
-    message: `the cluster could not be read: ${failure}.`,
-    remedy: "Check the guard's access to it: `kubectl interlock check` names what is missing.",
+    message: `the cluster could not be read: ${failure}.${silent && ` The API server on ${silent} serves no reads.`}`,
+    remedy: silent
+      ? `Look at etcd and the API server on ${silent}, and try again.`
+      : "Check the guard's access to it: `kubectl interlock check` names what is missing.",
   };
 }
 

@@ -7,10 +7,12 @@ import type { Change, Question } from '../../kube/change.ts';
 import { merged, type Planner, type Query } from '../../kube/query.ts';
 import { readInto } from '../../kube/read.ts';
 import type { Store } from '../../kube/store.ts';
+import { hasAnswered } from '../../topology/inference.ts';
 import { Inspector, reviewTimeouts, SURVEY_TIMEOUTS } from '../../topology/inspector.ts';
 import {
   clusterConcerned,
   type ClusterRef,
+  controlPlaneIn,
   isSelfHosted,
   ownCluster,
   workloadClustersOf,
@@ -79,7 +81,11 @@ async function forHosts(
     failureOf([...inManagement, ...freshHostQueries(view)]),
     inspector.probe(view, undefined, timeouts, signal),
   ]);
-  if (readFailure) view.evidence.controlPlane = { ...view.evidence.controlPlane, readFailure };
+  if (!readFailure) return;
+  view.evidence.controlPlane = { ...view.evidence.controlPlane, readFailure };
+  // A server that has lost its member keeps its connections open, so the client would go on waiting for it.
+  const working = controlPlaneIn(view).hosts.find(hasAnswered)?.apiServer?.url;
+  if (working) sources.client.detourTo(working);
 }
 
 async function survey(sources: Sources, inspector: Inspector, view: Store, signal: AbortSignal): Promise<void> {

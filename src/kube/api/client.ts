@@ -51,6 +51,11 @@ export class KubeClient {
     if (cluster && !cluster.skipTLSVerify && (cluster.caData ?? cluster.caFile)) this.#fallbacks = servers;
   }
 
+  /** Moves to one of the fallbacks for a while, when the caller knows better than a failed connection would. */
+  detourTo(server: string): void {
+    if (this.#fallbacks.includes(server)) this.#detour = { server, until: performance.now() + RETRY_HOME_AFTER_MS };
+  }
+
   get<T = unknown>(path: string, settings?: RequestSettings): Promise<T> {
     return this.#json('GET', path, settings);
   }

@@ -45,7 +45,8 @@ describe.each(CASES)('can-remove and the webhook on %s', (name) => {
     const cluster = await openCluster({ from: clusterOf(name) }, FEATURES);
     const view = await cluster.read();
     const { objects, etcd } = contentsOf(name);
-    const members = JSON.parse(etcd['etcd-members.json']).members.length;
+    const hosts = objects.filter(({ metadata }) => 'node-role.kubernetes.io/control-plane' in (metadata.labels ?? {}));
+    const members = (etcd['etcd-members.json'] ? JSON.parse(etcd['etcd-members.json']).members : hosts).length;
     for (const object of objects.filter((one) => one.kind === kind)) {
       const { namespace = '', name: objectName } = object.metadata;
       const { target, findings } = await askRemoval(cluster, { kind, namespace, name: objectName });

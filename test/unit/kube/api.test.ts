@@ -166,6 +166,16 @@ describe('the client', () => {
     expect(await client.create('/x', {})).toEqual({ name: 'other' });
   });
 
+  test('takes a detour when told to, but only to a fallback', async () => {
+    const [home, other] = [await serve(answering('home')), await serve(answering('other'))];
+    const client = clientOf(home);
+    client.detourTo(other.url);
+    expect(await client.get('/x')).toEqual({ name: 'home' });
+    client.fallBackTo([other.url]);
+    client.detourTo(other.url);
+    expect(await client.get('/x')).toEqual({ name: 'other' });
+  });
+
   test('sends nothing to an address with another CA', async () => {
     const [home, stranger] = [
       await serve(answering('home')),

@@ -57,6 +57,14 @@ describe("members' health, with no answer from etcd", () => {
     expect(JSON.stringify(found) + cordon(hosts).text).not.toMatch(/member remove|kubectl delete|snapshot|lost quorum/);
   });
 
+  test("when the guard's own reads hang, the answer names the server that is silent", () => {
+    const { evidence } = probed(answers, answers, { silent: true });
+    const { verdict, text } = cordon(healthy(3), { live: true, evidence: { ...evidence, readFailure: 'no answer' } });
+    expect(verdict).toBe('unknown');
+    expect(text).toContain('The API server on cp-3 serves no reads.');
+    expect(text).not.toContain("guard's access");
+  });
+
   test('an answer says what it lacks', () => {
     expect(cordon(healthy(3)).text).toContain('The save lacks the Leases of kube-node-lease');
     expect(cordon(leases(0, 4, 10)).text).not.toContain('lacks');
