@@ -5,7 +5,8 @@ import type { Recorder } from '../engine/decision.ts';
 import type { KubeClient } from '../kube/api/client.ts';
 import { hasStatus } from '../kube/api/errors.ts';
 import { Controller } from '../kube/controller.ts';
-import { type Series, Aggregator } from './aggregator.ts';
+import { controllerUser } from '../kube/system-users.ts';
+import { Aggregator, type Series } from './aggregator.ts';
 import { writeEvent } from './events.ts';
 import type { Metrics } from './metrics.ts';
 import { Ring } from './ring.ts';
@@ -53,7 +54,9 @@ export function createAuditTrail({ log, metrics, now, store }: RecorderOptions):
     const repeats = facts.count > 1 && { firstAt, lastAt };
     log.info({ audit: true, ...facts, ...repeats, ...(series.dryRun && { dryRun: true }) }, '%s', message);
     if (!store || series.dryRun) return;
-    for (const queue of [forRing, forEvents]) {
+    // A ReplicaSet puts the refusal in an Event of its own, and may delete hundreds of pods at once.
+    const told = facts.outcome === 'delayed' && facts.user === controllerUser('replicaset-controller');
+    for (const queue of told ? [forRing] : [forRing, forEvents]) {
       queue.set(id, series);
       if (queue.size > MOST_UNWRITTEN) queue.delete(queue.keys().next().value ?? '');
     }

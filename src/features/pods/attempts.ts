@@ -4,6 +4,12 @@ import type { Clock } from '../../base/waiting.ts';
 export interface Attempt {
   /** From when to when the guard has been answering "not yet" with no hold to count `maxWait` from. */
   blocked?: { since: number; last: number };
+  /** The hold that this replica began, by its `since`, and whether it is still writing it. */
+  began?: { since: number; writing: boolean };
+  /** Since when another replica's hold has been waiting for its next write. */
+  dueSince?: number;
+  /** A hold that the guard finishes by itself needs its `unroutedAt` nowhere else. */
+  unrouted?: { since: number; at: number | undefined };
   admittedAt?: number;
   /** After a removal was admitted and then refused by something else, the pod is left in rotation for a while. */
   backoff?: { ms: number; until: number };

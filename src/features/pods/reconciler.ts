@@ -21,8 +21,8 @@ import { deletePod, putBack, writeHold } from './writes.ts';
 
 /** A hold depends on the clock, the modes and half a dozen kinds. Looking costs no request. */
 const AGAIN = { requeueAfter: 250 };
-/** Whoever writes a hold turns the gate next, unless it dies first. */
-const GATE_FOLLOWS_MS = 500;
+/** The replica that began a hold sees it through. The others step in after this, so as not to double every write. */
+const STANDBY_MS = 2000;
 /** A new pod reaches a working watch well within this. */
 const EXPECT_POD_MS = 2000;
 const WATCH_KEY = '';
@@ -142,21 +142,31 @@ export class PodReconciler {
       attempt.lapsedRequestAt = hold.requestedAt;
     }
     const enforced = runtime.policyFor().enforces(ruleOf(hold)) && !isLeaving(runtime);
-    const next = nextTransition(view, pod, hold, { now, settings, enforced, admittedAt: attempt.admittedAt });
+    const unroutedAt = hold.unroutedAt ?? (attempt.unrouted?.since === hold.since ? attempt.unrouted.at : undefined);
+    const circumstances = { now, settings, enforced, admittedAt: attempt.admittedAt };
+    const next = nextTransition(view, pod, { ...hold, unroutedAt }, circumstances);
+    if (next?.type === 'note-routing' && hold.finish && hold.unroutedAt === undefined) {
+      attempt.unrouted = { since: hold.since, at: next.unroutedAt };
+      return false;
+    }
+    attempt.dueSince = (next ?? gateDue(pod)) ? (attempt.dueSince ?? now) : undefined;
+    if (attempt.dueSince === undefined) return false;
+    const began = attempt.began?.since === hold.since ? attempt.began : undefined;
+    if (began ? began.writing : next?.type !== 'put-back' && now < attempt.dueSince + STANDBY_MS) return false;
     try {
       if (next?.type === 'put-back') {
         const ms = Math.min(settings.pods.maxWait, attempt.backoff ? 2 * attempt.backoff.ms : FIRST_BACKOFF_MS);
         if ((await this.#putBack(pod, hold, next.why, signal)) && next.refused)
           attempt.backoff = { ms, until: now + ms };
       } else if (next?.type === 'delete') {
+        // As with a ReplicaSet's own deletions, a batch makes one series on the ReplicaSet.
+        const object = (hold.ownerAsked && replicaSetOf(view, pod)) ?? pod;
         if (await deletePod(runtime, pod, signal))
-          report(runtime, pod, hold, 'delete', `deleted ${name}: ${next.why}.`);
+          report(runtime, object, hold, 'delete', `deleted ${name}: ${next.why}.`);
       } else if (next?.type === 'note-routing') {
         await writeHold(runtime, pod, { ...hold, unroutedAt: next.unroutedAt }, signal);
-      } else if (gateDue(pod) && now >= hold.requestedAt + GATE_FOLLOWS_MS) {
-        await this.gates.set(pod, signal);
       } else {
-        return false;
+        await this.gates.set(pod, signal);
       }
     } catch (error) {
       if (isTransient(error) || next?.type === 'put-back') throw error;

@@ -1,12 +1,12 @@
 import type { Runtime } from '../../engine/feature.ts';
 import { GUARD_NAME } from '../../kube/marks.ts';
-import type { Pod } from '../../kube/objects/workloads.ts';
+import type { KubeObject } from '../../kube/objects/fields.ts';
 import { type Hold, ruleOf } from './holds.ts';
 
 /** Records something that the guard did to a pod. */
 export function report(
   { record, policyFor }: Runtime,
-  object: Pod,
+  object: KubeObject,
   hold: Hold | undefined,
   action: 'withdraw' | 'detach' | 'put-back' | 'confirm' | 'delete',
   message: string,

@@ -107,9 +107,12 @@ export class Withdrawals {
       }
     }
     await Promise.all(
-      writes.map(({ request, step, hold }) =>
-        this.#limit(async () => request.decide(await this.#write(view, step, hold, request, signal).catch(failure))),
-      ),
+      writes.map(async ({ request, step, hold }) => {
+        const began = { since: hold.since, writing: true };
+        this.attempts.of(hold.uid).began = began;
+        request.decide(await this.#limit(() => this.#write(view, step, hold, request, signal)).catch(failure));
+        began.writing = false;
+      }),
     );
     const held = writes.flatMap(
       ({ step: { pod } }) => view.get('Pod', pod.metadata.namespace, pod.metadata.name) ?? [],
