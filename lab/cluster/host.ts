@@ -109,6 +109,8 @@ export class Host {
 
   /** Undoes a stop, a cut link and stopped static pods. */
   async repair(): Promise<void> {
+    // With its member gone the API server hangs, and the kubelet would wait on it for a minute before starting a pod.
+    if (existsSync(this.path('/root/etcd.yaml'))) await this.stop();
     for (const pod of STATIC_PODS) this.startStaticPod(pod);
     await this.start();
     await this.mendLink();

@@ -23,7 +23,7 @@ test('the guard finds nothing wrong with a new kubeadm cluster, whose DNS works'
   await cluster.client();
   const lookUp = ['exec', 'client-cp-1', '--', 'nslookup', '-type=a', 'kubernetes.default.svc.cluster.local'];
 
-  expect(await cluster.must(lookUp)).toContain('198.18.128.1');
+  expect(await until('an answer', () => cluster.must(lookUp))).toContain('198.18.128.1');
   await expect.poll(() => problems(cluster), { timeout: 30_000, interval: 2000 }).toEqual([]);
 });
 
