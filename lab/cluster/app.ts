@@ -33,6 +33,8 @@ export interface AppOptions {
 }
 
 const RATE = 50;
+/** Each of these costs a TLS handshake, and three arms at the full rate are more than two cores can serve. */
+const API_RATE = 10;
 
 /** A Deployment behind a Service, in a namespace of its own. Its pods have the label app=NAME. */
 export class App {
@@ -111,7 +113,7 @@ export class App {
   }
 
   /** Reads its aggregated API at a steady rate, through each API server in turn. */
-  loadApi(rate: number = RATE): Traffic {
+  loadApi(rate: number = API_RATE): Traffic {
     const load = new Load((sequence) => this.callApi(sequence), { rate, maxInFlight: Infinity });
     return { stop: async () => ({ ...(await load.stop()), startedAt: load.startedAt }) };
   }
@@ -145,7 +147,10 @@ export class App {
 
   /** Each replica of the guard learns of a Service by itself, so one gated pod proves little. */
   private async untilGated(): Promise<void> {
-    const body = { metadata: { name: 'trial', labels: { app: this.name } }, spec: podSpec('server', PORTS.http) };
+    // In an empty namespace the guard gates only a pod that a controller would replace.
+    const owner = { apiVersion: 'apps/v1', kind: 'ReplicaSet', name: 'trial', uid: 'trial', controller: true };
+    const metadata = { name: 'trial', labels: { app: this.name }, ownerReferences: [owner] };
+    const body = { metadata, spec: podSpec('server', PORTS.http) };
     const gated = async ({ name }: Host): Promise<boolean> => {
       const path = `${resourcePath('Pod', this.name)}?dryRun=All`;
       const answer = await this.cluster.apiAt(name).request<V1Pod>('POST', path, { body });

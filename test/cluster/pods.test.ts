@@ -39,7 +39,7 @@ test('an aggregated API answers throughout a drain while the endpoint controller
   const { guarded, unguarded } = await comparison.measure(drainWithLateControllers, 1, ['api']);
 
   expect(guarded.api.failures).toEqual([]);
-  expect(unguarded.api.failed).toBeGreaterThan(20);
+  expect(unguarded.api.failed).toBeGreaterThan(5);
 });
 
 test('under a Local policy, a pod that outlasts the balancer loses nothing by being guarded', async () => {
