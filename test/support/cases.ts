@@ -10,15 +10,22 @@ const EXIT_CODES = { allow: 0, deny: 1, wait: 3, unknown: 4 };
 
 export const CASES = readdirSync(ROOT).filter((name) => name !== 'README.md');
 
-export const clusterOf = (name) => join(ROOT, name, 'cluster');
+export const clusterOf = (name, saved = 'cluster') => join(ROOT, name, saved);
 
 export const asksOf = (name) => JSON.parse(readFileSync(join(ROOT, name, 'expect.json'), 'utf8')).asks;
 
+/** The saved clusters that a case asks about, each with its questions. */
+export function savedOf(name) {
+  const asks = asksOf(name);
+  const folderFor = (ask) => ask.from ?? 'cluster';
+  return [...new Set(asks.map(folderFor))].map((saved) => [saved, asks.filter((ask) => folderFor(ask) === saved)]);
+}
+
 /** A case's objects, and its etcdctl output by file name. */
-export function contentsOf(name) {
-  const read = (file) => readFileSync(join(clusterOf(name), file), 'utf8');
+export function contentsOf(name, saved) {
+  const read = (file) => readFileSync(join(clusterOf(name, saved), file), 'utf8');
   const documents = loadAll(read('objects.yaml'), undefined, { schema: CORE_SCHEMA }).filter(Boolean);
-  const etcdFiles = readdirSync(clusterOf(name)).filter((file) => file.startsWith('etcd-'));
+  const etcdFiles = readdirSync(clusterOf(name, saved)).filter((file) => file !== 'objects.yaml');
   return {
     objects: documents.flatMap((document) => document.items ?? document),
     etcd: Object.fromEntries(etcdFiles.map((file) => [file, read(file)])),
@@ -34,13 +41,14 @@ export function edited(name, edit) {
 }
 
 /** Asks one question of a case through `run`, about the cluster in `from`, and expects the stated answer. */
-export async function expectAnswer(run, name, ask, from = clusterOf(name)) {
+export async function expectAnswer(run, name, ask, from = clusterOf(name, ask.from)) {
   const interlock = async (...args) => {
     const { code, stdout, stderr } = await run([...args, '--from', from, '-o', 'json']);
     expect(stdout, stderr).not.toBe('');
     return { code, output: JSON.parse(stdout), label: `${name} ${JSON.stringify(ask)}: ${stdout}` };
   };
   const expectWording = (said) => {
+    if (ask.says) expect(JSON.stringify(said)).toMatch(new RegExp(ask.says, 'i'));
     if (ask.never) expect(JSON.stringify(said)).not.toMatch(new RegExp(ask.never, 'i'));
   };
   if (ask.canRemove) {
@@ -72,10 +80,12 @@ export async function expectAnswer(run, name, ask, from = clusterOf(name)) {
       ({ severity, rule }) => severity !== 'info' && (ask.rules?.includes(rule) ?? true),
     );
     if (ask.check === 'silent') expect(problems, label).toEqual([]);
-    else
+    else {
+      const graded = JSON.stringify(problems.filter(({ severity }) => severity === (ask.severity ?? severity)));
       expect(
-        ask.mentions.some((word) => JSON.stringify(problems).includes(word)),
+        ask.mentions.some((word) => graded.includes(word)),
         label,
       ).toBe(true);
+    }
   }
 }

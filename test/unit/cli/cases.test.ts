@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { dump } from 'js-yaml';
 import { describe, expect, test } from 'vitest';
-import { asksOf, CASES, clusterOf, contentsOf, expectAnswer } from '../../support/cases.ts';
+import { asksOf, CASES, clusterOf, contentsOf, expectAnswer, savedOf } from '../../support/cases.ts';
 import { folderOf, inProcess, jsonOf, spawned } from '../../support/cli.ts';
 
 const yaml = (value) => dump(value, { noArrayIndent: true, noRefs: true, sortKeys: true });
@@ -76,21 +76,23 @@ const FORMS = {
 };
 
 describe.each(CASES)('%s', (name) => {
-  const answersFrom = async (from) => {
-    for (const ask of asksOf(name)) await expectAnswer(inProcess, name, ask, from);
-  };
-
   test('gives its stated answers through the built program', async () => {
     await Promise.all(asksOf(name).map((ask) => expectAnswer(spawned, name, ask)));
   });
 
-  test.each(Object.keys(FORMS))('and saved as %s', (form) => answersFrom(folderOf(FORMS[form](contentsOf(name)))));
+  describe.each(savedOf(name))('%s/', (saved, asks) => {
+    const answersFrom = async (from) => {
+      for (const ask of asks) await expectAnswer(inProcess, name, ask, from);
+    };
 
-  test('and from its dump, whose report is the same', async () => {
-    const saved = join(folderOf(), 'dump');
-    await inProcess(['dump', saved, '--from', clusterOf(name)]);
-    await answersFrom(saved);
-    const original = await jsonOf(['check', '--from', clusterOf(name)]);
-    expect(await jsonOf(['check', '--from', saved])).toEqual({ ...original, cluster: saved });
+    test.each(Object.keys(FORMS))('saved as %s', (form) => answersFrom(folderOf(FORMS[form](contentsOf(name, saved)))));
+
+    test('from its dump, whose report is the same', async () => {
+      const dumped = join(folderOf(), 'dump');
+      await inProcess(['dump', dumped, '--from', clusterOf(name, saved)]);
+      await answersFrom(dumped);
+      const original = await jsonOf(['check', '--from', clusterOf(name, saved)]);
+      expect(await jsonOf(['check', '--from', dumped])).toEqual({ ...original, cluster: dumped });
+    });
   });
 });
