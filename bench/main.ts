@@ -2,10 +2,12 @@
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { insideSandbox, runInSandbox } from '../lab/sandbox.ts';
+import { bulk } from './measures/bulk.ts';
 import { calls } from './measures/calls.ts';
 import { commands } from './measures/commands.ts';
 import { idle } from './measures/idle.ts';
 import { latency } from './measures/latency.ts';
+import { namespaces } from './measures/namespaces.ts';
 import { overload } from './measures/overload.ts';
 import { scale } from './measures/scale.ts';
 import { soak } from './measures/soak.ts';
@@ -15,12 +17,14 @@ import { workloads } from './measures/workloads.ts';
 import { installPepr } from './peers.ts';
 import { publish, render, type Result } from './report.ts';
 
-const MEASURES: Record<string, (publishing: boolean) => Promise<Result>> = {
+const MEASURES: Record<string, () => Promise<Result>> = {
   throughput,
   overload,
   latency,
   calls,
   idle,
+  bulk,
+  namespaces,
   scale,
   workloads,
   stalls,
@@ -40,7 +44,7 @@ if (unknown) {
   for (const [name, measure] of chosen) {
     console.log(`\n## ${name}\n`);
     try {
-      const result = await measure(!values['no-publish']);
+      const result = await measure();
       console.log(render(result));
       if (!values['no-publish']) publish(name, result);
     } catch (error) {

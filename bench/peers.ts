@@ -25,7 +25,7 @@ export function installPepr(): void {
   });
 }
 
-export async function startPeer(lab: Lab, name: 'bare' | 'express' | 'pepr'): Promise<Peer> {
+export async function startPeer(lab: Lab, name: 'bare' | 'pepr'): Promise<Peer> {
   const { site } = lab;
   const host = site.address();
   const { certFile, keyFile } = site.writeKeyPair(name, await site.ca.issue({ commonName: name, names: [host] }));

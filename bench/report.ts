@@ -14,19 +14,18 @@ export interface Result {
   targets: Target[];
 }
 
-export const DOCS = join(REPOSITORY, 'docs');
-const PAGE = join(DOCS, 'performance.md');
+const PAGE = join(REPOSITORY, 'docs', 'performance.md');
 
 export function render({ tables, targets }: Result): string {
   const verdicts = targets.map(({ target, measured, met }) => [target, measured, met ? 'met' : '**missed**']);
   return [...tables, [['Target', 'Measured', 'Result'], ...verdicts]].map(table).join('\n\n');
 }
 
-/** Replaces what stands between a measure's two markers in the page. The method around them is written by hand. */
+/** Replaces what stands between a measure's two markers, if the page has them. The method is written by hand. */
 export function publish(name: string, result: Result): void {
   const [open, close] = [`<!-- bench:${name} -->`, `<!-- /bench:${name} -->`];
   const page = readFileSync(PAGE, 'utf8');
-  if (!page.includes(open) || !page.includes(close)) throw new Error(`${PAGE} has no place for "${name}".`);
+  if (!page.includes(open) || !page.includes(close)) return;
   writeFileSync(
     PAGE,
     `${page.slice(0, page.indexOf(open))}${open}\n\n${render(result)}\n\n${page.slice(page.indexOf(close))}`,

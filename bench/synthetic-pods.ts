@@ -12,7 +12,7 @@ export interface SyntheticPods {
   served: number;
 }
 
-/** A proxy before the real API server, which puts pages of copies of `template` ahead of one namespace's real pods. */
+/** A proxy before the real API server, which puts pages of copies of `template` ahead of the real pods, in one namespace. */
 export async function addSyntheticPods(
   { site }: Lab,
   namespace: string,
@@ -20,12 +20,12 @@ export async function addSyntheticPods(
 ): Promise<SyntheticPods> {
   const host = site.address();
   const feed = { url: `https://${host}:6443`, count: 0, served: 0 };
+  const lists = ['/api/v1/pods', `/api/v1/namespaces/${namespace}/pods`];
   const agent = new Agent({ keepAlive: true, ca: site.ca.cert });
   const server = createServer(await site.ca.issue({ commonName: 'feed', names: [host] }), (request, response) => {
     const url = new URL(request.url ?? '/', site.server);
     const { pathname, searchParams: query } = url;
-    const wholeList =
-      pathname === `/api/v1/namespaces/${namespace}/pods` && !query.has('watch') && !query.has('labelSelector');
+    const wholeList = lists.includes(pathname) && !query.has('watch') && !query.has('labelSelector');
     const position = /^synthetic-(\d+)$/.exec(query.get('continue') ?? 'synthetic-0')?.[1];
     if (wholeList && position !== undefined) {
       const from = Number(position);

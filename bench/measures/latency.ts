@@ -64,9 +64,9 @@ export function latency(): Promise<Result> {
     }
     const waits = await evictionSeconds(lab, guarded);
     targets.push({
-      target: 'a real eviction is allowed at the first request, within settle + 0.5 s (1.5 s)',
+      target: 'a real eviction is allowed at the first request, within settle + 0.5 s (2.5 s)',
       measured: `${spread(waits, 2)} s`,
-      met: Math.max(...waits) <= 1.5,
+      met: Math.max(...waits) <= 2.5,
     });
     return {
       tables: [

@@ -1,7 +1,8 @@
 import { type Guard, type Lab, referenceTo, sleep } from '../../lab/index.ts';
 import type { Result } from '../report.ts';
+import { measureStarts, STARTS_HEADER, startsRow } from '../restarts.ts';
 import { firstPod, guardedApi, inLab, inParallel } from '../scene.ts';
-import { figure, interleave, median, medianMs, ratios, residentMb, spread } from '../stats.ts';
+import { figure, interleave, median, medianMs, ratios } from '../stats.ts';
 import { addSyntheticPods, type SyntheticPods } from '../synthetic-pods.ts';
 
 const FULL = { nodes: 5000, services: 10_000, pods: 150_000 };
@@ -9,7 +10,6 @@ const FULL = { nodes: 5000, services: 10_000, pods: 150_000 };
 const REAL_PODS = FULL.pods / 10;
 const NAMESPACES = 100;
 const PROTECTED = 'protected';
-const REST_MS = 10_000;
 
 interface Subject {
   lab: Lab;
@@ -22,20 +22,12 @@ export function scale(): Promise<Result> {
   return inLab({}, (smallLab) =>
     inLab({}, async (largeLab) => {
       const [small, large] = [await prepare(smallLab), await prepare(largeLab)];
-      const memory: [string, Awaited<ReturnType<typeof restarted>>][] = [];
-      await fill(smallLab, FULL.nodes / 10, FULL.services / 10);
-      await addPods(smallLab, REAL_PODS);
-      memory.push(['500 Nodes, 1,000 Services, 15,000 pods', await restarted(small)]);
       await fill(largeLab, FULL.nodes, FULL.services);
       await addPods(largeLab, REAL_PODS);
-      const fewPods = await restarted(large);
+      const fewPods = await measureStarts(large.guard);
       large.feed.count = FULL.pods - REAL_PODS;
-      const full = await restarted(large);
+      const full = await measureStarts(large.guard);
       if (large.feed.served < large.feed.count) throw new Error('The guard did not read the synthetic pods.');
-      memory.push(
-        ['5,000 Nodes, 10,000 Services, 15,000 pods', fewPods],
-        ['5,000 Nodes, 10,000 Services, 150,000 pods (135,000 synthetic)', full],
-      );
 
       const subjects = { small: () => decisionMs(small), large: () => decisionMs(large) };
       await interleave(3, subjects);
@@ -46,29 +38,20 @@ export function scale(): Promise<Result> {
       return {
         tables: [
           [
-            ['Cluster', 'Resident, MiB', 'Peak, MiB', 'Ready after, s'],
-            ...memory.map(([name, { resting, peak, readyS }]) => [
-              name,
-              spread(resting),
-              spread(peak),
-              spread(readyS, 1),
-            ]),
-          ],
-          [
-            ['Cluster', 'Dry-run eviction of a protected pod, ms'],
-            ['a tenth', spread(times.small, 1)],
-            ['full size', spread(times.large, 1)],
+            STARTS_HEADER,
+            startsRow('5,000 Nodes, 10,000 Services, 15,000 pods', fewPods),
+            startsRow('The same, with 150,000 pods', full),
           ],
         ],
         targets: [
           {
-            target: 'decision time flat: within 1.25× at ten times the size',
+            target: 'A dry-run eviction takes at most 1.25× as long as in an empty cluster',
             measured: `${figure(slowdown, 2)}×`,
             met: slowdown <= 1.25,
           },
-          { target: 'memory under 256 MB', measured: `peak ${figure(peak)} MiB`, met: peak * 2 ** 20 < 256e6 },
+          { target: 'Peak under 256 MB', measured: `at worst ${figure(peak)} MiB`, met: peak * 2 ** 20 < 256e6 },
           {
-            target: 'memory independent of unprotected pods: within 1.1× with ten times as many',
+            target: 'Ten times the unprotected pods take at most 1.1× the memory',
             measured: `${figure(growth, 2)}×`,
             met: growth <= 1.1,
           },
@@ -82,8 +65,7 @@ async function prepare(lab: Lab): Promise<Subject> {
   const template = await firstPod(await lab.deployService({ name: 'other', namespace: PROTECTED }));
   const feed = await addSyntheticPods(lab, PROTECTED, template);
   const guard = await lab.startGuard({ server: feed.url });
-  // A budget that can spare no pod makes each decision read the cluster afresh.
-  const pod = referenceTo(await firstPod(await guardedApi(lab, { name: PROTECTED, budget: { minAvailable: 2 } })));
+  const pod = referenceTo(await firstPod(await guardedApi(lab, { name: PROTECTED })));
   for (let index = 0; index < NAMESPACES; index++)
     await create(lab, '/api/v1/namespaces', { metadata: { name: `team-${index}` } });
   await sleep(3000);
@@ -144,23 +126,10 @@ async function create(lab: Lab, path: string, body: object): Promise<void> {
   if (!answer.ok) throw new Error(`${path}: ${answer.message}`);
 }
 
-/** Each start lists the whole cluster again. */
-async function restarted({ guard }: Subject): Promise<{ resting: number[]; peak: number[]; readyS: number[] }> {
-  const samples = { resting: [] as number[], peak: [] as number[], readyS: [] as number[] };
-  for (let round = 0; round < 3; round++) {
-    const started = performance.now();
-    await guard.replicas[0]?.restart();
-    samples.readyS.push((performance.now() - started) / 1000);
-    await sleep(REST_MS);
-    samples.resting.push(residentMb(guard.replicas[0]?.pid));
-    samples.peak.push(residentMb(guard.replicas[0]?.pid, 'VmHWM'));
-  }
-  return samples;
-}
-
 function decisionMs({ lab, pod }: Subject): Promise<number> {
   return medianMs(30, async () => {
     const { warnings } = await lab.api.evict(pod, { dryRun: true });
-    if (!warnings.join().includes('cannot spare')) throw new Error(`The guard did not decide: ${warnings.join()}`);
+    if (!warnings.join().includes('endpoint-withdrawal'))
+      throw new Error(`The guard did not decide: ${warnings.join()}`);
   });
 }

@@ -5,7 +5,8 @@ import { figure, spread } from '../stats.ts';
 
 const STALLS_S = [0, 2, 6, 20];
 const ROUNDS = 3;
-const SETTLE_S = 1;
+/** The default for a pod behind a cluster IP. */
+const SETTLE_S = 2;
 /** kubectl drain's pause after a 429. */
 const RETRY_S = 5;
 const UNPROTECTED = { 'kube-interlock.dev/protect': 'false' };

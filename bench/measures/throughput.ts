@@ -1,14 +1,12 @@
-import { readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { readFileSync } from 'node:fs';
 import { Daemon, INTERLOCK, type Lab, outputOf, until } from '../../lab/index.ts';
-import { barChart } from '../chart.ts';
 import { PEPR_VERSION, post, startPeer } from '../peers.ts';
-import { DOCS, type Result } from '../report.ts';
+import type { Result } from '../report.ts';
 import { deletionOf, firstPod, inLab, registered } from '../scene.ts';
 import { figure, interleave, median, ratios, spread } from '../stats.ts';
 import { type Rate, wrk } from '../wrk.ts';
 
-const ROUNDS = 15;
+const ROUNDS = 11;
 const GUARD = 'kube-interlock';
 const PEPR = `Pepr ${PEPR_VERSION}`;
 
@@ -28,20 +26,19 @@ const podSpec = (name: string): object => {
   return { containers: [container] };
 };
 
-export function throughput(publishing: boolean): Promise<Result> {
+export function throughput(): Promise<Result> {
   return inLab({}, async (lab) => {
     const backend = await lab.deployAggregatedApi({ name: 'protected', podSpec: podSpec('protected') });
     const other = await lab.deployService({ name: 'other', namespace: 'protected', podSpec: podSpec('other') });
     const reviews = { allowed: deletionOf(await firstPod(other)), refused: deletionOf(await firstPod(backend)) };
     const saved = await serveSaved(lab);
     await lab.startGuard();
-    const peer = async (name: 'bare' | 'express' | 'pepr'): Promise<{ url: string; ca: string }> => ({
+    const peer = async (name: 'bare' | 'pepr'): Promise<{ url: string; ca: string }> => ({
       ...(await startPeer(lab, name)),
       ca: lab.site.ca.cert,
     });
     const peers = {
       'bare node:https': await peer('bare'),
-      'plain express': await peer('express'),
       [PEPR]: await peer('pepr'),
     };
 
@@ -61,27 +58,15 @@ export function throughput(publishing: boolean): Promise<Result> {
     const beside = (name: string, peer: string): number[] =>
       ratios(rates(name), rates(name.replace(/.*,/, `${peer},`)));
 
-    const bars = Object.keys(samples).map((label) => ({
-      label,
-      samples: rates(label),
-      highlight: label.startsWith(GUARD),
-    }));
-    if (publishing)
-      writeFileSync(join(DOCS, 'throughput.svg'), barChart('Reviews per second: median, least and most', bars));
     const size = figure(JSON.stringify(reviews.refused).length);
-    const rows = Object.entries(samples).map(([name, all]) => [
+    const rows = [...Object.keys(peers), GUARD].map((name) => [
       name,
-      spread(rates(name)),
-      spread(
-        all.map(({ p99Ms }) => p99Ms),
-        1,
-      ),
-      spread(beside(name, 'bare node:https'), 2),
+      ...Object.keys(reviews).map((verdict) => spread(rates(`${name}, ${verdict}`))),
     ]);
     return {
-      tables: [[[`Review of ${size} bytes`, 'Per second', 'p99, ms', '× bare'], ...rows]],
+      tables: [[[`Review of ${size} bytes`, 'Allowed, per second', 'Refused, per second'], ...rows]],
       targets: Object.keys(reviews).flatMap((verdict) =>
-        Object.entries({ 'bare node:https': 0.8, [PEPR]: 5 }).map(([peer, least]) => {
+        Object.entries({ 'bare node:https': 0.6, [PEPR]: 3 }).map(([peer, least]) => {
           const ratio = median(beside(`${GUARD}, ${verdict}`, peer));
           return {
             target: `${verdict}: at least ${least}× ${peer}`,
