@@ -31,7 +31,7 @@ export type MemberStatus = z.output<typeof memberStatus>;
 const memberHealth = z.object({ endpoint: z.string(), healthy: z.boolean(), error: z.string().optional() });
 export type MemberHealth = z.output<typeof memberHealth>;
 
-const memberHash = z.object({
+export const memberHash = z.object({
   endpoint: z.string(),
   memberId: id,
   /** The revision that was hashed. */
