@@ -31,7 +31,7 @@ export interface OpenCluster {
   name: string;
   /** Of a target that names none. */
   defaultNamespace: string;
-  /** A dump is judged at the time that it was made. */
+  /** A saved cluster is judged at the time that it was saved. */
   now: Clock;
   /** The objects as they are now, with no probes. */
   read(): Promise<Store>;
@@ -52,7 +52,7 @@ export async function openCluster(flags: OpenFlags, features: Features): Promise
     config,
     name: flags.from,
     defaultNamespace: 'default',
-    now: () => dumpedAt ?? Date.now(),
+    now: saved.now,
     read: () => Promise.resolve(saved),
     look: () => Promise.resolve(saved),
     explainAbsence({ kind, namespace }) {

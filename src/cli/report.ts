@@ -104,7 +104,7 @@ function describeHost({ name, machine, node, member, apiServer }: Host): HostRep
       unknown: member.unknown,
       leader: member.leader,
       learner: member.learner,
-      revision: member.status?.revision,
+      revision: member.status?.revision || undefined,
       alarms: member.alarms,
     },
     apiServer: apiServer && { ready: apiServer.ready, inRotation: apiServer.inRotation },

@@ -23,10 +23,15 @@ export function overrideOn(object: KubeObject, now: number): Override | undefine
   return left > 0 && left <= LONGEST_OVERRIDE_MS ? { on: nameOf(object), reason, until } : undefined;
 }
 
+/** A saved cluster is judged at its own time, but whoever tries an override on it writes today's. */
+export function overrideIn(view: ClusterView, object: KubeObject, now: number): Override | undefined {
+  return overrideOn(object, now) ?? (view.saved ? overrideOn(object, Date.now()) : undefined);
+}
+
 /** The override that covers an object. A Machine is also covered by its KubeadmControlPlane's and its Cluster's. */
 export function overrideCovering(view: ClusterView, object: KubeObject, now: number): Override | undefined {
   const owners = object.kind === 'Machine' ? [controlPlaneOf(view, object), clusterOf(view, object)] : [];
-  return [object, ...owners].map((carrier) => carrier && overrideOn(carrier, now)).find(Boolean);
+  return [object, ...owners].map((carrier) => carrier && overrideIn(view, carrier, now)).find(Boolean);
 }
 
 /** An override's part in an audit record. */

@@ -8,7 +8,7 @@ import { conditionOf, type KubeObject } from '../kube/objects/fields.ts';
 import type { ClusterView } from '../kube/view.ts';
 import { clusterOf, subjectOf } from '../topology/ownership.ts';
 import type { Decision, Outcome } from './decision.ts';
-import { type Override, overrideCovering, overrideOn } from './override.ts';
+import { type Override, overrideCovering, overrideIn } from './override.ts';
 import type { Finding, Rule } from './rule.ts';
 
 export interface Ruling {
@@ -49,7 +49,7 @@ export function policyForChange(view: ClusterView, config: Config, now: number, 
   const node = evicted && subject && isKind(subject, 'Pod') && view.get('Node', '', subject.spec.nodeName ?? '');
   // `kubectl replace` drops the annotations in the very write that they were set for.
   const carrier = change.type === 'write' ? change.before : node;
-  return carrier && !policy.override ? { ...policy, override: overrideOn(carrier, now) } : policy;
+  return carrier && !policy.override ? { ...policy, override: overrideIn(view, carrier, now) } : policy;
 }
 
 export function activeRules(rules: readonly Rule[], policy: Policy): Rule[] {

@@ -3,6 +3,7 @@ import * as z from 'zod';
 import { parse } from '../base/parse.ts';
 import { many } from '../kube/objects/fields.ts';
 import type { OutputReader } from '../kube/saved/collector.ts';
+import { isEtcdctlLine, readEtcdctlText } from './etcdctl-text.ts';
 import type { ControlPlaneEvidence, EtcdEvidence } from './evidence.ts';
 
 /** What one etcdctl command printed. */
@@ -28,13 +29,15 @@ const memberList = z
           name: z.string().default(''),
           peerURLs: many(z.string()),
           clientURLs: many(z.string()),
+          /** As `--hex` spells it. */
+          clientURLS: many(z.string()),
           isLearner: z.boolean().default(false),
         })
-        .transform(({ ID, name, peerURLs, clientURLs, isLearner }) => ({
+        .transform(({ ID, name, peerURLs, clientURLs, clientURLS, isLearner }) => ({
           id: ID,
           name,
           peerUrls: peerURLs,
-          clientUrls: clientURLs,
+          clientUrls: [...clientURLs, ...clientURLS],
           learner: isLearner,
         })),
     ),
@@ -51,6 +54,9 @@ const status = z
       raftAppliedIndex: whole.optional(),
       isLearner: z.boolean().default(false),
       errors: many(z.string()),
+      dbSize: whole.optional(),
+      dbSizeInUse: whole.optional(),
+      dbSizeQuota: whole.optional(),
     }),
   })
   .transform(({ Endpoint, Status }) => ({
@@ -63,6 +69,9 @@ const status = z
     appliedIndex: Status.raftAppliedIndex,
     learner: Status.isLearner,
     errors: Status.errors,
+    dbSize: Status.dbSize,
+    dbSizeInUse: Status.dbSizeInUse,
+    dbSizeQuota: Status.dbSizeQuota,
   }));
 
 const health = z
@@ -99,6 +108,8 @@ export function readEtcdctl(document: unknown): EtcdctlPart | undefined {
     if (shows('endpoint', 'health')) return { health: parse(z.array(health), document, 'etcdctl endpoint health') };
     return undefined;
   }
+  // One entry of a list, as `jq '.[]'` leaves it.
+  if (has(document, 'Endpoint') || has(document, 'endpoint', 'health')) return readEtcdctl([document]);
   if (has(document, 'header', 'members')) return parse(memberList, document, 'etcdctl member list');
   if (has(document, 'alarms') && !has(document, 'kind')) {
     const { alarms } = parse(z.object({ alarms: many(alarm) }), document, 'etcdctl alarm list');
@@ -115,25 +126,50 @@ export function evidenceFromEtcdctl(parts: readonly EtcdctlPart[]): ControlPlane
   const all = <T>(pick: (part: EtcdctlPart) => T[] | undefined): T[] | undefined =>
     parts.some(pick) ? parts.flatMap((part) => pick(part) ?? []) : undefined;
   const members = all((part) => part.members);
+  const statuses = all((part) => part.statuses) ?? [];
+  // Text shows no cluster id and less of everything else, so JSON comes after it and wins.
+  const exact = statuses.filter(({ clusterId }) => clusterId !== 0n);
+  const rough = statuses
+    .filter(({ clusterId }) => clusterId === 0n)
+    .map((one) => ({ ...one, clusterId: exact[0]?.clusterId ?? 0n }));
   return {
     etcd: {
       members: members && [...new Map(members.map((member) => [member.id, member])).values()],
-      statuses: all((part) => part.statuses),
+      statuses: statuses.length > 0 ? [...rough, ...exact] : undefined,
       health: all((part) => part.health),
       hashes: all((part) => part.hashes),
+      bareHashes: all((part) => part.bareHashes),
       alarms: all((part) => part.alarms),
+      silent: all((part) => part.silent),
+      askedAll: parts.some((part) => part.askedAll) || undefined,
     },
   };
 }
 
+const OPENING =
+  /^[[\s]*\{\s*"(?:header"\s*:\s*\{\s*"cluster_id|Endpoint"[^{}]*"(?:Status|HashKV)|endpoint"[^{}]*"health|(?:members|alarms)"[^{]*\{\s*"(?:ID|memberID|alarm))"/;
+
 export function etcdctlReader(): OutputReader {
   const parts: EtcdctlPart[] = [];
+  const keep = (part: EtcdctlPart, command = ''): void => {
+    // A pipe may have dropped some of the rows.
+    const askedAll = /\s--cluster(?:=true)?(?:\s|$)/.test(command) && !/\|\s*(?!tee|jq\s*\.?\s*$)\w/.test(command);
+    parts.push({ ...part, askedAll: askedAll && Boolean(part.statuses ?? part.health) });
+  };
   return {
-    add(document) {
+    add(document, command) {
       const part = readEtcdctl(document);
-      if (part) parts.push(part);
+      if (part) keep(part, command);
       return part !== undefined;
     },
+    addText(text, command) {
+      const { output, unclear } = readEtcdctlText(text);
+      const lists = Object.entries(output).filter(([, list]) => list.length > 0);
+      if (lists.length > 0) keep(Object.fromEntries(lists), command);
+      return lists.length > 0 ? 'read' : unclear ? 'unclear' : undefined;
+    },
+    recognises: isEtcdctlLine,
+    opensDocument: (start) => OPENING.test(start),
     finish(evidence) {
       if (parts.length > 0) evidence.controlPlane = { ...evidence.controlPlane, ...evidenceFromEtcdctl(parts) };
     },

@@ -18,13 +18,18 @@ const memberStatus = z.object({
   memberId: id,
   clusterId: id,
   version: z.string(),
-  /** 0 while the member knows of none. */
-  leader: id,
+  /** 0 while the member knows of none. etcdctl's text may not show whom it follows. */
+  leader: id.optional(),
+  /** 0 in etcdctl's text. */
   revision: z.number(),
   /** etcd 3.3 reports none. */
   appliedIndex: z.number().optional(),
   learner: z.boolean(),
   errors: z.array(z.string()),
+  /** In bytes. etcd reports its quota from 3.6. */
+  dbSize: z.number().optional(),
+  dbSizeInUse: z.number().optional(),
+  dbSizeQuota: z.number().optional(),
 });
 export type MemberStatus = z.output<typeof memberStatus>;
 
@@ -41,10 +46,13 @@ export const memberHash = z.object({
 });
 export type MemberHash = z.output<typeof memberHash>;
 
+/** etcdctl's text leaves out the compaction, and before 3.6 the revision, so a difference proves nothing. */
+const bareHash = z.object({ endpoint: z.string(), hash: z.number(), revision: z.number().optional() });
+
 const alarm = z.object({ memberId: id, alarm: z.string() });
 export type Alarm = z.output<typeof alarm>;
 
-/** A list that is absent was not asked for. A member that is absent from `statuses` or `health` did not answer. */
+/** A list that is absent was not asked for. `answers.ts` says what a member's absence from one means. */
 const etcdEvidence = z.object({
   /** When the guard's own probe ended. etcdctl's output has no time. */
   at: z.number().optional(),
@@ -52,7 +60,12 @@ const etcdEvidence = z.object({
   statuses: z.array(memberStatus).optional(),
   health: z.array(memberHealth).optional(),
   hashes: z.array(memberHash).optional(),
+  bareHashes: z.array(bareHash).optional(),
   alarms: z.array(alarm).optional(),
+  /** The endpoints that etcdctl says did not answer. */
+  silent: z.array(z.string()).optional(),
+  /** The file shows that etcdctl asked every member. */
+  askedAll: z.boolean().optional(),
 });
 export type EtcdEvidence = z.output<typeof etcdEvidence>;
 

@@ -54,7 +54,10 @@ export interface ControlPlane extends Membership {
 export function joinHosts(view: ClusterView, machines: readonly AnyMachine[], kcp?: KubeadmControlPlane): ControlPlane {
   const distribution = distributionOf(view);
   const marks = distribution.pods ?? KUBEADM_PODS;
-  const pods = marks.namespaces.flatMap(({ namespace }) => view.list('Pod', namespace));
+  // A bundle may also hold the static pods' manifests, which are on no Node.
+  const pods = marks.namespaces
+    .flatMap(({ namespace }) => view.list('Pod', namespace))
+    .filter(({ spec, status }) => spec.nodeName ?? status.phase ?? status.conditions[0]);
   const [etcdPods, apiServerPods] = [pods.filter(marks.isEtcd), pods.filter(marks.isApiServer)];
   const declared = distribution.members?.(view, view.derive(CONTROL_PLANE_NODES)) ?? [];
   const evidence = view.evidence.controlPlane;

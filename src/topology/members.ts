@@ -1,12 +1,15 @@
-import { hostnameOf, hostnamesOf, httpsUrl, portOf } from '../base/urls.ts';
+import { hostnamesOf, httpsUrl } from '../base/urls.ts';
 import { flagOf } from '../kube/objects/containers.ts';
 import { conditionOf, isTrue } from '../kube/objects/fields.ts';
 import type { Node } from '../kube/objects/hosts.ts';
 import type { Pod } from '../kube/objects/workloads.ts';
 import type { ClusterView } from '../kube/view.ts';
+import { hasHealth, isAt, judgeAnswers, type Witness } from './answers.ts';
 import type { DeclaredMember } from './distributions/distribution.ts';
 import type { Alarm, EtcdEvidence, ListedMember, MemberHash, MemberStatus } from './evidence.ts';
 import { mainContainer } from './static-pods.ts';
+
+export { quorumOf } from './answers.ts';
 
 /** An etcd member, with all that is known of it. */
 export interface Member {
@@ -15,6 +18,8 @@ export interface Member {
   /** Empty until it has started. */
   name: string;
   clientUrls: string[];
+  /** Unknown for a member that was inferred. */
+  peerUrls?: string[];
   /** The hosts in its peer and client URLs. */
   addresses: string[];
   learner: boolean;
@@ -47,12 +52,13 @@ export function membershipOf(view: ClusterView, pods: readonly Pod[], declared: 
   const inferredFrom = pods.length > 0 ? 'pods' : 'nodes';
   const alarms = alarmsOf(etcd);
   const listed = Boolean(etcd?.members?.length);
-  const probed = Boolean(etcd?.statuses ?? etcd?.health);
+  const probed = hasHealth(etcd);
   const known = etcd?.members?.length ? etcd.members.map(fromList) : withResponders(inferred, etcd);
 
+  const twinOf = (member: Member): Member | undefined => inferred.find((other) => isSame(member, other));
   const members = known.map((member): Member => {
     const status = answerOf(member, known, etcd?.statuses);
-    const twin = inferred.find((other) => isSame(member, other));
+    const twin = twinOf(member);
     const id = member.id ?? status?.memberId;
     const unprobed = twin
       ? twin.down
@@ -62,9 +68,10 @@ export function membershipOf(view: ClusterView, pods: readonly Pod[], declared: 
     return {
       ...member,
       id,
-      learner: member.learner || (!listed && status?.learner === true),
+      // `member list --hex` marks no learner.
+      learner: member.learner || ((!listed || etcd?.at === undefined) && status?.learner === true),
       leader: id !== undefined && id === leaderOf(etcd?.statuses ?? []),
-      down: member.name === '' ? 'has not started' : etcd && probed ? faultOf(member, status, etcd) : unprobed,
+      down: member.name === '' ? 'has not started' : probed ? undefined : unprobed,
       unknown: probed ? undefined : twin?.unknown,
       alarms: alarms.filter(({ memberId }) => memberId === id).map(({ alarm }) => alarm),
       version: status?.version || twin?.version,
@@ -72,31 +79,20 @@ export function membershipOf(view: ClusterView, pods: readonly Pod[], declared: 
       hash: answerOf({ ...member, id }, known, etcd?.hashes),
     };
   });
+  const witnessOf = (member: Member): Witness => {
+    const twin = twinOf(member);
+    const conditions = view.get('Node', '', twin?.name ?? '')?.status.conditions ?? [];
+    return { down: twin?.down, silent: conditionOf(conditions, 'Ready')?.status === 'Unknown' };
+  };
+  if (probed) judgeAnswers(members, etcd, witnessOf);
   // Those that answered are no member list: the silent ones would go uncounted.
   const source = probed && (listed || inferred.length > 0) ? 'etcd' : inferred.length > 0 ? inferredFrom : 'none';
   return { members, source, listed, alarms };
 }
 
-/** How many of this many voters must agree. */
-export function quorumOf(voters: number): number {
-  return Math.floor(voters / 2) + 1;
-}
-
 /** As etcdctl prints and reads it. */
 export function hexId(id: bigint): string {
   return id.toString(16);
-}
-
-function faultOf(member: Member, status: MemberStatus | undefined, etcd: EtcdEvidence): string | undefined {
-  if (etcd.statuses && !status) return 'does not answer';
-  if (status?.leader === 0n) return 'has no leader';
-  // A learner refuses the read that `endpoint health` makes.
-  if (!etcd.health || (member.learner && status)) return undefined;
-  const health = etcd.health.findLast(({ endpoint }) => isAt(member, endpoint) || endpoint === status?.endpoint);
-  if (!health) return 'does not answer';
-  // One member's alarm fails the health check of all.
-  if (health.healthy || health.error?.includes('Active Alarm')) return undefined;
-  return `is unhealthy${health.error ? ` (${health.error})` : ''}`;
 }
 
 /** A member repeats the cluster's alarms among its errors. */
@@ -116,7 +112,7 @@ function alarmsOf(etcd: EtcdEvidence | undefined): Alarm[] {
 
 /** The leader that most members name: one that is cut off may still name itself. */
 function leaderOf(statuses: readonly MemberStatus[]): bigint | undefined {
-  const named = statuses.map(({ leader }) => leader).filter((leader) => leader !== 0n);
+  const named = statuses.flatMap(({ leader }) => leader || []);
   const votes = (id: bigint): number => named.filter((leader) => leader === id).length;
   return named.toSorted((a, b) => votes(b) - votes(a))[0];
 }
@@ -124,7 +120,7 @@ function leaderOf(statuses: readonly MemberStatus[]): bigint | undefined {
 const BLANK = { learner: false, leader: false, alarms: [] };
 
 function fromList({ id, name, peerUrls, clientUrls, learner }: ListedMember): Member {
-  return { ...BLANK, id, name, clientUrls, addresses: hostnamesOf([...peerUrls, ...clientUrls]), learner };
+  return { ...BLANK, id, name, clientUrls, peerUrls, addresses: hostnamesOf([...peerUrls, ...clientUrls]), learner };
 }
 
 function fromPod(pod: Pod, declared: readonly DeclaredMember[]): DeclaredMember & Pick<Member, 'version'> {
@@ -154,9 +150,14 @@ function onNode(member: DeclaredMember, node: Node | undefined): Member {
 /** Without a member list, whoever answered is a member too. */
 function withResponders(inferred: Member[], etcd: EtcdEvidence | undefined): Member[] {
   const members = [...inferred];
-  for (const { endpoint, memberId } of [...(etcd?.statuses ?? []), ...(etcd?.hashes ?? [])]) {
+  const answers: { endpoint: string; memberId?: bigint }[] = [...(etcd?.statuses ?? []), ...(etcd?.hashes ?? [])];
+  // Beside members that are known, an address without an id may be another name for one of them.
+  if (inferred.length === 0)
+    answers.push(...(etcd?.health ?? []), ...(etcd?.silent ?? []).map((endpoint) => ({ endpoint })));
+  for (const { endpoint, memberId } of answers) {
     const addresses = hostnamesOf([endpoint]);
-    if (members.some((member) => member.id === memberId || isAt(member, endpoint))) continue;
+    if (members.some((member) => (memberId !== undefined && member.id === memberId) || isAt(member, endpoint)))
+      continue;
     if (addresses[0]) members.push({ ...BLANK, id: memberId, name: addresses[0], clientUrls: [endpoint], addresses });
   }
   return members;
@@ -168,14 +169,12 @@ function answerOf<T extends MemberStatus | MemberHash>(
   all: readonly Member[],
   answers: readonly T[] = [],
 ): T | undefined {
+  // An answer from loopback names no host, but a lone member can be no other.
+  const isFrom = (endpoint: string): boolean => isAt(member, endpoint) || (all.length === 1 && member.id === undefined);
   return (
     answers.findLast(({ memberId }) => memberId === member.id) ??
-    answers.findLast(({ memberId, endpoint }) => isAt(member, endpoint) && !all.some(({ id }) => id === memberId))
+    answers.findLast(({ memberId, endpoint }) => isFrom(endpoint) && !all.some(({ id }) => id === memberId))
   );
-}
-
-function isAt({ clientUrls }: Member, endpoint: string): boolean {
-  return clientUrls.some((url) => hostnameOf(url) === hostnameOf(endpoint) && portOf(url) === portOf(endpoint));
 }
 
 function isSame(a: Member, b: Member): boolean {

@@ -20,7 +20,7 @@ export function savedService(dir: string, { flags, features, settings, metrics, 
   const advertised = flags.advertiseUrl === undefined ? [] : [hostOf(parseAddress(flags.advertiseUrl), '')];
   const certDir = flags.certDir ?? 'certs';
   const config = (): Config => settings.current;
-  const now = (): number => view.dumpedAt ?? Date.now();
+  const { now } = view;
   const audit = createAuditTrail({ log, metrics, now: Date.now });
   const shared = { config, now, metrics, log, record: audit.record };
   const webhooks = createWebhooks({ ...shared, rules: rulesOf(features), view, handlers: [] });

@@ -3,24 +3,36 @@ import { InputError } from '../../base/errors.ts';
 import { apiKindOf, apiVersionOf, isNamespaced, type Kind, KIND_NAMES, kindOf, parseObject } from '../kinds.ts';
 import type { KubeObject } from '../objects/fields.ts';
 import { Store } from '../store.ts';
-import type { Evidence } from '../view.ts';
+import type { Evidence, Gap } from '../view.ts';
 import { coverSaved } from './coverage.ts';
 import { isRecord, type SavedDocument } from './document.ts';
+import { kindByShape, latestTimeIn } from './inspect.ts';
 import { DUMP_KIND, type Manifest, parseManifest } from './manifest.ts';
 
 export class SavedCluster extends Store {
   /** When `interlock dump` made it, if it did. */
   dumpedAt: number | undefined;
+  /** The newest time that its objects show. */
+  shownAt: number | undefined;
 
   constructor() {
     super({ saved: true });
   }
+
+  /** The time at which it is judged, however old its files are. */
+  readonly now = (): number => this.dumpedAt ?? this.shownAt ?? Date.now();
 }
 
 /** Reads the output of another program than kubectl, for one cluster. */
 export interface OutputReader {
-  /** Whether the document was that program's. */
-  add(document: unknown): boolean;
+  /** Whether the document was that program's. `command` is what printed it, if the file shows that. */
+  add(document: unknown, command?: string): boolean;
+  /** Throws Malformed at a damaged line. `unclear`: some lines seem to be that program's, and could not be read. */
+  addText(text: string, command: string): 'read' | 'unclear' | undefined;
+  /** Whether this line, found among objects, is that program's. */
+  recognises(line: string): boolean;
+  /** Whether a JSON document that starts like this is that program's. */
+  opensDocument(start: string): boolean;
   finish(evidence: Evidence): void;
 }
 
@@ -39,11 +51,12 @@ interface ItemType {
 /** Builds one cluster from documents, which it tells apart by their content. */
 export class Collector {
   readonly #cluster = new SavedCluster();
-  readonly #output: OutputReader;
+  readonly output: OutputReader;
+  readonly gaps: Gap[] = [];
   #manifest: Manifest | undefined;
 
   constructor(private readonly format: SavedFormat) {
-    this.#output = format.newReader();
+    this.output = format.newReader();
   }
 
   /** Whether the document held anything that rules read. Files must come oldest first. */
@@ -56,7 +69,7 @@ export class Collector {
     }
     if (this.#addObjects(value, {}, items)) return true;
     if (items || (isRecord(value) && 'kind' in value)) return false;
-    return this.#output.add(document.exact?.() ?? value);
+    return this.output.add(document.exact?.() ?? value);
   }
 
   finish(): SavedCluster {
@@ -64,15 +77,16 @@ export class Collector {
     const manifest = this.#manifest;
     cluster.dumpedAt = manifest && Date.parse(manifest.savedAt);
     Object.assign(cluster.evidence, manifest?.evidence);
-    this.#output.finish(cluster.evidence);
+    this.output.finish(cluster.evidence);
     coverSaved(cluster, manifest);
+    cluster.gaps.push(...this.gaps);
     return cluster;
   }
 
   #addObjects(value: unknown, inherited: ItemType, lazyItems?: Iterable<unknown>): boolean {
     if (Array.isArray(value)) return this.#addAll(value, inherited);
     if (!isRecord(value)) return false;
-    const kind = value.kind || inherited.kind;
+    const kind = value.kind || inherited.kind || kindByShape(value);
     const apiVersion = value.apiVersion || inherited.apiVersion;
     const items = lazyItems ?? (Array.isArray(value.items) ? (value.items as unknown[]) : undefined);
     if (typeof kind !== 'string') return items !== undefined && this.#addAll(items, {});
@@ -96,6 +110,8 @@ export class Collector {
     const object = parseNaming(kind, raw);
     const { metadata } = object;
     if (!metadata.name) return false;
+    const shown = latestTimeIn(raw);
+    if (shown > (this.#cluster.shownAt ?? 0)) this.#cluster.shownAt = shown;
     metadata.namespace = isNamespaced(kind) ? metadata.namespace || 'default' : '';
     const other = this.#cluster.get(kind, metadata.namespace, metadata.name);
     if (!other || !isNewer(other, object)) this.#cluster.put(kind, object);

@@ -1,7 +1,8 @@
-import { readdirSync, readFileSync, realpathSync, type Stats, statSync } from 'node:fs';
+import { closeSync, openSync, readdirSync, readFileSync, readSync, realpathSync, type Stats, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { decodeText } from '../../base/encoding.ts';
 import { causeOf, codeOf, InputError } from '../../base/errors.ts';
+import { isOfReadKind } from './content.ts';
 import { MOST_FILE_BYTES, MOST_FOLDER_DEPTH } from './limits.ts';
 
 export interface SavedFile {
@@ -9,14 +10,21 @@ export interface SavedFile {
   /** The folders between the top one and the file. */
   folders: string[];
   modifiedAt: number;
+  bytes: number;
 }
 
-const EXTENSION = /\.(ya?ml|json)$/i;
+/** Enough of a file's start to tell what it is. */
+const HEAD_BYTES = 64 * 1024;
 
-/** Every YAML and JSON file under `top`, in a fixed order. Links are followed, each folder once. */
+/** Every file under `top`, or `top` itself if it is one, in a fixed order. Links are followed, each folder once. */
 export function findFiles(top: string, skip: (path: string, why: string) => void): SavedFile[] {
   const files: SavedFile[] = [];
   const visited = new Set<string>();
+  const found = (path: string, folders: string[], { size, mtimeMs }: Stats): void => {
+    if (size <= MOST_FILE_BYTES) files.push({ path, folders, modifiedAt: mtimeMs, bytes: size });
+    else if (isOfReadKind(headOf(path))) throw tooLarge(path, size);
+    else skip(path, `over the size limit of ${MOST_FILE_BYTES / 2 ** 20} MiB, and of no kind that the rules read`);
+  };
   const visit = (folders: string[]): void => {
     const folder = join(top, ...folders);
     if (folders.length > MOST_FOLDER_DEPTH) {
@@ -32,21 +40,33 @@ export function findFiles(top: string, skip: (path: string, why: string) => void
       const stats = statOf(path);
       if (stats?.isDirectory()) visit([...folders, name]);
       else if (!stats?.isFile()) skip(path, 'not a regular file');
-      else if (!EXTENSION.test(name)) skip(path, 'not .yaml, .yml or .json');
-      else if (stats.size > MOST_FILE_BYTES) throw tooLarge(path, stats.size);
-      else files.push({ path, folders, modifiedAt: stats.mtimeMs });
+      else found(path, folders, stats);
     }
   };
   const stats = statOf(top);
-  if (!stats) throw new InputError(`cannot read the saved cluster ${top}: no such folder`);
-  if (!stats.isDirectory())
-    throw new InputError(`${top} is not a folder. --from takes the folder that holds the files`);
-  visit([]);
+  if (!stats) throw new InputError(`cannot read the saved cluster ${top}: no such file or folder`);
+  if (stats.isDirectory()) visit([]);
+  else found(top, [], stats);
   return files;
 }
 
-export function readText({ path }: SavedFile): string {
-  return decodeText(reading(path, () => readFileSync(path)));
+/** Undefined if it is no text. A bundle may hold snapshots and archives, which are not read whole. */
+export function readText({ path, bytes }: SavedFile): string | undefined {
+  const isBinary = (text: string): boolean => text.includes('\0') && !isOfReadKind(text);
+  if (bytes > HEAD_BYTES && isBinary(headOf(path))) return undefined;
+  const text = decodeText(reading(path, () => readFileSync(path)));
+  return isBinary(text.slice(0, HEAD_BYTES)) ? undefined : text;
+}
+
+function headOf(path: string): string {
+  return reading(path, () => {
+    const [head, descriptor] = [Buffer.alloc(HEAD_BYTES), openSync(path, 'r')];
+    try {
+      return decodeText(head.subarray(0, readSync(descriptor, head)));
+    } finally {
+      closeSync(descriptor);
+    }
+  });
 }
 
 /** Undefined for a link that leads nowhere. */

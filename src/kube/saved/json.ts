@@ -13,16 +13,20 @@ interface Extent {
 export function* jsonDocuments(text: string): Generator<SavedDocument> {
   const nonBlank = /[^\s]/g;
   for (let found = nonBlank.exec(text); found; found = nonBlank.exec(text)) {
-    const start = found.index;
-    const { end, cuts } = measure(text, start);
+    const { document, end } = jsonDocumentAt(text, found.index);
     nonBlank.lastIndex = end;
-    const [open, close] = [cuts[0], cuts.at(-1)];
-    if (open === undefined || close === undefined || text[close] !== ']') {
-      yield { value: parseAt(text, start, end), exact: () => parseExactly(text.slice(start, end)) };
-    } else {
-      yield { value: parseAt(text, start, end, [open + 1, close]), items: itemsBetween(text, cuts) };
-    }
+    yield document;
   }
+}
+
+export function jsonDocumentAt(text: string, start: number): { document: SavedDocument; end: number } {
+  const { end, cuts } = measure(text, start);
+  const [open, close] = [cuts[0], cuts.at(-1)];
+  const document =
+    open === undefined || close === undefined || text[close] !== ']'
+      ? { value: parseAt(text, start, end), exact: () => parseExactly(text.slice(start, end)) }
+      : { value: parseAt(text, start, end, [open + 1, close]), items: itemsBetween(text, cuts) };
+  return { document, end };
 }
 
 function* itemsBetween(text: string, cuts: number[]): Generator<unknown> {

@@ -1,16 +1,14 @@
 import { InputError } from '../../base/errors.ts';
 import { count } from '../../base/text.ts';
 import { Collector, type SavedCluster, type SavedFormat } from './collector.ts';
-import type { SavedDocument } from './document.ts';
 import { findFiles, readText, type SavedFile } from './files.ts';
-import { jsonDocuments } from './json.ts';
-import { lineAt, Malformed } from './limits.ts';
-import { yamlDocuments } from './yaml.ts';
+import { Malformed } from './limits.ts';
+import { readContent, UNCLEAR } from './read-file.ts';
 
 /** A must-gather tree has thousands of files of other kinds. */
 const MOST_NOTES_FOR_A_REASON = 5;
 
-/** Reads a folder of `kubectl` and `etcdctl` output, or a dump. Throws an InputError that names the file. */
+/** Reads a file or folder of `kubectl` and `etcdctl` output, or a dump. Throws an InputError that names the file. */
 export function loadSaved(dir: string, format: SavedFormat, note: (line: string) => void): SavedCluster {
   const skipped = new Map<string, string[]>();
   const skip = (path: string, why: string): void => void (skipped.get(why)?.push(path) ?? skipped.set(why, [path]));
@@ -22,13 +20,20 @@ export function loadSaved(dir: string, format: SavedFormat, note: (line: string)
     const [first, namespace, name] = file.folders;
     const workload = first === 'workloads' && name !== undefined ? `${namespace}/${name}` : undefined;
     const collector = workload === undefined ? top : (workloads.get(workload) ?? new Collector(format));
-    const found = readFile(file, collector);
-    if (found === 'used' && workload !== undefined) workloads.set(workload, collector);
-    if (found === 'used') used = true;
-    else skip(file.path, found);
+    const outcomes = readFile(file, collector);
+    if (outcomes.has(UNCLEAR)) {
+      const remedy = 'Save what etcdctl itself prints, best with -w json.';
+      collector.gaps.push({ what: file.path, cause: UNCLEAR, remedy });
+    }
+    if (outcomes.has('used') && workload !== undefined) workloads.set(workload, collector);
+    used ||= outcomes.has('used');
+    const [why = 'used'] = outcomes;
+    if (why !== 'used') skip(file.path, why);
   }
-  if (!used)
-    throw new InputError(`${dir} holds no Kubernetes objects or etcdctl output in a .yaml, .yml or .json file`);
+  if (!used) {
+    const [[why, [path] = []] = []] = skipped;
+    throw new InputError(`${dir} holds no Kubernetes objects or etcdctl output${path ? ` (${path}: ${why})` : ''}`);
+  }
   for (const [why, paths] of skipped) {
     for (const path of paths.sort().slice(0, MOST_NOTES_FOR_A_REASON)) note(`skipped ${path}: ${why}`);
     const more = paths.length - MOST_NOTES_FOR_A_REASON;
@@ -39,39 +44,14 @@ export function loadSaved(dir: string, format: SavedFormat, note: (line: string)
   return cluster;
 }
 
-function readFile(file: SavedFile, collector: Collector): 'used' | 'empty' | 'nothing that the rules read' {
-  const text = readText(file);
-  if (!/\S/.test(text)) return 'empty';
-  const collect = (documents: Iterable<SavedDocument>): boolean => {
-    let any = false;
-    for (const document of documents) any = collector.add(document) || any;
-    return any;
-  };
-  const [asJson, asYaml] = [() => collect(jsonDocuments(text)), () => collect(yamlDocuments(text))];
+function readFile(file: SavedFile, collector: Collector): ReadonlySet<string> {
   try {
-    // The content picks the parser. The name only says whose complaint to pass on when neither can read it.
-    const namedJson = /\.json$/i.test(file.path);
-    const looksJson = /^\s*[[{]/.test(text);
-    if (text.includes('\0')) throw new Malformed('not a text file', lineAt(text, text.indexOf('\0')));
-    const used = namedJson
-      ? looksJson
-        ? asJson()
-        : attempt(asYaml) || asJson()
-      : looksJson
-        ? (attempt(asJson) ?? asYaml())
-        : asYaml();
-    return used ? 'used' : 'nothing that the rules read';
+    const text = readText(file);
+    if (text === undefined) return new Set(['not a text file. If it is an archive, unpack it']);
+    return /\S/.test(text) ? readContent(text, collector) : new Set(['empty']);
   } catch (error) {
     if (error instanceof Malformed) throw new InputError(`${file.path}:${error.line}: ${error.message}`);
-    throw error instanceof InputError ? new InputError(`${file.path}: ${error.message}`) : error;
-  }
-}
-
-function attempt(read: () => boolean): boolean | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (error instanceof Malformed) return undefined;
-    throw error;
+    const unnamed = error instanceof InputError && !error.message.includes(file.path);
+    throw unnamed ? new InputError(`${file.path}: ${error.message}`) : error;
   }
 }

@@ -73,6 +73,9 @@ export class EtcdConnection {
       leader: BigInt(leader),
       revision: Number(header.revision),
       appliedIndex: Number(appliedIndex),
+      dbSize: Number(rest.dbSize),
+      dbSizeInUse: Number(rest.dbSizeInUse),
+      dbSizeQuota: Number(rest.dbSizeQuota),
     };
   }
 

@@ -7,7 +7,7 @@ message Header { uint64 clusterId = 1; uint64 memberId = 2; int64 revision = 3; 
 message Member { uint64 id = 1; string name = 2; repeated string peerUrls = 3; repeated string clientUrls = 4; bool learner = 5; }
 message Empty {}
 message MemberList { repeated Member members = 2; }
-message Status { Header header = 1; string version = 2; uint64 leader = 4; uint64 appliedIndex = 7; repeated string errors = 8; bool learner = 10; }
+message Status { Header header = 1; string version = 2; int64 dbSize = 3; uint64 leader = 4; uint64 appliedIndex = 7; repeated string errors = 8; int64 dbSizeInUse = 9; bool learner = 10; int64 dbSizeQuota = 12; }
 message AtRevision { int64 revision = 1; }
 message Hash { uint32 hash = 2; int64 compactRevision = 3; }
 message Range { string key = 1; bool countOnly = 9; }
@@ -28,6 +28,9 @@ export interface Methods {
       leader: string;
       appliedIndex: string;
       errors: string[];
+      dbSize: string;
+      dbSizeInUse: string;
+      dbSizeQuota: string;
       learner: boolean;
     };
   };

@@ -19,7 +19,7 @@ describe('bad usage is one line and exit 2', () => {
     [['chekc'], 'Did you mean check?'],
     [['check', '--form', 'x'], 'Did you mean --from?'],
     [['check', '-o', 'xml'], 'text, json'],
-    [['check', '--from', '/nonexistent/\x1b[2J'], '/nonexistent/\\u001b[2J: no such folder'],
+    [['check', '--from', '/nonexistent/\x1b[2J'], '/nonexistent/\\u001b[2J: no such file or folder'],
     [['check'], 'Pass --kubeconfig FILE or --from DIR'],
   ])('%j', async (args, cause) => expectOneLine(await spawned(args), cause));
 

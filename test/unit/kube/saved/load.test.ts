@@ -123,8 +123,8 @@ test('what is not read is skipped with a note, and never hangs the loader', asyn
       'skipped broken.yaml: not a regular file',
       'skipped pipe.yaml: not a regular file',
       'skipped empty.yaml: empty',
-      'skipped secret.json: nothing that the rules read',
-      'skipped 3 more files: not .yaml, .yml or .json',
+      'skipped logs/0.log: nothing that the rules read',
+      'skipped 4 more files: nothing that the rules read',
     ]),
   );
 });
@@ -136,18 +136,23 @@ describe('a refusal names the file and the line, and quotes nothing', () => {
   ].join('\n');
 
   test.each([
-    ['a.yaml', 'a: 1\n---\nb: 2\nkey: hunter2: x\n', 'a.yaml:4: not valid YAML'],
-    ['a.yaml', 'a: 1\nkey: *hunter2\n', 'a.yaml:2: not valid YAML: unidentified alias'],
-    ['a.yaml', 'key: !hunter2 x', 'a.yaml:1: not valid YAML: unknown tag'],
+    ['a.yaml', 'kind: Pod\n---\nb: 2\nkey: hunter2: x\n', 'a.yaml:4: not valid YAML'],
+    ['a.yaml', 'kind: Pod\nkey: *hunter2\n', 'a.yaml:2: not valid YAML: unidentified alias'],
+    ['a.yaml', 'kind: Pod\nkey: !hunter2 x', 'a.yaml:2: not valid YAML: unknown tag'],
     ['a.yaml', dump(pod('a')) + dump(pod('b')), 'a.yaml:6: not valid YAML: a key appears twice'],
-    ['a.json', '{\n"items": [\n{},\n{"key": hunter2}\n]}', 'a.json:4: not valid JSON'],
-    ['a.json', '{\n"items": [\n{},\n]}', 'a.json:4: not valid JSON'],
-    ['a.json', '{\n"items": [\n{},\n{"key": "hunter2', 'a.json:4: not valid JSON: the file ends too early'],
-    ['a.json', 'hunter2', 'a.json:1: not valid JSON'],
-    ['a.yaml', Buffer.from([0x1f, 0x8b, 8, 0, 0]), 'a.yaml:1: not a text file'],
-    ['a.json', '['.repeat(100_000), 'a.json:1: nested deeper than the limit of 200'],
-    ['a.yaml', `a: ${'['.repeat(100_000)}`, 'a.yaml:1: nested deeper than the limit of 200'],
-    ['a.yaml', laughs, 'aliases expand beyond the limit'],
+    ['a.yaml', dump({ apiVersion: 'v1', items: [pod('a')] }), 'a.yaml:7: the list ends too early'],
+    ['a.json', '{"kind": "List",\n"items": [\n{},\n{"key": hunter2}\n]}', 'a.json:4: not valid JSON'],
+    ['a.json', '{"kind": "PodList",\n"items": [\n{},\n]}', 'a.json:4: not valid JSON'],
+    [
+      'a.txt',
+      '{"kind": "NodeList",\n"items": [\n{},\n{"key": "hunter2',
+      'a.txt:4: not valid JSON: the file ends too early',
+    ],
+    ['a.txt', '$ etcdctl member list -w json\n{"header":{"cluster_id":1', 'a.txt:2: not valid JSON'],
+    ['a.yaml', Buffer.from([0x1f, 0x8b, 8, 0, 0]), 'a.yaml: not a text file'],
+    ['a.json', `{"kind": "List", "items": ${'['.repeat(100_000)}`, 'a.json:1: nested deeper than the limit of 200'],
+    ['a.yaml', `kind: Pod\na: ${'['.repeat(100_000)}`, 'a.yaml:2: nested deeper than the limit of 200'],
+    ['a.yaml', `kind: Pod\n${laughs}`, 'aliases expand beyond the limit'],
     ['a.yaml', 'kind: List\nitems: &a [*a]', 'a.yaml:1: '],
     ['a.json', { ...pod('a'), spec: { containers: 'hunter2' } }, 'a.json: pod/web/a: spec.containers:'],
     [`${'d/'.repeat(40)}a.json`, pod('a'), 'limit of 32 folders'],
@@ -160,7 +165,7 @@ describe('a refusal names the file and the line, and quotes nothing', () => {
   });
 
   test('a file over the size limit', async () => {
-    const folder = folderOf({ 'a.json': '' });
+    const folder = folderOf({ 'a.json': '{"kind": "PodList"' });
     truncateSync(join(folder, 'a.json'), MOST_FILE_BYTES + 1);
     expect((await failureOf(folder)).message).toContain('a.json: 501 MiB is over the size limit of 500 MiB');
   });
