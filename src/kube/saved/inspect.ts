@@ -4,7 +4,7 @@ import { isRecord } from './document.ts';
 
 type Raw = Record<string, unknown>;
 
-/** A program that saves what client-go gave it, as OpenShift's Insights does, writes no kind. */
+/** A program that saves what client-go gave it writes no kind. */
 export function kindByShape(object: Raw): Kind | undefined {
   const [spec, status] = [partOf(object.spec), partOf(object.status)];
   if (!isRecord(object.metadata)) return undefined;
