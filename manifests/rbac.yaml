@@ -78,6 +78,10 @@ rules:
   - apiGroups: [cluster.x-k8s.io, machine.openshift.io]
     resources: [machines]
     verbs: [get]
+  # Cordoning a host whose guard pod is evicted.
+  - apiGroups: ['']
+    resources: [nodes]
+    verbs: [patch]
   # Its own registration, and no other.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -138,6 +142,10 @@ rules:
   - apiGroups: ['']
     resources: [configmaps]
     verbs: [get, list, watch, create, update, patch]
+  # The guard pods.
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [create]
   # RBAC cannot limit `create` to a name.
   - apiGroups: ['']
     resources: [secrets]

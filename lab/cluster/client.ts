@@ -2,7 +2,7 @@ import type { V1Pod } from '@kubernetes/client-node';
 import { until } from '../wait.ts';
 import type { Cluster } from './cluster.ts';
 import type { Host } from './host.ts';
-import { PORTS, type Stream, type StreamResult } from './pods/protocol.ts';
+import { type ApiStream, PORTS, type Stream, type StreamResult } from './pods/protocol.ts';
 import { podSpec } from './pods/spec.ts';
 import { isReady } from './status.ts';
 
@@ -35,13 +35,13 @@ export class Client {
     return this.tell('POST', '', stream);
   }
 
-  async load(stream: Stream): Promise<Traffic> {
+  async load(stream: Stream | ApiStream): Promise<Traffic> {
     const name = crypto.randomUUID();
     await this.tell('PUT', name, stream);
     return { stop: () => this.tell('DELETE', name) };
   }
 
-  private async tell<T>(method: string, name: string, stream?: Stream): Promise<T> {
+  private async tell<T>(method: string, name: string, stream?: Stream | ApiStream): Promise<T> {
     const request = { method, body: JSON.stringify(stream), headers: { connection: 'close' } };
     const response = await fetch(`${this.url}/${name}`, { ...request, signal: AbortSignal.timeout(15_000) });
     if (!response.ok) throw new Error(await response.text());

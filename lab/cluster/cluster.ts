@@ -32,6 +32,8 @@ export class Cluster {
   readonly guard = new Guard(this);
   /** The administrator's client, through the balancer. */
   readonly api: Api;
+  /** The cluster's CA, and the administrator's certificate. */
+  readonly tls: { ca: string; cert: string; key: string };
 
   constructor() {
     if (!existsSync(INSIDE.kubeconfig))
@@ -39,7 +41,8 @@ export class Cluster {
     const { clusters, users } = parse(readFileSync(INSIDE.kubeconfig, 'utf8')) as AdminKubeconfig;
     const [[{ cluster }], [{ user }]] = [clusters, users];
     const credentials = { cert: atob(user['client-certificate-data']), key: atob(user['client-key-data']) };
-    this.api = Api.connect(cluster.server, atob(cluster['certificate-authority-data']), credentials);
+    this.tls = { ca: atob(cluster['certificate-authority-data']), ...credentials };
+    this.api = Api.connect(cluster.server, this.tls.ca, credentials);
   }
 
   host(name: HostName): Host {

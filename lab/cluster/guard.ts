@@ -19,6 +19,11 @@ export class Guard {
 
   constructor(private readonly cluster: Cluster) {}
 
+  /** The product's image, which every host has. */
+  get image(): string {
+    return `${PRODUCT_REPOSITORY}:${readFileSync(TAG_FILE, 'utf8')}`;
+  }
+
   /** Puts the image that the launcher has copied in on every host. False if they had it already. */
   async importImage(tag: string): Promise<boolean> {
     if (existsSync(TAG_FILE) && readFileSync(TAG_FILE, 'utf8') === tag) return false;

@@ -23,6 +23,7 @@ export const GATEWAY = '198.18.0.1';
 export const API_PORT = 6443;
 export const POD_SUBNET = '198.19.0.0/16';
 export const SERVICE_SUBNET = '198.18.128.0/20';
+export const KUBERNETES_SERVICE = '198.18.128.1';
 
 function numberOf(host: HostName): number {
   return (host.startsWith('cp-') ? 10 : 20) + Number(host.slice(-1));

@@ -17,7 +17,11 @@ import type { Target } from './target.ts';
 const SURVEY_MS = 60_000;
 const QUESTION_MS = 10_000;
 
-export function openLive(flags: OpenFlags, features: Features, config: Config): OpenCluster {
+export interface LiveCluster extends OpenCluster {
+  client: KubeClient;
+}
+
+export function openLive(flags: OpenFlags, features: Features, config: Config): LiveCluster {
   const connection = connect(flags, features, () => config);
   const { client, gatherer, now } = connection;
   const read = async (): Promise<Store> => {
@@ -30,6 +34,7 @@ export function openLive(flags: OpenFlags, features: Features, config: Config): 
     return objects;
   };
   return {
+    client,
     features,
     config,
     name: client.kubeConfig.currentContext,

@@ -1,6 +1,7 @@
 import { Command, Option } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
 import type { Features } from '../engine/features.ts';
+import { stopSignal, untilStopped } from './signals.ts';
 import { asKubectlReads } from './words.ts';
 
 /** Each command declares the flags that it takes, as commander parses them. */
@@ -27,6 +28,7 @@ function declarations(): Declaration[] {
   const guardNamespace = new Option('-n, --namespace <name>', own);
   // Without -n, which on these commands would read as "look only at this namespace".
   const guardNamespaceLong = new Option('--namespace <name>', own);
+  const timeout = new Option('--timeout <duration>', 'how long to wait').default('10m');
   return [
     {
       usage: 'check',
@@ -55,6 +57,29 @@ function declarations(): Declaration[] {
         'can-remove node/cp-2 --wait=10m && kubectl drain cp-2',
       ],
       load: () => import('./commands/can-remove.ts'),
+    },
+    {
+      usage: 'retire <node> [name]',
+      summary: "After a drain, stop a host's API server cleanly",
+      details:
+        'Waits until the Node may go down, moves etcd leadership, stops the API server, and returns once nothing ' +
+        'routes to it. On a worker it only waits. Exits 1 if the host must not go down.',
+      options: [
+        output,
+        new Option('--for <duration>', 'the host starts the server again after this, or a reboot').default('30m'),
+        timeout,
+        new Option('--image <image>', "this product's image (default: controlPlane.helperImage, or the guard's)"),
+      ],
+      examples: ['retire node/cp-2 && ssh cp-2 sudo reboot', 'retire node/cp-2 --for 2h'],
+      load: () => import('./commands/retire.ts'),
+    },
+    {
+      usage: 'restore <node> [name]',
+      summary: 'Wait until a Node is whole again, then uncordon it',
+      details: 'Starts an API server that is still retired. Exits 1 if the Node is not whole in time.',
+      options: [output, timeout],
+      examples: ['restore node/cp-2'],
+      load: () => import('./commands/restore.ts'),
     },
     {
       usage: 'dump <dir>',
@@ -156,6 +181,13 @@ function declarations(): Declaration[] {
   ];
 }
 
+const IN_PODS = new Map<string, (args: string[]) => Promise<void>>([
+  ['guard-pod', () => untilStopped(stopSignal())],
+  ['retire-apiserver', async (args) => (await import('./in-pods.ts')).retireForHook(args)],
+  ['install-helper', async (args) => (await import('./in-pods.ts')).installHelper(args)],
+  ['keep-retired', async (args) => (await import('./in-pods.ts')).retireUntilRestored(args)],
+]);
+
 const examplesText = (examples: string[]): string =>
   `\nExamples:\n${examples.map((example) => `  interlock ${example}`).join('\n')}`;
 
@@ -193,8 +225,9 @@ export async function runProgram(argv: string[], features?: Features): Promise<n
     exitCode = await module.run(command.args, command.optsWithGlobals<never>(), await loadFeatures());
   });
   const [first, ...rest] = argv;
-  // These two are called by programs, not people: they take their words unparsed, and help does not list them.
-  if (first === 'retire-apiserver') return (await import('./commands/retire-apiserver.ts')).run(rest);
+  // These are called by programs, not people: they take their words unparsed, and help does not list them.
+  const inPod = IN_PODS.get(first ?? '');
+  if (inPod) return inPod(rest).then(() => 0);
   if (first === '__complete') return (await import('./complete.ts')).complete(program, rest, await loadFeatures());
   await program.parseAsync(asKubectlReads(program, argv), { from: 'user' });
   return exitCode;

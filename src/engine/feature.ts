@@ -12,7 +12,7 @@ import type { ClusterView } from '../kube/view.ts';
 import type { Sources } from '../topology/sources.ts';
 import type { Decision, Recorder } from './decision.ts';
 import type { Policy } from './policy.ts';
-import type { Context, Finding, Rule } from './rule.ts';
+import type { Context, Diagnosis, Finding, Rule } from './rule.ts';
 
 /** All of one concern. The configuration, watches, registration, dumps and `uninstall` follow from the list of these. */
 export interface Feature {
@@ -33,6 +33,8 @@ export interface Feature {
   serve?(runtime: Runtime): Serving;
   /** What it holds now, for `check`. */
   holds?(view: ClusterView, context: Context): Held[];
+  /** What is wrong with its part of the guard's own installation, for `check`. */
+  checkInstallation?(view: ClusterView): Diagnosis[];
   gauges?: readonly { name: string; help: string; read(view: ClusterView): number }[];
   /** Undoes every hold, with no guard running. Resolves with a line for each thing that it released. */
   release?: Release;

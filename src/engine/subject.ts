@@ -29,10 +29,7 @@ function describe(change: Change): Described {
     case 'remove-host':
       return change.step === 'delete-machine'
         ? { action: 'delete', object: change.machine }
-        : {
-            action: change.step === 'cordon' || change.step === 'remove-member' ? change.step : 'delete',
-            object: change.node,
-          };
+        : { action: ['delete-node', 'power-off'].includes(change.step) ? 'delete' : change.step, object: change.node };
     case 'scale-control-plane':
       return { action: 'scale', object: named('KubeadmControlPlane', change) };
     case 'write':

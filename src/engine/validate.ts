@@ -5,6 +5,7 @@ import type { Config } from '../config/config.ts';
 import type { Change } from '../kube/change.ts';
 import type { Store } from '../kube/store.ts';
 import type { ClusterView } from '../kube/view.ts';
+import { asJudged } from '../topology/guard-pods.ts';
 import type { Recorder } from './decision.ts';
 import type { AdmissionHandler, AdmissionRequest, Gatherer, Judgement } from './feature.ts';
 import { judge } from './judge.ts';
@@ -31,6 +32,8 @@ export interface Admission {
 }
 
 export interface Validation {
+  /** As it was judged. */
+  change: Change;
   rulings: Ruling[];
   /** The waits that ended while the answer was held: the caller never saw them, but they were delays. */
   held: Ruling[];
@@ -43,12 +46,12 @@ interface Assessment extends Judgement {
 
 /** Gathers evidence, judges, lets a handler act, applies the modes and the override, and records. */
 export async function validate(admission: Admission, request: AdmissionRequest): Promise<Validation> {
-  const { change, dryRun } = request;
+  const [change, dryRun] = [asJudged(admission.view, request.change), request.dryRun];
   const { first, acted } = await within(ANSWER_WITHIN_MS, undefined, async (signal) => {
     const first = await look(admission, change, signal);
     return { first, acted: admission.gatherer && !dryRun ? await act(admission, change, first, signal) : undefined };
   });
-  const validation = conclude(request, first, acted);
+  const validation = conclude({ change, dryRun }, first, acted);
   const { rulings, held, override } = validation;
   for (const { finding, mode, outcome } of [...rulings, ...held]) {
     const { rule, verdict, message } = finding;
@@ -138,5 +141,5 @@ function conclude({ change, dryRun }: AdmissionRequest, first: Assessment, acted
         evidence: { ...finding.evidence, allowed: true },
       },
     }));
-  return { rulings, held, override };
+  return { change, rulings, held, override };
 }

@@ -29,9 +29,9 @@ export type HostRemoval = { type: 'remove-host' } & (
   | { step: 'delete-machine'; machine: AnyMachine }
   /**
    * `power-off` is `can-remove node/…`: a drain and shutdown, which admission never sees whole. `remove-member` is an
-   * annotation that asks for just that.
+   * annotation that asks for just that. `drain` is the eviction of the host's guard pod.
    */
-  | { step: 'delete-node' | 'remove-member' | 'cordon' | 'power-off'; node: Node }
+  | { step: 'delete-node' | 'remove-member' | 'cordon' | 'drain' | 'power-off'; node: Node }
 );
 
 /** A KubeadmControlPlane's `scale` subresource. */

@@ -1,5 +1,10 @@
+import { createHash } from 'node:crypto';
+
 /** The name of both webhook configurations, and of the guard's namespace, ServiceAccount and field manager. */
 export const GUARD_NAME = 'kube-interlock';
+
+/** On both webhook configurations: where the guard that filled them keeps its state. */
+export const HOME_NAMESPACE = 'kube-interlock.dev/namespace';
 
 /** On everything that the guard creates. */
 export const OWN_LABELS = { 'app.kubernetes.io/managed-by': GUARD_NAME };
@@ -28,4 +33,9 @@ export const SELF_TEST = 'kube-interlock.dev/self-test';
 
 export function selfTestEcho(phase: 'validate' | 'mutate'): string {
   return `kube-interlock self-test: ${phase}`;
+}
+
+/** The name of a pod that belongs to a Node, whose own name may already be as long as a name can be. */
+export function nameAfter(prefix: string, node: string): string {
+  return prefix + (prefix.length + node.length <= 253 ? node : createHash('sha256').update(node).digest('hex'));
 }

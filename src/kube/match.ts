@@ -9,8 +9,9 @@ export interface Match {
     resources: string[];
     operations: ('CREATE' | 'UPDATE' | 'DELETE')[];
   }[];
-  /** Only these. The guard's own namespace and account are always left out. */
+  /** Only these. The guard's own account is always left out, and so is its namespace unless `atHome` is set. */
   namespaces?: string[];
+  atHome?: true;
   /** Only objects that have this label. */
   withLabel?: string;
   /** CEL `matchConditions`, all of which must hold. Quote values with `cel`. */

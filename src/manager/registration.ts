@@ -3,7 +3,6 @@ import type { Logger } from 'pino';
 import { causeOf } from '../base/errors.ts';
 import {
   CONFIGURATION_KINDS,
-  HOME_NAMESPACE,
   type Phase,
   readRegistration,
   type Registration,
@@ -16,7 +15,7 @@ import { pathTo } from '../kube/api/paths.ts';
 import type { Cache } from '../kube/cache.ts';
 import type { Enqueue, Reconciler, Result } from '../kube/controller.ts';
 import { KIND_NAMES } from '../kube/kinds.ts';
-import { GUARD_NAME, OWN_LABELS } from '../kube/marks.ts';
+import { GUARD_NAME, HOME_NAMESPACE, OWN_LABELS } from '../kube/marks.ts';
 import type { Match } from '../kube/match.ts';
 import type { Account } from './account.ts';
 import type { Credentials } from './credentials.ts';

@@ -46,7 +46,7 @@ export function webhooksFor(
   return [
     ...[...new Map(wanted.map((match) => [match.name, match])).values()]
       .sort((a, b) => compare(a.name, b.name))
-      .map((match) => webhookFor(match, [notHome], [notSelf])),
+      .map((match) => webhookFor(match, match.atHome ? [] : [notHome], [notSelf])),
     webhookFor(selfTestMatch(phase, account.namespace), []),
   ];
 }

@@ -17,7 +17,7 @@ export interface Removal {
   host: Host;
   /** What becomes of its member: it is removed, or it is down and still a voter. */
   effect: 'removed' | 'down';
-  /** A cordon where no host can go down safely, or a one-replica rollout could never drain: rules only warn. */
+  /** A cordon or drain where no host can go down safely, or a one-replica rollout could never drain: rules only warn. */
   onlyWarn: boolean;
 }
 
@@ -102,7 +102,7 @@ function ofNode(view: ClusterView, step: Removal['step'], node: Node): Removal |
   const effect = removesMember ? 'removed' : 'down';
   if (step === 'delete-node' && isAfterMember(plane, host, effect)) return undefined;
   const size = plane.external || plane.voters.length === 0 ? plane.hosts.length : plane.voters.length;
-  return { step, plane, host, effect, onlyWarn: step === 'cordon' && size <= 2 };
+  return { step, plane, host, effect, onlyWarn: (step === 'cordon' || step === 'drain') && size <= 2 };
 }
 
 /**

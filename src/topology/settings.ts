@@ -8,7 +8,9 @@ export const controlPlaneSettings = {
     retire: z.boolean().default(false),
     /** Refuse deleting a control-plane Machine while the guard is down. */
     failClosed: z.boolean().default(false),
-    /** The image of the pod that stops an API server. The guard's own, unless set. */
+    /** In enforce mode, keep a pod on each host whose eviction is judged as the host's removal. */
+    guardPods: z.boolean().default(true),
+    /** The image of the guard pods, and of the pod that stops an API server. The guard's own, unless set. */
     helperImage: z.string().min(1).optional(),
     helperTimeout: duration('2m'),
     settle: duration('5s'),

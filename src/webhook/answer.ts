@@ -25,8 +25,8 @@ export function wrap(response: AdmissionResponse): object {
 
 export function validationResponse(
   uid: string,
-  change: Change,
-  { rulings, held, override }: Validation,
+  asked: Change,
+  { change, rulings, held, override }: Validation,
 ): AdmissionResponse {
   if (rulings.length + held.length === 0) return { uid, allowed: true };
   const refusals = rulings
@@ -37,7 +37,7 @@ export function validationResponse(
   return {
     uid,
     allowed: refusals.length === 0,
-    status: refusals.length > 0 ? refusal(change, refusals) : undefined,
+    status: refusals.length > 0 ? refusal(asked, change, refusals) : undefined,
     warnings: warnings.length > 0 ? warnings : undefined,
     auditAnnotations: annotationsFor([...rulings, ...held]),
   };
@@ -72,12 +72,12 @@ function annotationsFor(rulings: readonly Ruling[]): Record<string, string> {
   return annotations;
 }
 
-function refusal(change: Change, findings: Finding[]): AdmissionResponse['status'] {
+function refusal(asked: Change, judged: Change, findings: Finding[]): AdmissionResponse['status'] {
   const lines = findings.flatMap(({ rule, message, remedy }) => [`${rule}: ${message}`, remedy ?? []].flat());
-  lines.push(`To go ahead anyway: kubectl interlock override ${shellWord(targetOf(change))} --reason "…" --for 30m`);
+  lines.push(`To go ahead anyway: kubectl interlock override ${shellWord(targetOf(judged))} --reason "…" --for 30m`);
   const message = lines.join('\n').split('\n').map(printable).join('\n');
   // Any code but 429 makes a drain give up.
-  const evicting = change.type === 'remove-pod' && change.by === 'eviction';
+  const evicting = asked.type === 'remove-pod' && asked.by === 'eviction';
   if (findings[0]?.verdict === 'deny' && !evicting) return { code: 403, reason: 'Forbidden', message };
   const retryAfterSeconds = findings[0]?.retryAfterSeconds;
   return {

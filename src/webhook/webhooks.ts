@@ -5,6 +5,7 @@ import type { AdmissionRequest } from '../engine/feature.ts';
 import { mutate } from '../engine/mutate.ts';
 import { type Admission, validate } from '../engine/validate.ts';
 import type { Match } from '../kube/match.ts';
+import { mayEvictGuardPod } from '../topology/guard-pods.ts';
 import { type AdmissionResponse, mutationResponse, validationResponse, warning } from './answer.ts';
 import type { Review } from './review.ts';
 
@@ -37,8 +38,8 @@ export function createWebhooks(options: WebhookOptions): Webhooks {
   const failingOpen =
     (handle: (uid: string, request: AdmissionRequest) => Promise<AdmissionResponse>): Webhook =>
     async ({ uid, change, namespace, dryRun }) => {
-      if (!change || namespace === self?.namespace || change.actor.username === self?.username)
-        return { uid, allowed: true };
+      const atHome = namespace === self?.namespace && !mayEvictGuardPod(change);
+      if (!change || atHome || change.actor.username === self?.username) return { uid, allowed: true };
       const answering = handle(uid, { change, dryRun });
       underWay.add(answering);
       try {
@@ -61,8 +62,10 @@ export function createWebhooks(options: WebhookOptions): Webhooks {
   return {
     validate: validating(admission),
     mutate: failingOpen(async (uid, request) => mutationResponse(uid, await mutate(admission, request))),
-    shed: (phase, review) =>
-      (phase === 'mutate' || review.change?.type === 'remove-pod' ? unchecked : fromCache)(review),
+    shed(phase, review) {
+      const aboutPod = review.change?.type === 'remove-pod' && !mayEvictGuardPod(review.change);
+      return (phase === 'mutate' || aboutPod ? unchecked : fromCache)(review);
+    },
     idle: async () => void (await Promise.allSettled(underWay)),
   };
 }

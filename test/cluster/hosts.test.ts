@@ -1,6 +1,6 @@
 import { afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { sleep, until } from '../../lab/cluster/index.ts';
-import { useCluster } from './support.ts';
+import { hostWithoutReplica, useCluster } from './support.ts';
 
 const cluster = useCluster();
 
@@ -12,12 +12,6 @@ const FAULTS = {
   'its link cut': (host) => host.cutLink(),
 };
 
-/** A replica that is cut off stays in its Service for most of a minute, and calls to it fail open (docs/limits.md). */
-async function hostWithoutReplica() {
-  const taken = (await cluster.guard.replicas()).map((pod) => pod.spec.nodeName);
-  return cluster.controlPlane.find(({ name }) => !taken.includes(name));
-}
-
 afterEach(() => cluster.recover());
 
 describe.each([
@@ -27,7 +21,7 @@ describe.each([
   beforeAll(async () => cluster.guard.install(await values()));
 
   test.each(Object.keys(FAULTS))('a cordon is refused a second after another host has %s', async (fault) => {
-    const broken = await hostWithoutReplica();
+    const broken = await hostWithoutReplica(cluster);
     const [via, other] = cluster.controlPlane.filter((host) => host !== broken).map(({ name }) => name);
     const cordon = async (...flags) => (await cluster.kubectl(['cordon', other, ...flags], { via })).stderr;
     await until('a cordon to be allowed', async () => (await cordon('--dry-run=server')) === '', 90_000);

@@ -26,8 +26,17 @@ export async function compareForTest(cluster, arms, options) {
   return comparison;
 }
 
-/** The errors and warnings of `interlock check`. */
+/** The errors and warnings of `interlock check`, but for this one: kubeadm leaves both CoreDNS pods on the first host. */
 export async function problems(cluster, ...flags) {
   const { stdout } = await cluster.interlock(['check', '-o', 'json', ...flags]);
-  return JSON.parse(stdout).findings.filter(({ severity }) => severity !== 'info');
+  const dnsOnOneHost = /^all 2 ready backends of Service kube-system\/kube-dns are on /;
+  return JSON.parse(stdout).findings.filter(
+    ({ severity, message }) => severity !== 'info' && !dnsOnOneHost.test(message),
+  );
+}
+
+/** A replica on a host that is lost stays in its Service for most of a minute, and calls to it fail open (docs/limits.md). */
+export async function hostWithoutReplica(cluster) {
+  const taken = (await cluster.guard.replicas()).map((pod) => pod.spec.nodeName);
+  return cluster.controlPlane.find(({ name }) => !taken.includes(name));
 }

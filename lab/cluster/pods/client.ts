@@ -3,21 +3,25 @@
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { Agent, createServer, get, type IncomingMessage } from 'node:http';
+import { request as requestOverTls } from 'node:https';
 import { BlockList } from 'node:net';
 import { json, text } from 'node:stream/consumers';
+import { createSecureContext } from 'node:tls';
 import { Load } from '../../load.ts';
 import { messageOf } from '../../wait.ts';
-import { PORTS, type Stream, type StreamResult } from './protocol.ts';
+import { type ApiStream, PORTS, type Stream, type StreamResult, WRITTEN } from './protocol.ts';
 
 const TIMEOUT_MS = 3000;
 const POOL_SIZE = 10;
+const WRITE_EVERY = 5;
 
 const cluster = new BlockList();
 cluster.addSubnet('198.18.0.0', 15);
 
 /** Returns a function that sends one request and resolves to the name of the pod that answered. It never retries. */
-function sender(stream: Stream): (sequence: number) => Promise<string> {
+function sender(stream: Stream | ApiStream, acknowledged: string[] = []): (sequence: number) => Promise<string> {
   if (!cluster.check(stream.address)) throw new Error(`${stream.address} is not an address of the cluster.`);
+  if (stream.kind === 'api') return apiSender(stream, acknowledged);
   if (stream.kind === 'udp') return () => overUdp(stream);
   if (stream.kind === 'new') return () => overHttp(stream, false);
   // One agent would use its latest connection for nearly everything, and so reach one pod only.
@@ -33,6 +37,23 @@ async function overHttp({ address, port }: Stream, agent: Agent | false | undefi
   return text(response);
 }
 
+function apiSender({ address, port, tls }: ApiStream, acknowledged: string[]): (sequence: number) => Promise<string> {
+  const connection = { host: address, port, agent: false, secureContext: createSecureContext(tls) };
+  const collection = '/api/v1/namespaces/default/configmaps';
+  return async (sequence) => {
+    const name = sequence % WRITE_EVERY === 0 ? crypto.randomUUID() : undefined;
+    const [method, path] = name ? ['POST', collection] : ['GET', `${collection}/kube-root-ca.crt`];
+    const request = requestOverTls({ ...connection, method, path, signal: AbortSignal.timeout(TIMEOUT_MS) });
+    request.end(name && JSON.stringify({ metadata: { name, labels: { [WRITTEN]: '' } } }));
+    const [response] = (await once(request, 'response')) as [IncomingMessage];
+    request.on('error', () => undefined);
+    const body = await text(response);
+    if ((response.statusCode ?? 0) >= 300) throw new Error(`${method}: ${response.statusCode} ${body.slice(0, 200)}`);
+    if (name) acknowledged.push(name);
+    return body;
+  };
+}
+
 async function overUdp({ address, port }: Stream): Promise<string> {
   const socket = createSocket('udp4');
   try {
@@ -45,19 +66,21 @@ async function overUdp({ address, port }: Stream): Promise<string> {
   }
 }
 
-const loads = new Map<string | undefined, Load>();
+const loads = new Map<string | undefined, { load: Load; acknowledged: string[] }>();
 
 async function obey(request: IncomingMessage): Promise<StreamResult | string> {
   if (request.method === 'GET') return 'ready';
   if (request.method === 'DELETE') {
-    const load = loads.get(request.url);
+    const { load, acknowledged } = loads.get(request.url) ?? {};
     if (!load) throw new Error('This pod has no such stream. Has it been restarted?');
     loads.delete(request.url);
-    return { ...(await load.stop()), startedAt: load.startedAt };
+    return { ...(await load.stop()), startedAt: load.startedAt, acknowledged };
   }
-  const stream = (await json(request)) as Stream;
+  const stream = (await json(request)) as Stream | ApiStream;
   if (request.method === 'POST') return sender(stream)(0);
-  loads.set(request.url, new Load(sender(stream), { rate: stream.rate, maxInFlight: Infinity }));
+  const acknowledged: string[] = [];
+  const load = new Load(sender(stream, acknowledged), { rate: stream.rate, maxInFlight: Infinity });
+  loads.set(request.url, { load, acknowledged });
   return 'started';
 }
 

@@ -16,7 +16,18 @@ export interface Stream {
   rate: number;
 }
 
+/** Reads and writes of ConfigMaps at an API server's address, each on a new connection. */
+export interface ApiStream extends Omit<Stream, 'kind'> {
+  kind: 'api';
+  tls: { ca: string; cert: string; key: string };
+}
+
+/** The label on what an ApiStream writes, in the namespace `default`. */
+export const WRITTEN = 'written-by-client';
+
 export interface StreamResult extends LoadResult {
   /** By the clock that every host shares. A failure's `atMs` counts from it. */
   startedAt: number;
+  /** The names of the writes that the API acknowledged. */
+  acknowledged?: string[];
 }

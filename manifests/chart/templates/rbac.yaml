@@ -15,6 +15,12 @@ rules:
   - apiGroups: [cluster.x-k8s.io, machine.openshift.io]
     resources: [machines]
     verbs: [get]
+  {{- if dig "controlPlane" "guardPods" true .Values.config }}
+  # Cordoning a host whose guard pod is evicted.
+  - apiGroups: ['']
+    resources: [nodes]
+    verbs: [patch]
+  {{- end }}
   # Its own registration, and no other.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -58,6 +64,12 @@ rules:
   - apiGroups: ['']
     resources: [configmaps]
     verbs: [get, list, watch, create, update, patch]
+  {{- if dig "controlPlane" "guardPods" true .Values.config }}
+  # The guard pods.
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [create]
+  {{- end }}
   # RBAC cannot limit `create` to a name.
   - apiGroups: ['']
     resources: [secrets]

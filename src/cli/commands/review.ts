@@ -3,6 +3,7 @@ import { decodeText } from '../../base/encoding.ts';
 import { causeOf, InputError } from '../../base/errors.ts';
 import { type Features, rulesOf } from '../../engine/features.ts';
 import { validateOffline } from '../../engine/validate.ts';
+import { asJudged } from '../../topology/guard-pods.ts';
 import { type AdmissionResponse, validationResponse, wrap } from '../../webhook/answer.ts';
 import { MAX_REVIEW_BYTES, parseJson } from '../../webhook/json.ts';
 import { parseReview } from '../../webhook/review.ts';
@@ -15,8 +16,10 @@ export async function run([file = '-']: string[], flags: OpenFlags, features: Fe
   try {
     let response: AdmissionResponse = { uid, allowed: true };
     if (change) {
-      const view = await cluster.look(change);
-      const validation = validateOffline(rulesOf(features), view, cluster.config, cluster.now(), { change, dryRun });
+      const objects = await cluster.read();
+      const request = { change: asJudged(objects, change), dryRun };
+      const view = await cluster.look(request.change, objects);
+      const validation = validateOffline(rulesOf(features), view, cluster.config, cluster.now(), request);
       response = validationResponse(uid, change, validation);
     }
     printJson(wrap(response));

@@ -19,6 +19,7 @@ export function checkGuard(features: Features, view: ClusterView, context: Conte
   const evidence = view.evidence.guard ?? fromObjects(view);
   return [
     ...(evidence ? installation(evidence, context) : []),
+    ...features.flatMap((feature) => feature.checkInstallation?.(view) ?? []),
     ...holds(features, view, context),
     ...overrides(view, context),
   ];

@@ -1,7 +1,7 @@
 import type { KubeClient } from '../../kube/api/client.ts';
 import { ignoring } from '../../kube/api/errors.ts';
 import { apiPath, pathTo } from '../../kube/api/paths.ts';
-import { GUARD_NAME } from '../../kube/marks.ts';
+import { GUARD_NAME, HOME_NAMESPACE } from '../../kube/marks.ts';
 import type { Match } from '../../kube/match.ts';
 
 /** What the guard keeps in its own namespace. */
@@ -9,8 +9,6 @@ export const IDENTITY_SECRET = `${GUARD_NAME}-identity`;
 export const LEADER_LEASE = `${GUARD_NAME}-leader`;
 export const STATE_CONFIG_MAP = `${GUARD_NAME}-state`;
 
-/** On both webhook configurations: where the guard that filled them keeps its state. */
-export const HOME_NAMESPACE = 'kube-interlock.dev/namespace';
 /** On the leader's Lease, for `check`. */
 export const SELF_TEST_RESULT = 'kube-interlock.dev/self-test';
 export const CERTIFICATE_EXPIRES = 'kube-interlock.dev/certificate-expires';

@@ -4,6 +4,8 @@ import { controlPlaneQueries } from '../../topology/queries.ts';
 import { controlPlaneSettings } from '../../topology/settings.ts';
 import { divergenceController } from './divergence-controller.ts';
 import { controlPlaneGatherer } from './gatherer.ts';
+import { guardPodController, releaseGuardPods } from './guard-pods/controller.ts';
+import { guardPodMatches, guardPodQueries, missingGuardPods } from './guard-pods/wanted.ts';
 import { releaseHosts } from './release.ts';
 import { hookController, retirementController } from './retirement/controllers.ts';
 import { hasOwnHook } from './retirement/progress.ts';
@@ -20,14 +22,20 @@ export const controlPlaneFeature: Feature = {
   rules: [etcdQuorum, etcdMembership, etcdDivergence, apiserverRotation, controlPlaneBudget, rolloutPreflight],
   settings: controlPlaneSettings,
   evidence: { controlPlane: controlPlaneEvidence },
-  watches: controlPlaneQueries,
+  watches: (view) => [...controlPlaneQueries(view), ...guardPodQueries(view)],
+  matches: guardPodMatches,
   gatherer: controlPlaneGatherer,
   serve(runtime) {
     const handler = new TurnHandler(runtime);
     return {
       handler,
       controllers: [handler.controller],
-      leaderControllers: () => [hookController(runtime), retirementController(runtime), divergenceController(runtime)],
+      leaderControllers: () => [
+        hookController(runtime),
+        retirementController(runtime),
+        divergenceController(runtime),
+        guardPodController(runtime),
+      ],
     };
   },
   holds: (view) =>
@@ -39,5 +47,6 @@ export const controlPlaneFeature: Feature = {
         what: "its deletion waits for the guard's hook",
         routine: !object.metadata.deletionTimestamp,
       })),
-  release: releaseHosts,
+  checkInstallation: missingGuardPods,
+  release: async (sources) => [...(await releaseHosts(sources)), ...(await releaseGuardPods(sources))],
 };

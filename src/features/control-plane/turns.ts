@@ -13,12 +13,13 @@ import { isHeld, reserve, unreserve } from '../../kube/reservation.ts';
 import { clusterConcerned, isSelfHosted } from '../../topology/locate.ts';
 import { subjectOf } from '../../topology/ownership.ts';
 import { removalOf } from '../../topology/removal.ts';
+import { markIfDrained } from './guard-pods/drained.ts';
 import { isExpendable } from './health.ts';
 
 /** In the guarded cluster, under one name, so that its own guard and its management cluster's share it. */
 export const TURN = { namespace: 'kube-system', name: 'kube-interlock-control-plane' };
 /** The longest that another webhook may hold the same request. */
-const TURN_SECONDS = 30;
+export const TURN_SECONDS = 30;
 const RULE = 'control-plane-budget';
 const LOOK_EVERY_MS = 250;
 
@@ -32,6 +33,13 @@ export class TurnHandler implements AdmissionHandler {
   constructor(private readonly runtime: Runtime) {}
 
   async enforce(enforcement: Enforcement): Promise<Finding[] | undefined> {
+    const taken = await this.#takeIfNeeded(enforcement);
+    const findings = taken ?? enforcement.findings;
+    const warning = await markIfDrained(this.runtime, enforcement, findings);
+    return warning ? [...findings, warning] : taken;
+  }
+
+  async #takeIfNeeded(enforcement: Enforcement): Promise<Finding[] | undefined> {
     const { change, view, findings, overridden } = enforcement;
     if (change.type !== 'remove-host' || overridden || !enforcement.enforces(RULE)) return undefined;
     const removal = worstOf(findings) === 'allow' ? removalOf(view, change) : undefined;
@@ -63,7 +71,7 @@ export class TurnHandler implements AdmissionHandler {
     const again = await enforcement.rejudge();
     const refused = worstOf(again.findings) !== 'allow';
     // A member may go some time after its Node or an annotation asked for that, and without etcd access nothing shows it.
-    if (refused || change.step === 'delete-machine' || change.step === 'cordon') {
+    if (refused || ['delete-machine', 'cordon', 'drain'].includes(change.step)) {
       const { uid } = turn.lease.metadata;
       this.#given.set(uid, { guarded, lease: turn.lease, object: refused ? undefined : subjectOf(view, change) });
       this.controller.enqueue(uid, refused ? 0 : LOOK_EVERY_MS);

@@ -98,3 +98,12 @@ export function nameOf({ kind, metadata }: { kind: string; metadata: { namespace
 export function microTime(ms: number): string {
   return new Date(ms).toISOString().replace('Z', '000Z');
 }
+
+/** Undefined if the annotation is missing, or is not what `schema` describes. */
+export function jsonAnnotation<T>({ metadata }: KubeObject, key: string, schema: z.ZodType<T>): T | undefined {
+  try {
+    return schema.parse(JSON.parse(metadata.annotations[key] ?? ''));
+  } catch {
+    return undefined;
+  }
+}

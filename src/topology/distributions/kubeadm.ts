@@ -1,5 +1,6 @@
+import { normalUrl } from '../../base/address.ts';
 import { PRE_TERMINATE } from '../../kube/marks.ts';
-import { findExternalEtcd } from '../../kube/objects/documents.ts';
+import { findEndpoint, findExternalEtcd } from '../../kube/objects/documents.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import type { Distribution, StaticPods } from './distribution.ts';
 
@@ -23,4 +24,16 @@ export const kubeadm: Distribution = {
 export function externalEtcdOf(view: ClusterView): string[] | undefined {
   const source = view.get('ConfigMap', 'kube-system', 'kubeadm-config')?.data.ClusterConfiguration;
   return source?.includes('external') ? findExternalEtcd(source) : undefined;
+}
+
+/** Its API servers are files in /etc/kubernetes/manifests, which nothing on the host puts back when they are moved. */
+export function hasMovableManifests(view: ClusterView): boolean {
+  return view.get('ConfigMap', 'kube-system', 'kubeadm-config') !== undefined;
+}
+
+/** The URL of kubeadm-config's `controlPlaneEndpoint`. */
+export function declaredEndpointOf(view: ClusterView): string | undefined {
+  const source = view.get('ConfigMap', 'kube-system', 'kubeadm-config')?.data.ClusterConfiguration;
+  const found = source === undefined ? undefined : findEndpoint(source);
+  return found && 'value' in found && found.value ? normalUrl(found.value, 6443) : undefined;
 }

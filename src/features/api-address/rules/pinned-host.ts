@@ -33,7 +33,7 @@ export function judgePinnedHost(view: ClusterView, change: Change, settings: Set
     host.apiServer?.ready === false || pinned.every(({ address }) => address && failureOf(site.view, address));
   // The host comes back, and until then only joins and upgrades are held up.
   const paused =
-    (step === 'cordon' || step === 'power-off') && pinned.every(({ role }) => READ_ON_DEMAND.includes(role));
+    ['cordon', 'drain', 'power-off'].includes(step) && pinned.every(({ role }) => READ_ON_DEMAND.includes(role));
   const harm = paused
     ? 'which holds up only joins and upgrades while it is down'
     : 'and without it cannot reach the API';

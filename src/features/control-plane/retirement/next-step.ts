@@ -77,8 +77,8 @@ export function nextStep(situation: Situation): Step {
   if (progress.helperAt === undefined && isDead(host)) return { do: 'release', message: `${name} is down already.` };
 
   const inRotation = host.apiServer?.inRotation === true;
-  const delayMs = parseDuration(apiServerFlag(host.apiServer?.pod, 'shutdown-delay-duration') ?? '') ?? 0;
-  const { helperTimeout, restoreAfter, settle } = settings.controlPlane;
+  const graceMs = graceOf(host, settings);
+  const { helperTimeout, restoreAfter } = settings.controlPlane;
   // An API server that is back in rotation was stopped once, so the helper works.
   const tryingSince = progress.unroutedAt === undefined ? Math.max(progress.helperAt ?? now, situation.ledSince) : now;
   if (inRotation && now - tryingSince > helperTimeout) {
@@ -86,17 +86,21 @@ export function nextStep(situation: Situation): Step {
     return { do: 'release', message, exposed: true };
   }
   if (member.leader) {
-    const heir = heirOf(removal);
+    const [heir] = heirsOf(removal);
     if (heir && member.status) return { do: 'move-leader', from: member, to: heir };
     return { do: 'hold', finding: stuck(`${name} leads etcd, and cannot be reached to hand that over.`) };
   }
-  if (inRotation) return { do: 'stop', restoreAfterMs: restoreAfter + delayMs + settle };
-  // Balancers and open connections are out of sight, so they get time: the server's own delay, and then some.
-  if (now - (progress.unroutedAt ?? now) < delayMs + settle) {
-    const message = `The API server of ${name} has left the kubernetes endpoints. Giving its clients ${formatDuration(delayMs + settle)} to move.`;
+  if (inRotation) return { do: 'stop', restoreAfterMs: restoreAfter + graceMs };
+  if (now - (progress.unroutedAt ?? now) < graceMs) {
+    const message = `The API server of ${name} has left the kubernetes endpoints. Giving its clients ${formatDuration(graceMs)} to move.`;
     return { do: 'settle', message };
   }
   return { do: 'release', message: `The API server of ${name} was retired before its etcd member.`, retired: true };
+}
+
+/** Balancers and open connections are out of sight, so they get time: the server's own delay, and then some. */
+export function graceOf({ apiServer }: Host, { controlPlane }: Settings): number {
+  return (parseDuration(apiServerFlag(apiServer?.pod, 'shutdown-delay-duration') ?? '') ?? 0) + controlPlane.settle;
 }
 
 export function stuck(message: string): Finding {
@@ -130,8 +134,8 @@ function isDead({ member, apiServer, node }: Host): boolean {
   return (member?.down ?? member?.unknown) !== undefined && !member?.leader && hostFails;
 }
 
-/** The newest host that stays, so that leadership moves once in a rollout. Never one with other data. */
-function heirOf({ plane, host }: Removal): Host | undefined {
+/** First the newest host that stays, so that leadership moves once in a rollout. Never one with other data. */
+export function heirsOf({ plane, host }: Removal): Host[] {
   const odd = divergenceOf(plane)?.odd ?? [];
   const createdAt = ({ machine }: Host): string => machine?.metadata.creationTimestamp ?? '';
   return plane.hosts
@@ -139,7 +143,7 @@ function heirOf({ plane, host }: Removal): Host | undefined {
       (other) =>
         other !== host && other.member && !other.member.learner && isSound(other.member) && !odd.includes(other.member),
     )
-    .sort((a, b) => Number(isDeleting(a)) - Number(isDeleting(b)) || compare(createdAt(b), createdAt(a)))[0];
+    .sort((a, b) => Number(isDeleting(a)) - Number(isDeleting(b)) || compare(createdAt(b), createdAt(a)));
 }
 
 function isPreDrain({ metadata }: Machine): boolean {

@@ -5,7 +5,7 @@ import type { KubeClient } from '../../../kube/api/client.ts';
 import { ApiError, hasStatus, ignoring } from '../../../kube/api/errors.ts';
 import { pathOf } from '../../../kube/api/paths.ts';
 import { GUARD_NAME, OWN_HOOKS } from '../../../kube/marks.ts';
-import type { KubeObject } from '../../../kube/objects/fields.ts';
+import { jsonAnnotation, type KubeObject } from '../../../kube/objects/fields.ts';
 import type { Machine } from '../../../kube/objects/hosts.ts';
 
 /** For people: what the hook is waiting for. */
@@ -27,13 +27,9 @@ export function hasOwnHook({ metadata }: KubeObject): boolean {
 }
 
 /** State that cannot be read only costs a wait that starts over. */
-export function progressOf({ metadata }: Machine): Progress {
-  try {
-    const { version, ...progress } = progressSchema.parse(JSON.parse(metadata.annotations[RETIREMENT_STATE] ?? ''));
-    return progress;
-  } catch {
-    return {};
-  }
+export function progressOf(machine: Machine): Progress {
+  const { version, ...progress } = jsonAnnotation(machine, RETIREMENT_STATE, progressSchema) ?? { version: 1 };
+  return progress;
 }
 
 export async function showProgress(

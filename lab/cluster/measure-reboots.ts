@@ -1,0 +1,42 @@
+// Usage: npm run measure:reboots
+// Prints the table of docs/real-cluster.md: every control-plane host restarted in turn, in four ways.
+import { Cluster } from './cluster.ts';
+import {
+  type ApiResult,
+  plainReboot,
+  type Reboot,
+  retiredReboot,
+  setShutdownDelay,
+  underApiTraffic,
+} from './reboots.ts';
+
+const cluster = new Cluster();
+
+function cell({ failed, sent }: ApiResult): string {
+  return `${failed} of ${sent.toLocaleString('en')}`;
+}
+
+async function measure(title: string, delay: string | undefined, reboot: Reboot): Promise<void> {
+  for (const host of cluster.controlPlane) await setShutdownDelay(cluster, host, delay);
+  await cluster.untilWhole();
+  const { service, haproxy } = await underApiTraffic(cluster, async () => {
+    for (const host of cluster.controlPlane) await reboot(cluster, host);
+  });
+  const lost = service.lost + haproxy.lost;
+  console.log(`| ${title} | ${delay ?? 'none'} | ${cell(service)} | ${cell(haproxy)} | ${lost} |`);
+  if (lost > 0) process.exitCode = 1;
+  if (reboot === plainReboot) return;
+  for (const { failures, startedAt } of [service, haproxy]) {
+    for (const { atMs, error } of failures) console.error(`${new Date(startedAt + atMs).toISOString()} ${error}`);
+  }
+}
+
+await cluster.recover();
+await cluster.guard.install();
+console.log('| Each host in turn | Shutdown delay | Failed over the Service | Failed through haproxy | Writes lost |');
+console.log('| --- | --- | --- | --- | --- |');
+await measure('Drain, `retire`, restart, `restore`', undefined, retiredReboot);
+await measure('Drain, `retire`, restart, `restore`', '10s', retiredReboot);
+await cluster.guard.uninstall();
+await measure('No guard: drain, restart, uncordon', '10s', plainReboot);
+await measure('No guard: drain, restart, uncordon', undefined, plainReboot);

@@ -1,0 +1,20 @@
+import type { V1LocalObjectReference, V1Pod } from '@kubernetes/client-node';
+import type { Runtime } from '../../engine/feature.ts';
+import { ignoring } from '../../kube/api/errors.ts';
+import { pathTo } from '../../kube/api/paths.ts';
+
+/** What the pods that the guard makes run. All but `image` holds only in the guard's own namespace. */
+export interface Image {
+  image: string;
+  imagePullPolicy?: string;
+  imagePullSecrets?: V1LocalObjectReference[];
+  priorityClassName?: string;
+}
+
+export async function helperImage({ config, client, namespace, podName }: Runtime): Promise<Image> {
+  const own = await client.get<V1Pod>(pathTo('Pod', namespace, podName)).catch(ignoring(403, 404));
+  const { containers: [container] = [], imagePullSecrets, priorityClassName } = own?.spec ?? {};
+  const image = config().controlPlane.helperImage ?? container?.image;
+  if (!image) throw new Error("the guard's own image is not known: set controlPlane.helperImage");
+  return { image, imagePullPolicy: container?.imagePullPolicy, imagePullSecrets, priorityClassName };
+}

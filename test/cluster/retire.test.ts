@@ -1,0 +1,58 @@
+import { readdirSync } from 'node:fs';
+import { afterEach, expect, test } from 'vitest';
+import { outputOf, until } from '../../lab/cluster/index.ts';
+import { retiredReboot, underApiTraffic } from '../../lab/cluster/reboots.ts';
+import { useCluster } from './support.ts';
+
+const cluster = useCluster();
+
+afterEach(() => cluster.recover());
+
+const manifestsOf = (host) =>
+  readdirSync(host.path('/etc/kubernetes/manifests')).filter((file) => /^kube-[ai]/.test(file));
+const inRotation = async (host) => (await cluster.must(['get', 'endpoints', 'kubernetes'])).includes(host.address);
+
+async function isLeader(host) {
+  const pki = '/etc/kubernetes/pki/etcd';
+  const tls = [`--cacert=${pki}/ca.crt`, `--cert=${pki}/peer.crt`, `--key=${pki}/peer.key`];
+  const status = ['etcdctl', ...tls, 'endpoint', 'status', '--write-out=fields'];
+  const fields = await cluster.must(['exec', '--namespace=kube-system', `etcd-${host.name}`, '--', ...status]);
+  return /"MemberID" : (\d+)/.exec(fields)[1] === /"Leader" : (\d+)/.exec(fields)[1];
+}
+
+test('the leader is drained, retired, restarted and restored under reads and writes', async () => {
+  const leading = await Promise.all(cluster.controlPlane.map(isLeader));
+  const host = cluster.controlPlane[leading.indexOf(true)];
+
+  const { service, haproxy } = await underApiTraffic(cluster, () => retiredReboot(cluster, host));
+
+  // With no shutdown delay, a server closes its port a moment before kube-proxy has heard that it is leaving.
+  const moments = service.failures.map(({ atMs }) => atMs);
+  expect(Math.max(0, ...moments) - Math.min(Infinity, ...moments)).toBeLessThan(1500);
+  expect(service.acknowledged.length).toBeGreaterThan(20);
+  expect([service.lost, haproxy.lost]).toEqual([0, 0]);
+  expect(await inRotation(host)).toBe(true);
+  expect(manifestsOf(host)).toEqual(['kube-apiserver.yaml']);
+  expect((await cluster.api.get('Node', host.name)).spec.unschedulable).toBeUndefined();
+});
+
+test('retire can be interrupted and run again, holds other hosts, and is taken back with no reboot', async () => {
+  const host = cluster.host('cp-2');
+  const interrupt = new AbortController();
+  const first = cluster.interlock(['retire', 'node/cp-2'], { signal: interrupt.signal });
+  await until('its turn', async () => (await cluster.api.get('Node', 'cp-2')).spec.unschedulable, 60_000);
+  interrupt.abort();
+  await first;
+
+  const again = JSON.parse(outputOf(await cluster.interlock(['retire', 'node/cp-2', '--for=10m', '-o', 'json'])));
+  expect(again).toMatchObject({ target: 'node/cp-2', done: true, until: expect.any(String) });
+  expect(await inRotation(host)).toBe(false);
+  expect(await cluster.interlock(['retire', 'node/cp-3', '--timeout=1s'])).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/gave up after 1s: .*cp-2/),
+  });
+
+  expect(await cluster.interlock(['restore', 'node/cp-2'])).toMatchObject({ code: 0 });
+  expect(await inRotation(host)).toBe(true);
+  expect(manifestsOf(host)).toEqual(['kube-apiserver.yaml']);
+});
