@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { outputOf, run } from '../process.ts';
 import { until } from '../wait.ts';
-import { addressOf, API_PORT, CONTROL_PLANE_NAMES, GATEWAY, INSIDE, WORKER_NAMES } from './layout.ts';
+import { addressOf, API_PORT, CONTROL_PLANE_NAMES, GATEWAY, type HostName, INSIDE, WORKER_NAMES } from './layout.ts';
 
 /** A haproxy on the bridge, outside every host. */
 export class Balancer {
@@ -14,11 +14,11 @@ export class Balancer {
   ) {}
 
   /** In front of the API servers, with the checks of kubeadm's guide to high availability. */
-  static forApi(port: number): Promise<Balancer> {
+  static forApi(port: number, hosts: readonly HostName[] = CONTROL_PLANE_NAMES): Promise<Balancer> {
     return Balancer.start(port, [
       'option httpchk GET /readyz',
       'default-server check check-ssl verify none inter 2s fall 2 rise 2',
-      ...CONTROL_PLANE_NAMES.map((host) => `server ${host} ${addressOf(host)}:${API_PORT}`),
+      ...hosts.map((host) => `server ${host} ${addressOf(host)}:${API_PORT}`),
     ]);
   }
 
@@ -33,12 +33,17 @@ export class Balancer {
   }
 
   private static async start(port: number, settings: string[]): Promise<Balancer> {
-    const stem = join(INSIDE.state, `balancer-${port}`);
+    const stem = stemOf(port);
     const timeouts = ['timeout connect 3s', 'timeout client 1h', 'timeout server 1h'];
     const listen = ['listen balancer', `bind ${GATEWAY}:${port}`, 'mode tcp', 'balance roundrobin'];
     writeFileSync(`${stem}.cfg`, ['global', 'maxconn 2000', ...listen, ...timeouts, ...settings, ''].join('\n'));
     outputOf(await run('haproxy', ['-D', '-f', `${stem}.cfg`, '-p', `${stem}.pid`]));
-    return new Balancer(port, Number(readFileSync(`${stem}.pid`, 'utf8')));
+    return Balancer.on(port);
+  }
+
+  /** The one that was last started on that port. */
+  static on(port: number): Balancer {
+    return new Balancer(port, Number(readFileSync(`${stemOf(port)}.pid`, 'utf8')));
   }
 
   /** Closes every connection through it. */
@@ -47,4 +52,8 @@ export class Balancer {
     if (running()) process.kill(this.pid, 'SIGKILL');
     await until('haproxy to end', () => !running());
   }
+}
+
+function stemOf(port: number): string {
+  return join(INSIDE.state, `balancer-${port}`);
 }

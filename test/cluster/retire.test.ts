@@ -1,12 +1,14 @@
 import { readdirSync } from 'node:fs';
 import { afterEach, expect, test } from 'vitest';
-import { outputOf, until } from '../../lab/cluster/index.ts';
+import { Balancer, outputOf, until } from '../../lab/cluster/index.ts';
 import { retiredReboot, underApiTraffic } from '../../lab/cluster/reboots.ts';
 import { useCluster } from './support.ts';
 
 const cluster = useCluster();
 
 afterEach(() => cluster.recover());
+
+const onDemand = test.runIf(process.env.CLUSTER_TESTS === 'all');
 
 const manifestsOf = (host) =>
   readdirSync(host.path('/etc/kubernetes/manifests')).filter((file) => /^kube-[ai]/.test(file));
@@ -36,7 +38,7 @@ test('the leader is drained, retired, restarted and restored under reads and wri
   expect((await cluster.api.get('Node', host.name)).spec.unschedulable).toBeUndefined();
 });
 
-test('retire can be interrupted and run again, holds other hosts, and is taken back with no reboot', async () => {
+onDemand('retire can be interrupted and run again, holds other hosts, and is taken back with no reboot', async () => {
   const host = cluster.host('cp-2');
   const interrupt = new AbortController();
   const first = cluster.interlock(['retire', 'node/cp-2'], { signal: interrupt.signal });
@@ -56,3 +58,38 @@ test('retire can be interrupted and run again, holds other hosts, and is taken b
   expect(await inRotation(host)).toBe(true);
   expect(manifestsOf(host)).toEqual(['kube-apiserver.yaml']);
 });
+
+onDemand('the host starts its API server by itself once the time is up', async () => {
+  const host = cluster.host('cp-3');
+  outputOf(await cluster.interlock(['retire', 'node/cp-3', '--for=30s']));
+  expect(await inRotation(host)).toBe(false);
+
+  await until('its API server', () => inRotation(host), 90_000);
+  expect(manifestsOf(host)).toEqual(['kube-apiserver.yaml']);
+});
+
+onDemand(
+  "where the cluster's address stays on the host, its API server comes back and the holder is named",
+  async () => {
+    const serveFrom = async (hosts) => {
+      await Balancer.on(6443).stop();
+      await Balancer.forApi(6443, hosts);
+    };
+    const metadata = { namespace: 'kube-system', name: 'plndr-cp-lock' };
+    await cluster.api.apply({
+      apiVersion: 'coordination.k8s.io/v1',
+      kind: 'Lease',
+      metadata,
+      spec: { holderIdentity: 'cp-2' },
+    });
+    await serveFrom(['cp-2']);
+    try {
+      const { code, stderr } = await cluster.interlock(['retire', 'node/cp-2']);
+
+      expect([code, stderr]).toEqual([1, expect.stringContaining('cp-2 holds the virtual IP')]);
+      await until('the address to answer', () => inRotation(cluster.host('cp-2')), 90_000);
+    } finally {
+      await serveFrom();
+    }
+  },
+);
