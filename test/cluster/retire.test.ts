@@ -2,13 +2,12 @@ import { readdirSync } from 'node:fs';
 import { afterEach, expect, test } from 'vitest';
 import { Balancer, outputOf, until } from '../../lab/cluster/index.ts';
 import { retiredReboot, underApiTraffic } from '../../lab/cluster/reboots.ts';
+import { slow } from '../support/slow.ts';
 import { useCluster } from './support.ts';
 
 const cluster = useCluster();
 
 afterEach(() => cluster.recover());
-
-const onDemand = test.runIf(process.env.CLUSTER_TESTS === 'all');
 
 const manifestsOf = (host) =>
   readdirSync(host.path('/etc/kubernetes/manifests')).filter((file) => /^kube-[ai]/.test(file));
@@ -38,7 +37,7 @@ test('the leader is drained, retired, restarted and restored under reads and wri
   expect((await cluster.api.get('Node', host.name)).spec.unschedulable).toBeUndefined();
 });
 
-onDemand('retire can be interrupted and run again, holds other hosts, and is taken back with no reboot', async () => {
+slow('retire can be interrupted and run again, holds other hosts, and is taken back with no reboot', async () => {
   const host = cluster.host('cp-2');
   const interrupt = new AbortController();
   const first = cluster.interlock(['retire', 'node/cp-2'], { signal: interrupt.signal });
@@ -59,7 +58,7 @@ onDemand('retire can be interrupted and run again, holds other hosts, and is tak
   expect(manifestsOf(host)).toEqual(['kube-apiserver.yaml']);
 });
 
-onDemand('the host starts its API server by itself once the time is up', async () => {
+slow('the host starts its API server by itself once the time is up', async () => {
   const host = cluster.host('cp-3');
   outputOf(await cluster.interlock(['retire', 'node/cp-3', '--for=30s']));
   expect(await inRotation(host)).toBe(false);
@@ -68,28 +67,25 @@ onDemand('the host starts its API server by itself once the time is up', async (
   expect(manifestsOf(host)).toEqual(['kube-apiserver.yaml']);
 });
 
-onDemand(
-  "where the cluster's address stays on the host, its API server comes back and the holder is named",
-  async () => {
-    const serveFrom = async (hosts) => {
-      await Balancer.on(6443).stop();
-      await Balancer.forApi(6443, hosts);
-    };
-    const metadata = { namespace: 'kube-system', name: 'plndr-cp-lock' };
-    await cluster.api.apply({
-      apiVersion: 'coordination.k8s.io/v1',
-      kind: 'Lease',
-      metadata,
-      spec: { holderIdentity: 'cp-2' },
-    });
-    await serveFrom(['cp-2']);
-    try {
-      const { code, stderr } = await cluster.interlock(['retire', 'node/cp-2']);
+slow("where the cluster's address stays on the host, its API server comes back and the holder is named", async () => {
+  const serveFrom = async (hosts) => {
+    await Balancer.on(6443).stop();
+    await Balancer.forApi(6443, hosts);
+  };
+  const metadata = { namespace: 'kube-system', name: 'plndr-cp-lock' };
+  await cluster.api.apply({
+    apiVersion: 'coordination.k8s.io/v1',
+    kind: 'Lease',
+    metadata,
+    spec: { holderIdentity: 'cp-2' },
+  });
+  await serveFrom(['cp-2']);
+  try {
+    const { code, stderr } = await cluster.interlock(['retire', 'node/cp-2']);
 
-      expect([code, stderr]).toEqual([1, expect.stringContaining('cp-2 holds the virtual IP')]);
-      await until('the address to answer', () => inRotation(cluster.host('cp-2')), 90_000);
-    } finally {
-      await serveFrom();
-    }
-  },
-);
+    expect([code, stderr]).toEqual([1, expect.stringContaining('cp-2 holds the virtual IP')]);
+    await until('the address to answer', () => inRotation(cluster.host('cp-2')), 90_000);
+  } finally {
+    await serveFrom();
+  }
+});

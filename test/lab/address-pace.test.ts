@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { installClusterApi, until } from '../../lab/index.ts';
 import { KubeProxy } from '../../lab/kube-proxy.ts';
 import { startLabForTest } from '../support/lab.ts';
+import { slow } from '../support/slow.ts';
 
 const GONE = 'https://gone.test:6443';
 const config = { apiAddress: { failingFor: '1s' } };
@@ -32,7 +33,7 @@ test('after the canary, the other eleven pods are restarted two at a time', asyn
   expect(await proxy.nodesInContact()).toHaveLength(12);
 });
 
-test('two workload clusters that break together are repaired one after the other', async () => {
+slow('two workload clusters that break together are repaired one after the other', async () => {
   const management = await startLabForTest({ workers: 0 });
   const guard = await management.startGuard({ config, optional: ['workload-clusters'] });
   const clusters = [];

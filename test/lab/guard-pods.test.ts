@@ -25,6 +25,8 @@ const missing = async () =>
     .map(({ object }) => object);
 
 async function untilGuarded() {
+  // A turn whose cordon came and went unseen would last 30 s.
+  await lab.api.delete('coordination.k8s.io/v1/Lease', 'kube-system/kube-interlock-control-plane');
   await lab.kubectl(['uncordon', ...HOSTS]);
   await until('a pod on each host', async () => (await guarded()).join() === HOSTS.join());
   const hasWebhook = async () =>
