@@ -54,15 +54,20 @@ describe('holders and critical objects', () => {
     expect(await guard.metric('kube_interlock_reviews_total')).toBe(reviews);
   });
 
-  test('the one host that a holder points at cannot be removed', async () => {
-    const pinned = proxy.configMap(`https://${lab.hosts[0].address}:6443`);
-    await lab.api.apply(pinned);
-    const { stdout } = await lab.interlock(['can-remove', 'node/cp-1', '-o', 'json']);
-    expect(JSON.parse(stdout).findings.find(({ rule }) => rule === 'api-address')).toMatchObject({
+  test('the one host that a running consumer points at cannot be removed', async () => {
+    const finding = async () => {
+      const { stdout } = await lab.interlock(['can-remove', 'node/cp-1', '-o', 'json']);
+      return JSON.parse(stdout).findings.find(({ rule }) => rule === 'api-address');
+    };
+    await lab.api.apply(proxy.configMap(lab.hosts[0].url));
+    expect(await finding()).toMatchObject({ verdict: 'allow', warning: true });
+    await proxy.install(lab.hosts[0].url);
+    expect(await finding()).toMatchObject({
       verdict: 'deny',
       message: expect.stringContaining('configmap/kube-system/kube-proxy points at cp-1 alone'),
     });
-    expect(await lab.api.delete('ConfigMap', 'kube-system/kube-proxy')).toMatchObject({ ok: true });
+    await proxy.remove();
+    expect(await proxy.stored()).toBeUndefined();
   });
 
   test("kubeadm's ConfigMaps and the listed objects cannot be deleted, one by one or all at once", async () => {

@@ -37,6 +37,9 @@ export interface Wanted {
 /** Who is believed, in this order, when no address is declared. */
 const AUTHORITIES: readonly Role[] = ['cluster', 'kubeadm-config', 'cluster-info'];
 
+/** The prober has no route to the address, or a firewall on the way stopped it. */
+const NEVER_ARRIVED = ['ENETUNREACH', 'EHOSTUNREACH', 'EACCES', 'EPERM'];
+
 export function siteOf(view: ClusterView, { settings, workload, to }: Vantage): Site {
   const management = workload?.management ?? view;
   const ref = workload ?? ownCluster(view);
@@ -101,8 +104,8 @@ export function failureOf(view: ClusterView, address: Address): string | undefin
 
 /** Nothing answered the probe, not even to say no. That may be down to the prober's own resolver or network. */
 export function isSilent(view: ClusterView, address: Address): boolean {
-  const result = probeOf(view, address)?.result;
-  return result === 'no-such-host' || result === 'timeout';
+  const { result, code = '' } = probeOf(view, address) ?? {};
+  return result === 'no-such-host' || result === 'timeout' || NEVER_ARRIVED.includes(code);
 }
 
 /** The address that an operator chose: the first that is set, whether or not it works. */

@@ -9,6 +9,7 @@ import type { ClusterView } from '../../../kube/view.ts';
 import type { Host } from '../../../topology/hosts.ts';
 import { clusterConcerned } from '../../../topology/locate.ts';
 import { type Removal, removalOf } from '../../../topology/removal.ts';
+import { daemonSetOf } from '../consumers.ts';
 import type { AddressCopy, Role } from '../copies.ts';
 import { failureOf, probeOf, type Site, siteFor, siteOf } from '../site.ts';
 import { repairCommand, whereToDeclare } from './advice.ts';
@@ -33,7 +34,7 @@ export function judgePinnedHost(view: ClusterView, change: Change, settings: Set
     host.apiServer?.ready === false || pinned.every(({ address }) => address && failureOf(site.view, address));
   // The host comes back, and until then only joins and upgrades are held up.
   const paused =
-    ['cordon', 'drain', 'power-off'].includes(step) && pinned.every(({ role }) => READ_ON_DEMAND.includes(role));
+    ['cordon', 'drain', 'power-off'].includes(step) && pinned.every((copy) => isReadOnDemand(site.view, copy));
   const harm = paused
     ? 'which holds up only joins and upgrades while it is down'
     : 'and without it cannot reach the API';
@@ -46,6 +47,13 @@ export function judgePinnedHost(view: ClusterView, change: Change, settings: Set
       evidence: { holders: copies },
     },
   ];
+}
+
+/** Where a network plugin has replaced kube-proxy, its ConfigMap is often left behind. */
+function isReadOnDemand(view: ClusterView, copy: AddressCopy): boolean {
+  const { role, object } = copy;
+  if (role !== 'kube-proxy') return READ_ON_DEMAND.includes(role);
+  return view.covers('DaemonSet', object.metadata.namespace) && !daemonSetOf(view, copy);
 }
 
 /** The names and addresses that go when this host does. */

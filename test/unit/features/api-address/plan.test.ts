@@ -63,6 +63,13 @@ test.each([
     {},
     /no pod shows/,
   ],
+  [
+    'an address that the guard has no route to',
+    [f.proxy(OLD)],
+    { [API]: 'good', [OLD]: { result: 'refused', code: 'ENETUNREACH' } },
+    {},
+    /no pod shows/,
+  ],
   ['a name that a pod fails on too', [f.proxy(OLD)], unresolved, { corroborated: { [OLD]: true } }, /^rewrite/],
   [
     'a name that another copy was repaired from',

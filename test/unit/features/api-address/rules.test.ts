@@ -248,6 +248,7 @@ describe('certificate names', () => {
 describe('removing a host', () => {
   const hosts = (size) => [1, 2, 3].slice(0, size).flatMap((index) => [f.node(index), f.machine(index)]);
   const PINNED = 'https://192.0.2.1:6443';
+  const pinnedProxy = [f.proxy(PINNED), f.daemonSet('kube-proxy')];
   const deleteMachine = (raw) => ({ step: 'delete-machine', machine: parsed(raw) });
   const cordon = { step: 'cordon', node: parsed(f.node(1)) };
   const floating = f.machine(1, ['192.0.2.100']);
@@ -262,7 +263,7 @@ describe('removing a host', () => {
     ['by its name', [hosts(3), f.cilium('CP-1', '6443')], cordon, {}, /^deny: daemonset/],
     [
       'by a name that resolves to it alone',
-      [hosts(3), f.proxy(OLD)],
+      [hosts(3), f.proxy(OLD), f.daemonSet('kube-proxy')],
       cordon,
       f.probed({ [OLD]: { result: 'good', resolved: ['192.0.2.1'] } }),
       /^deny/,
@@ -277,8 +278,10 @@ describe('removing a host', () => {
     ['another host', [hosts(3), f.proxy(PINNED)], deleteMachine(f.machine(2)), {}, /^nothing/],
     ['a cordon that only holds up joins', [hosts(3), f.kubeadm('192.0.2.1:6443')], cordon, {}, /^warn/],
     ['a deletion that ends them', [hosts(3), f.kubeadm('192.0.2.1:6443')], deleteMachine(f.machine(1)), {}, /^deny/],
-    ['a cordon with two hosts', [hosts(2), f.proxy(PINNED)], cordon, {}, /^warn/],
-    ['that is dead already', [hosts(3), f.proxy(PINNED)], cordon, f.probed({ [PINNED]: 'refused' }), /^warn/],
+    ['a cordon that kube-proxy would feel', [hosts(3), pinnedProxy], cordon, {}, /^deny/],
+    ['a cordon, where only its ConfigMap is left', [hosts(3), f.proxy(PINNED)], cordon, {}, /^warn/],
+    ['a cordon with two hosts', [hosts(2), pinnedProxy], cordon, {}, /^warn/],
+    ['that is dead already', [hosts(3), pinnedProxy], cordon, f.probed({ [PINNED]: 'refused' }), /^warn/],
     [
       'that holds a floating address for now',
       [hosts(3), floating, f.cluster('192.0.2.100')],
