@@ -17,6 +17,8 @@ export interface GuardOptions {
   args?: string[];
   /** More environment, for all replicas or by index. */
   env?: NodeJS.ProcessEnv | ((replica: number) => NodeJS.ProcessEnv);
+  /** A command to run it under, which must end by executing its arguments. */
+  under?: string[];
   /** Runs it with the administrator's kubeconfig and no manifests, in place of the shipped ServiceAccount. */
   admin?: boolean;
   /** Files of manifests/optional/ to apply as well, without ".yaml". */
@@ -106,7 +108,7 @@ export class Guard {
   static async start(lab: Lab, options: GuardOptions): Promise<Guard> {
     if (!existsSync(INTERLOCK)) throw new Error('The product is not built. Run: npm run build');
     const { site } = lab;
-    const { config = {}, replicas: count = 1, args = [], env, wait = true } = options;
+    const { config = {}, replicas: count = 1, args = [], under = [], env, wait = true } = options;
     const dir = mkdtempSync(site.path('guard-'));
     const kubeconfig = join(dir, 'kubeconfig');
     const configFile = join(dir, 'config.yaml');
@@ -121,7 +123,7 @@ export class Guard {
       const listeners = { listen: `${address}:${WEBHOOK_PORT}`, 'ops-listen': `${address}:${OPS_PORT}` };
       const settings = flags({ kubeconfig, config: configFile, ...listeners, 'advertise-url': url });
       return new Replica(address, {
-        command: [process.execPath, INTERLOCK, 'serve', ...settings, ...args],
+        command: [...under, process.execPath, INTERLOCK, 'serve', ...settings, ...args],
         logFile: `${dir}-${index}.log`,
         cwd: dir,
         env: { HOSTNAME: `${NAME}-${index}`, ...(typeof env === 'function' ? env(index) : env) },
