@@ -40,7 +40,7 @@ export class Component extends Daemon {
     logFile: string,
   ) {
     // Memory is cheaper than processor time here: collect garbage less often.
-    super({ command, logFile, env: { GOGC: '400' } });
+    super({ command, logFile, env: { GOGC: process.env.GOGC ?? '400' } });
     writeFileSync(manifestFile, stringify(pod));
   }
 
@@ -142,6 +142,12 @@ export class Host {
   /** etcdctl against this host's member. */
   etcdctl(args: string[]): Promise<RunResult> {
     return etcdctl(this.settings.etcdClient, [this], args);
+  }
+
+  /** How many times its member has read the whole database to hash it, since it started. */
+  async hashScans(): Promise<number> {
+    const metrics = await (await fetch(`http://${this.address}:2381/metrics`)).text();
+    return Number(/^etcd_mvcc_hash_rev_duration_seconds_count (\d+)$/m.exec(metrics)?.[1]);
   }
 
   /** Kills everything on the host at once. Its member keeps its vote. */

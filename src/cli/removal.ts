@@ -25,7 +25,7 @@ export interface RemovalAnswer {
 }
 
 /** Nobody that a rule exempts. */
-const ASKER: Actor = { username: 'can-remove', groups: [] };
+const ASKER: Actor = { username: 'can-remove', groups: [], command: true };
 
 /** Whether a removal may begin, by the webhook's rules and overrides, whatever the modes. */
 export async function askRemoval(cluster: OpenCluster, target: Target): Promise<RemovalAnswer> {

@@ -7,6 +7,8 @@ export interface Actor {
   groups: readonly string[];
   /** Which controller, of those that share the account. */
   fieldManager?: string;
+  /** A command only asks: no API server waits for the answer, and no guard need be running. */
+  command?: true;
 }
 
 /** An eviction names its pod without carrying it, so `pod` is set only for a DELETE. `question` is `can-remove`. */

@@ -1,4 +1,4 @@
-import type { ApiServerProbe, MemberStatus } from './evidence.ts';
+import type { ApiServerProbe, MemberHash, MemberStatus } from './evidence.ts';
 import type { ControlPlane } from './hosts.ts';
 import { hexId, type Member, quorumOf } from './members.ts';
 
@@ -38,6 +38,14 @@ export function isMissingWrites(a: MemberStatus, b: MemberStatus, confirmed: boo
   return (confirmed || entriesBehind === 0) && b.revision - a.revision > entriesBehind;
 }
 
+/** Whether any two of these prove that their members hold different data. */
+export function differInHash(hashes: readonly MemberHash[]): boolean {
+  // A compaction changes the hash of a revision.
+  return hashes.some((a) =>
+    hashes.some((b) => a.hash !== b.hash && a.revision === b.revision && a.compactRevision === b.compactRevision),
+  );
+}
+
 function byStatus({ status: a }: Member, { status: b }: Member, confirmed: boolean): string | undefined {
   if (!a || !b) return undefined;
   if (a.clusterId !== b.clusterId) {
@@ -51,11 +59,8 @@ function byStatus({ status: a }: Member, { status: b }: Member, confirmed: boole
   return `are at revisions ${a.revision} and ${b.revision} at ${applied}`;
 }
 
-function byHash(a: Member, b: Member): string | undefined {
-  if (!a.hash || !b.hash || a.hash.hash === b.hash.hash) return undefined;
-  // A compaction changes the hash of a revision.
-  const comparable = a.hash.revision === b.hash.revision && a.hash.compactRevision === b.hash.compactRevision;
-  return comparable ? `hash revision ${a.hash.revision} to ${a.hash.hash} and ${b.hash.hash}` : undefined;
+function byHash({ hash: a }: Member, { hash: b }: Member): string | undefined {
+  return a && b && differInHash([a, b]) ? `hash revision ${a.revision} to ${a.hash} and ${b.hash}` : undefined;
 }
 
 function byAnswer(a: ApiServerProbe['answer'], b: ApiServerProbe['answer']): string | undefined {

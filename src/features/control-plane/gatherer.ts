@@ -7,6 +7,7 @@ import type { Change, Question } from '../../kube/change.ts';
 import { merged, type Planner, type Query } from '../../kube/query.ts';
 import { readInto } from '../../kube/read.ts';
 import type { Store } from '../../kube/store.ts';
+import type { MemberHash } from '../../topology/evidence.ts';
 import { hasAnswered } from '../../topology/inference.ts';
 import { Inspector, reviewTimeouts, SURVEY_TIMEOUTS } from '../../topology/inspector.ts';
 import {
@@ -22,8 +23,11 @@ import { clusterQueries, freshHostQueries, leaseQueries } from '../../topology/q
 import { removalOf } from '../../topology/removal.ts';
 import { isControlPlaneNode } from '../../topology/roles.ts';
 import type { Sources } from '../../topology/sources.ts';
+import { recordedHashes } from './divergence-record.ts';
 import { rolloutOf } from './rollout.ts';
 
+/** A command cannot count on a guard's record, so it asks for hashes itself, within half of the time that it has. */
+const COMMAND_HASH_MS = 5000;
 const SURVEYS_AT_ONCE = 8;
 /** A cluster that takes longer carries on beside the others, so that hung ones cannot use up the places. */
 const SURVEY_TURN_MS = 2000;
@@ -63,6 +67,8 @@ async function forHosts(
   const cluster = clusterConcerned(view, change) ?? ownCluster(view);
   const remote = cluster !== undefined && !isSelfHosted(view, cluster);
   const timeouts = reviewTimeouts(sources.config(), !remote);
+  if (change.actor.command) timeouts.hashMs = COMMAND_HASH_MS;
+  const recorded = recordedHashes(sources, remote ? cluster : undefined, signal);
   const inManagement = cluster ? clusterQueries(view, cluster) : [];
   const failureOf = (queries: Query[]): Promise<string | undefined> =>
     readInto(view, sources, queries, signal).then(() => undefined, causeOf);
@@ -74,18 +80,28 @@ async function forHosts(
     ]);
     const workload = view.workloads.get(workloadKey(cluster));
     if (workload && readFailure) workload.evidence.controlPlane = { readFailure };
-    return inspector.probe(view, cluster, timeouts, signal);
+    await inspector.probe(view, cluster, timeouts, signal);
+    return addHashes(workload, await recorded);
   }
   // Side by side: when etcd hangs, so does the API server, and the probe says why.
   const [readFailure] = await Promise.all([
     failureOf([...inManagement, ...freshHostQueries(view)]),
     inspector.probe(view, undefined, timeouts, signal),
   ]);
-  if (!readFailure) return;
+  if (!readFailure) return addHashes(view, await recorded);
   view.evidence.controlPlane = { ...view.evidence.controlPlane, readFailure };
   // A server that has lost its member keeps its connections open, so the client would go on waiting for it.
   const working = controlPlaneIn(view).hosts.find(hasAnswered)?.apiServer?.url;
   if (working) sources.client.detourTo(working);
+}
+
+/** Adds the recorded hashes of the members that answered, unless the probe's own are of a later revision. */
+function addHashes(view: Store | undefined, recorded: readonly MemberHash[] | undefined): void {
+  const evidence = view?.evidence.controlPlane;
+  if (!recorded?.[0] || !evidence?.etcd) return;
+  if ((evidence.etcd.hashes?.[0]?.revision ?? 0) > recorded[0].revision) return;
+  const answered = new Set(evidence.etcd.statuses?.map(({ memberId }) => memberId));
+  evidence.etcd = { ...evidence.etcd, hashes: recorded.filter(({ memberId }) => answered.has(memberId)) };
 }
 
 async function survey(sources: Sources, inspector: Inspector, view: Store, signal: AbortSignal): Promise<void> {

@@ -89,7 +89,12 @@ export class EtcdConnection {
     }
   }
 
-  /** Reads the whole database. */
+  /** A key's text at a revision, where 0 is the newest. */
+  async value(key: string, revision: number, signal: AbortSignal): Promise<string | undefined> {
+    return (await this.#call('range', { key, revision }, signal)).entries[0]?.value;
+  }
+
+  /** Reads the whole database, unless the member has stored the hash of this revision. */
   async hash(revision: number, signal: AbortSignal): Promise<Omit<MemberHash, 'memberId'>> {
     const { hash, compactRevision } = await this.#call('hashKv', { revision }, signal);
     return { endpoint: this.endpoint, revision, hash, compactRevision: Number(compactRevision) };

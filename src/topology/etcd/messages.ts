@@ -10,7 +10,9 @@ message MemberList { repeated Member members = 2; }
 message Status { Header header = 1; string version = 2; int64 dbSize = 3; uint64 leader = 4; uint64 appliedIndex = 7; repeated string errors = 8; int64 dbSizeInUse = 9; bool learner = 10; int64 dbSizeQuota = 12; }
 message AtRevision { int64 revision = 1; }
 message Hash { uint32 hash = 2; int64 compactRevision = 3; }
-message Range { string key = 1; bool countOnly = 9; }
+message Range { string key = 1; int64 revision = 4; bool countOnly = 9; }
+message Entry { string value = 5; }
+message Entries { repeated Entry entries = 2; }
 message Heir { uint64 id = 1; }
 `;
 
@@ -35,7 +37,10 @@ export interface Methods {
     };
   };
   hashKv: { request: { revision: number }; response: { hash: number; compactRevision: string } };
-  range: { request: { key: string; countOnly: boolean }; response: object };
+  range: {
+    request: { key: string; revision?: number; countOnly?: boolean };
+    response: { entries: { value: string }[] };
+  };
   moveLeader: { request: { id: string }; response: object };
 }
 
@@ -43,7 +48,7 @@ const METHODS: Record<keyof Methods, [path: string, request: string, response: s
   memberList: ['Cluster/MemberList', 'Empty', 'MemberList'],
   status: ['Maintenance/Status', 'Empty', 'Status'],
   hashKv: ['Maintenance/HashKV', 'AtRevision', 'Hash'],
-  range: ['KV/Range', 'Range', 'Empty'],
+  range: ['KV/Range', 'Range', 'Entries'],
   moveLeader: ['Maintenance/MoveLeader', 'Heir', 'Empty'],
 };
 

@@ -2,11 +2,12 @@ import { causeOf } from '../../base/errors.ts';
 import { compare } from '../../base/text.ts';
 import { hasStatus } from '../../kube/api/errors.ts';
 import { isMissingWrites } from '../agreement.ts';
-import type { ControlPlaneEvidence, ListedMember, MemberHash, MemberStatus } from '../evidence.ts';
+import type { ControlPlaneEvidence, ListedMember, MemberStatus } from '../evidence.ts';
 import { quorumOf } from '../members.ts';
 import type { EtcdRoute } from './access.ts';
 import { confirmedStatuses, READINGS } from './confirmation.ts';
 import type { EtcdConnection } from './connection.ts';
+import type { Hashable } from './hasher.ts';
 import type { ConnectionPool } from './pool.ts';
 
 interface Responder {
@@ -57,18 +58,9 @@ export class EtcdProbe {
     for (const [index, responder] of all.entries()) responder.status = confirmed[index] ?? responder.status;
   }
 
-  /** Hashes every member at the newest revision that all of them have. */
-  async hashAll(signal: AbortSignal): Promise<MemberHash[]> {
-    const all = [...this.#responders.values()];
-    if (all.length < 2) return [];
-    const revision = Math.min(...all.map(({ status }) => status.revision));
-    const hashes = await Promise.allSettled(
-      all.map(async ({ connection, status }) => ({
-        ...(await connection.hash(revision, signal)),
-        memberId: status.memberId,
-      })),
-    );
-    return hashes.flatMap((result) => (result.status === 'fulfilled' ? result.value : []));
+  /** The members that can be asked for a hash. A learner refuses. */
+  get hashable(): Hashable[] {
+    return [...this.#responders.values()].filter(({ status }) => !status.learner);
   }
 
   evidence(at: number): Pick<ControlPlaneEvidence, 'etcd' | 'etcdFailure'> {
