@@ -1,10 +1,12 @@
 // Usage: npm run bench [-- [--no-publish] MEASURE...]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
+import { etcd35Folder } from '../lab/debian.ts';
 import { insideSandbox, runInSandbox } from '../lab/sandbox.ts';
 import { bulk } from './measures/bulk.ts';
 import { calls } from './measures/calls.ts';
 import { commands } from './measures/commands.ts';
+import { hashes } from './measures/hashes.ts';
 import { idle } from './measures/idle.ts';
 import { latency } from './measures/latency.ts';
 import { namespaces } from './measures/namespaces.ts';
@@ -28,6 +30,7 @@ const MEASURES: Record<string, () => Promise<Result>> = {
   scale,
   workloads,
   stalls,
+  hashes,
   soak,
   commands,
 };
@@ -54,5 +57,6 @@ if (unknown) {
   }
 } else {
   if (chosen.some(([name]) => name === 'throughput')) installPepr();
+  if (chosen.some(([name]) => name === 'hashes')) etcd35Folder();
   process.exitCode = await runInSandbox([process.execPath, ...process.execArgv, ...process.argv.slice(1)]);
 }
