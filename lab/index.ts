@@ -3,6 +3,7 @@ export { ApiTraffic, type TrafficResult } from './api-traffic.ts';
 export type { Backend, BackendOptions } from './backends.ts';
 export type { Balancer } from './balancer.ts';
 export { type ClusterApi, type ClusterApiOptions, installClusterApi } from './cluster-api/cluster-api.ts';
+export { QUICK } from './cluster-api/loop.ts';
 export { type Guard, type GuardOptions, type Replica, shippedManifests } from './guard.ts';
 export type { Host } from './host.ts';
 export { READY_AFTER_ANNOTATION, READY_ANNOTATION } from './kubelet/pod-worker.ts';

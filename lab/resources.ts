@@ -27,7 +27,7 @@ export function resourcePath(kind: string, namespace?: string, name?: string): s
     apiVersion === 'v1' ? 'api' : 'apis',
     apiVersion,
     namespace && `namespaces/${namespace}`,
-    plural(kind.slice(slash + 1).toLowerCase()),
+    pluralOf(kind.slice(slash + 1).toLowerCase()),
     name,
   ];
   return `/${parts.filter(Boolean).join('/')}`;
@@ -43,7 +43,7 @@ export function referenceTo(object: { metadata?: { namespace?: string; name?: st
   return [object.metadata?.namespace, object.metadata?.name].filter(Boolean).join('/');
 }
 
-function plural(kind: string): string {
+export function pluralOf(kind: string): string {
   if (kind === 'endpoints') return kind;
   if (kind.endsWith('s')) return `${kind}es`;
   return kind.endsWith('y') ? `${kind.slice(0, -1)}ies` : `${kind}s`;

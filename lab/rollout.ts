@@ -6,12 +6,14 @@ import { sleep, until } from './wait.ts';
 
 /** The first release under which KCP waits for other hooks. The lab's own programs may be older. */
 export const HOOK_VERSION = 'v1.31.4';
+/** An upgrade from it that leaves etcd's release alone. */
+export const NEXT_VERSION = 'v1.32.3';
 
 /** Starts a guard beside the Machines. With `retire`, resolves once it has put its hook on each of them. */
-export async function guardControlPlane(capi: ClusterApi, retire: boolean): Promise<Guard> {
+export async function guardControlPlane(capi: ClusterApi, retire: boolean, settings: object = {}): Promise<Guard> {
   const lab = capi.options.management ?? capi.workload;
   const guard = await lab.startGuard({
-    config: { controlPlane: { retire, helperImage: 'kube-interlock:lab' } },
+    config: { controlPlane: { retire, helperImage: 'kube-interlock:lab', ...settings } },
     optional: ['workload-clusters', ...(retire ? ['retire'] : [])],
   });
   if (retire) {
@@ -27,14 +29,15 @@ export function guardHooks(machine: Machine): string[] {
   return hooks.filter((hook) => hook.includes('interlock'));
 }
 
-/** Replaces every host, under one stream of requests for each of the routes. */
+/** Replaces every host, under one stream of requests for each of the routes. `start` is tried until it succeeds. */
 export async function rollOut(
   capi: ClusterApi,
   routes: TrafficOptions[] = [{}],
+  start: () => Promise<void> = () => capi.startRollout(),
 ): Promise<{ durationMs: number; traffic: TrafficResult[] }> {
   const streams = await Promise.all(routes.map((route) => ApiTraffic.start(capi.workload, route)));
   const startedAt = Date.now();
-  await until('the rollout to be admitted', () => capi.startRollout().then(() => true));
+  await until('the rollout to be admitted', () => start().then(() => true));
   await capi.untilSettled(600_000);
   const durationMs = Date.now() - startedAt;
   // The last host can still be in rotation after its Machine has gone.

@@ -1,11 +1,13 @@
 import type { Api, Manifest } from '../api.ts';
+import { follow } from '../follow.ts';
 import type { Host } from '../host.ts';
 import { timestamp } from '../kubelet/status.ts';
 import type { Lab } from '../lab.ts';
 import { base64 } from '../pki.ts';
-import { referenceTo } from '../resources.ts';
-import { messageOf, repeat, until } from '../wait.ts';
+import { referenceTo, resourcePath } from '../resources.ts';
+import { sleep, until } from '../wait.ts';
 import { ControlPlaneController } from './control-plane-controller.ts';
+import { Loop, type Result } from './loop.ts';
 import { MachineController } from './machine-controller.ts';
 import {
   type ApiVersion,
@@ -16,11 +18,14 @@ import {
   definitions,
   findCondition,
   KCP_HOOK,
+  type KubeadmControlPlane,
   type Machine,
   MACHINE_FINALIZER,
   reference,
   type Resource,
+  TOPOLOGY_OWNED,
 } from './objects.ts';
+import { TopologyController } from './topology-controller.ts';
 
 export interface ClusterApiOptions {
   /** The lab that holds the objects. Default: the workload cluster itself. */
@@ -37,6 +42,10 @@ export interface ClusterApiOptions {
   controllers?: boolean;
   /** How long the infrastructure takes to stop a host once its hooks are gone. Default: 0. */
   shutdownMs?: number;
+  /** What the controllers' waits are multiplied by, such as QUICK. Default: 1, Cluster API's own pace. */
+  timeScale?: number;
+  /** Give the Cluster a ClusterClass, so that its topology governs the KubeadmControlPlane. */
+  clusterClass?: boolean;
 }
 
 export interface Step {
@@ -46,7 +55,6 @@ export interface Step {
 }
 
 const INFRASTRUCTURE_GROUP = 'infrastructure.cluster.x-k8s.io';
-const RECONCILE_MS = 300;
 
 /** Describes a lab as Cluster API would, with a Machine named after each host, and starts the stand-in controllers. */
 export async function installClusterApi(workload: Lab, options: ClusterApiOptions = {}): Promise<ClusterApi> {
@@ -66,6 +74,7 @@ export class ClusterApi {
   readonly reference: string;
   /** As Api takes them. */
   readonly kinds: { cluster: string; machine: string; controlPlane: string };
+  readonly timeScale: number;
   /** What the controllers did, and what they had to wait for. */
   readonly steps: Step[] = [];
   onStep: ((step: Step) => void) | undefined;
@@ -83,6 +92,7 @@ export class ClusterApi {
     this.namespace = options.namespace ?? 'default';
     this.reference = `${this.namespace}/${this.name}`;
     this.kubernetesVersion = options.kubernetesVersion ?? workload.version;
+    this.timeScale = options.timeScale ?? 1;
     this.kinds = {
       cluster: `${CORE_GROUP}/${this.apiVersion}/Cluster`,
       machine: `${CORE_GROUP}/${this.apiVersion}/Machine`,
@@ -96,6 +106,7 @@ export class ClusterApi {
     await api.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: this.namespace } });
     for (const kind of Object.values(this.kinds)) await until(`${kind} to be served`, () => api.list(kind), 60_000);
     await api.apply(...this.secrets());
+    if (this.options.clusterClass) await until('the ClusterClass', () => api.create(this.clusterClass()));
 
     const cluster = await api.create<Resource>(this.cluster());
     await api.patch(
@@ -104,24 +115,38 @@ export class ClusterApi {
       { status: { phase: 'Provisioned' } },
       { subresource: 'status' },
     );
-    this.controlPlaneUid = (await api.create<Resource>(this.controlPlane(cluster))).metadata.uid;
+    const kcp = await api.create<Resource>(this.controlPlane(cluster));
+    this.controlPlaneUid = kcp.metadata.uid;
     for (const host of workload.hosts) {
       await this.createMachine(host.name, this.kubernetesVersion);
       await this.attach(host);
     }
-    await this.controlPlaneController.reportHealth();
+    // A guard that is running may be putting its hook on the Machines.
+    await until('the first conditions', async () => {
+      const current = await api.get<KubeadmControlPlane>(this.kinds.controlPlane, this.reference);
+      return current && this.controlPlaneController.reportHealth(current, await this.machines());
+    });
   }
 
-  /** They run until the returned function is called, or the workload lab stops. */
-  startControllers(): () => void {
+  /** They run until the workload lab stops. */
+  startControllers(): void {
     const { site } = this.workload;
-    const stopper = new AbortController();
-    site.onStop(() => stopper.abort());
-    for (const controller of [this.controlPlaneController, new MachineController(this)]) {
-      const note = (error: unknown): void => site.note('cluster-api', messageOf(error));
-      repeat(RECONCILE_MS, stopper.signal, () => controller.reconcile(), note);
-    }
-    return () => stopper.abort();
+    const start = (reconcile: () => Promise<Result>): Loop => {
+      const loop = new Loop(reconcile, this.timeScale, (error) => site.note('cluster-api', error));
+      site.onStop(() => loop.stop());
+      return loop;
+    };
+    const [topologyController, machineController] = [new TopologyController(this), new MachineController(this)];
+    const controlPlane = start(() => this.controlPlaneController.reconcile());
+    const topology = start(() => topologyController.reconcile());
+    const machines = new Map<string, Loop>();
+    this.watch(this.kinds.cluster, () => [controlPlane, topology, ...machines.values()]);
+    this.watch(this.kinds.controlPlane, () => [controlPlane, topology]);
+    this.watch(this.kinds.machine, (name) => {
+      const machine = machines.get(name) ?? start(() => machineController.reconcile(name));
+      machines.set(name, machine);
+      return [controlPlane, machine];
+    });
   }
 
   /** Oldest first. */
@@ -138,9 +163,16 @@ export class ClusterApi {
   /** Asks for every Machine to be replaced. Rejects if that is refused. */
   async startRollout(): Promise<void> {
     // Timestamps have whole seconds, and only a Machine from before this one is out of date.
-    const after = new Date(Math.floor(Date.now() / 1000 + 1) * 1000).toISOString().replace('.000', '');
+    // KCP sets no timer for a time that is still to come.
+    await sleep(1000 - (Date.now() % 1000) + 5);
+    const after = timestamp();
     const spec = this.apiVersion === 'v1beta2' ? { rollout: { after } } : { rolloutAfter: after };
     await this.api.patch(this.kinds.controlPlane, this.reference, { spec });
+  }
+
+  /** Changes the version in the Cluster's topology. Rejects if that is refused. */
+  async startUpgrade(version: string): Promise<void> {
+    await this.api.patch(this.kinds.cluster, this.reference, { spec: { topology: { version } } });
   }
 
   /** Waits until there are as many Machines as asked for, all up to date and healthy. */
@@ -224,6 +256,18 @@ export class ClusterApi {
     await this.api.patch(this.kinds.machine, `${this.namespace}/${name}`, { status }, { subresource: 'status' });
   }
 
+  /** Wakes the loops that an object concerns, whenever it changes. */
+  private watch(kind: string, loopsFor: (name: string) => Loop[]): void {
+    const { site } = this.workload;
+    const seen = new Map<string, string | undefined>();
+    follow(site, this.api, resourcePath(kind, this.namespace), ({ metadata }, deleted) => {
+      const { name = '', resourceVersion } = metadata ?? {};
+      if (site.signal.aborted || (!deleted && seen.get(name) === resourceVersion)) return;
+      seen.set(name, resourceVersion);
+      for (const loop of loopsFor(name)) loop.notify();
+    });
+  }
+
   private metadata(name: string): Manifest['metadata'] {
     return { name, namespace: this.namespace, labels: { [CLUSTER_LABEL]: this.name } };
   }
@@ -244,7 +288,23 @@ export class ClusterApi {
     }));
   }
 
+  private clusterClass(): Manifest {
+    const { apiVersion, name, namespace } = this;
+    const template = { apiVersion: `${CONTROL_PLANE_GROUP}/${apiVersion}`, kind: 'KubeadmControlPlaneTemplate', name };
+    return {
+      apiVersion: `${CORE_GROUP}/${apiVersion}`,
+      kind: 'ClusterClass',
+      metadata: { name, namespace },
+      spec: { controlPlane: apiVersion === 'v1beta2' ? { templateRef: template } : { ref: template } },
+    };
+  }
+
   private cluster(): Manifest {
+    const topology = {
+      ...(this.apiVersion === 'v1beta2' ? { classRef: { name: this.name } } : { class: this.name }),
+      version: this.kubernetesVersion,
+      controlPlane: { replicas: this.workload.hosts.length },
+    };
     return {
       apiVersion: `${CORE_GROUP}/${this.apiVersion}`,
       kind: 'Cluster',
@@ -252,6 +312,7 @@ export class ClusterApi {
       spec: {
         controlPlaneEndpoint: { host: this.workload.site.apiName, port: 6443 },
         controlPlaneRef: reference(this.apiVersion, CONTROL_PLANE_GROUP, 'KubeadmControlPlane', this.name),
+        ...(this.options.clusterClass && { topology }),
       },
     };
   }
@@ -260,10 +321,11 @@ export class ClusterApi {
     const { apiVersion, name, workload } = this;
     const template = { infrastructureRef: reference(apiVersion, INFRASTRUCTURE_GROUP, 'LabMachineTemplate', name) };
     const owner = { apiVersion: `${CORE_GROUP}/${apiVersion}`, kind: 'Cluster', name, uid: cluster.metadata.uid };
+    const labels = { [CLUSTER_LABEL]: name, ...(this.options.clusterClass && { [TOPOLOGY_OWNED]: '' }) };
     return {
       apiVersion: `${CONTROL_PLANE_GROUP}/${apiVersion}`,
       kind: 'KubeadmControlPlane',
-      metadata: { ...this.metadata(name), ownerReferences: [{ ...owner, controller: true }] },
+      metadata: { ...this.metadata(name), labels, ownerReferences: [{ ...owner, controller: true }] },
       spec: {
         replicas: workload.hosts.length,
         version: this.kubernetesVersion,

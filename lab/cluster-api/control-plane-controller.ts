@@ -1,11 +1,12 @@
-import type { Api } from '../api.ts';
+import { type Api, ApiError } from '../api.ts';
 import type { Host } from '../host.ts';
 import { referenceTo } from '../resources.ts';
 import type { ClusterApi } from './cluster-api.ts';
+import { Health, healthCondition, MACHINE_CONDITIONS, MEMBER_CONDITION, POD_CONDITIONS } from './health.ts';
+import { type Result, WAITS } from './loop.ts';
 import { waitsForPreTerminateHooks } from './machine-controller.ts';
 import {
   type Cluster,
-  type Condition,
   findCondition,
   hooksOf,
   isFrom131,
@@ -15,71 +16,80 @@ import {
   PRE_TERMINATE_HOOK,
 } from './objects.ts';
 
+/** What one reconcile goes by. */
+interface Scope {
+  kcp: KubeadmControlPlane;
+  machines: Machine[];
+  health: Health;
+}
+
+const PREFLIGHT_FAILED = { requeueAfter: WAITS.preflight, deferFor: WAITS.afterPreflight };
+
 /** The stand-in for KubeadmControlPlane's controller. Each reconcile takes at most one step. */
 export class ControlPlaneController {
+  /** A Machine was deleted as unhealthy, and has not been replaced yet. */
+  private remediating = false;
+
   constructor(private readonly capi: ClusterApi) {}
 
-  async reconcile(): Promise<void> {
+  async reconcile(): Promise<Result> {
     const { capi } = this;
     const [cluster, kcp, machines] = await Promise.all([
       capi.api.get<Cluster>(capi.kinds.cluster, capi.reference),
       this.controlPlane(),
       capi.machines(),
     ]);
-    if (cluster?.spec.paused) return;
+    if (cluster?.spec.paused) return undefined;
     if (!kcp || kcp.metadata.deletionTimestamp || cluster?.metadata.deletionTimestamp) {
       for (const machine of machines) await this.dropHook(machine);
-      return;
+      return { requeueAfter: WAITS.deletion };
     }
-    await this.reportHealth().catch((error: unknown) => capi.workload.site.note('cluster-api', error));
+    const scope = { kcp, machines, health: await this.reportHealth(kcp, machines) };
 
     // While any Machine is deleting, KCP neither scales nor remediates, and works on the first to be deleted only.
     const deletedAt = (machine: Machine): string => machine.metadata.deletionTimestamp ?? '';
     const [deleting] = machines.filter(deletedAt).sort((a, b) => deletedAt(a).localeCompare(deletedAt(b)));
-    if (deleting) return this.cleanUp(kcp, deleting, machines);
+    if (deleting) {
+      await this.cleanUp(scope, deleting);
+      return { requeueAfter: WAITS.deletion };
+    }
 
     const unhealthy = machines.find((machine) => findCondition(machine, 'OwnerRemediated')?.status === 'False');
-    if (unhealthy) return this.delete(unhealthy, machines);
-
-    const [outdated] = this.outdated(kcp, machines);
-    const { replicas, rollout, rolloutStrategy } = kcp.spec;
-    const surge = Number((rollout?.strategy ?? rolloutStrategy)?.rollingUpdate?.maxSurge ?? 1);
-    const grow = machines.length < replicas + (outdated ? surge : 0);
-    const leaving = grow ? undefined : (outdated ?? (machines.length > replicas ? machines[0] : undefined));
-    if (!grow && !leaving) return;
-
-    const blocker = machines.find((machine) => machine !== leaving && !this.healthy(machine));
-    if (blocker) return capi.record(blocker.metadata.name, 'is unhealthy, so preflight holds the rollout');
-    await (leaving ? this.delete(leaving, machines) : this.scaleUp(kcp));
+    if (!unhealthy) return this.scale(scope, cluster?.spec.topology?.version);
+    await this.delete(scope, unhealthy);
+    this.remediating = true;
+    return undefined;
   }
 
   async settled(): Promise<boolean> {
-    const [kcp, machines] = await Promise.all([this.controlPlane(), this.capi.machines()]);
+    const { capi } = this;
+    const [cluster, kcp, machines] = await Promise.all([
+      capi.api.get<Cluster>(capi.kinds.cluster, capi.reference),
+      this.controlPlane(),
+      capi.machines(),
+    ]);
     if (!kcp || machines.length !== kcp.spec.replicas || Date.now() < rolloutAfter(kcp)) return false;
-    return this.outdated(kcp, machines).length === 0 && machines.every((machine) => this.healthy(machine));
+    if ((cluster?.spec.topology?.version ?? kcp.spec.version) !== kcp.spec.version) return false;
+    const isHealthy = (machine: Machine): boolean =>
+      !machine.metadata.deletionTimestamp &&
+      MACHINE_CONDITIONS.every((type) => findCondition(machine, type)?.status === 'True');
+    return this.outdated(kcp, machines).length === 0 && machines.every(isHealthy);
   }
 
   /** Writes the conditions of the Machines and of the KubeadmControlPlane. */
-  async reportHealth(): Promise<void> {
+  async reportHealth(kcp: KubeadmControlPlane, machines: Machine[]): Promise<Health> {
     const { capi } = this;
-    const [kcp, machines] = await Promise.all([this.controlPlane(), capi.machines()]);
-    if (!kcp) return;
-    for (const machine of machines) {
-      const deleting = machine.metadata.deletionTimestamp !== undefined;
-      const host = deleting ? undefined : this.hostOf(machine);
-      const reason = deleting ? 'Deleting' : undefined;
-      await capi.setConditions(capi.kinds.machine, machine, [
-        health('APIServerPodHealthy', host?.apiServer.ready, reason),
-        health('EtcdPodHealthy', host?.etcd.ready, reason),
-        // This one reflects membership, not whether the member answers.
-        health('EtcdMemberHealthy', host !== undefined, reason),
-      ]);
-    }
-    const hosts = machines.filter(({ metadata }) => !metadata.deletionTimestamp).map((each) => this.hostOf(each));
-    const all = (part: 'etcd' | 'apiServer'): boolean => hosts.every((host) => host?.[part].ready);
+    const health = await Health.read(capi.workload, machines);
+    for (const machine of machines) await capi.setConditions(capi.kinds.machine, machine, health.conditionsOf(machine));
     await capi.setConditions(capi.kinds.controlPlane, kcp, [
-      health('EtcdClusterHealthy', all('etcd')),
-      health('ControlPlaneComponentsHealthy', all('apiServer')),
+      healthCondition(
+        'EtcdClusterHealthy',
+        machines.every((one) => health.passes(one, [MEMBER_CONDITION])),
+      ),
+      healthCondition(
+        'ControlPlaneComponentsHealthy',
+        machines.every((one) => health.passes(one, POD_CONDITIONS)),
+      ),
     ]);
     const current = machines.length - this.outdated(kcp, machines).length;
     const status = {
@@ -89,8 +99,10 @@ export class ControlPlaneController {
         ? { initialization: { controlPlaneInitialized: true }, upToDateReplicas: current }
         : { initialized: true, updatedReplicas: current }),
     };
-    if (JSON.stringify({ ...kcp.status, ...status }) === JSON.stringify(kcp.status)) return;
-    await capi.api.patch(capi.kinds.controlPlane, capi.reference, { status }, { subresource: 'status' });
+    if (JSON.stringify({ ...kcp.status, ...status }) !== JSON.stringify(kcp.status)) {
+      await capi.api.patch(capi.kinds.controlPlane, capi.reference, { status }, { subresource: 'status' });
+    }
+    return health;
   }
 
   private get api(): Api {
@@ -105,11 +117,6 @@ export class ControlPlaneController {
     return this.capi.workload.hosts.find((host) => host.name === machine.status?.nodeRef?.name);
   }
 
-  private healthy(machine: Machine): boolean {
-    const host = this.hostOf(machine);
-    return !machine.metadata.deletionTimestamp && host !== undefined && host.etcd.ready && host.apiServer.ready;
-  }
-
   private outdated(kcp: KubeadmControlPlane, machines: Machine[]): Machine[] {
     const after = rolloutAfter(kcp);
     const predates = (machine: Machine): boolean =>
@@ -117,24 +124,47 @@ export class ControlPlaneController {
     return machines.filter((machine) => machine.spec.version !== kcp.spec.version || predates(machine));
   }
 
-  private async scaleUp(kcp: KubeadmControlPlane): Promise<void> {
+  private async scale(scope: Scope, topologyVersion: string | undefined): Promise<Result> {
     const { capi } = this;
-    const name = `cp-${capi.workload.hosts.length + 1}`;
-    await capi.createMachine(name, kcp.spec.version);
-    capi.record(name, 'created');
-    await capi.attach(await capi.workload.addHost());
-    capi.record(name, 'joined');
+    const { kcp, machines, health } = scope;
+    const [outdated] = this.outdated(kcp, machines);
+    const { replicas, rollout, rolloutStrategy, version } = kcp.spec;
+    const surge = Number((rollout?.strategy ?? rolloutStrategy)?.rollingUpdate?.maxSurge ?? 1);
+    const grow = machines.length < replicas + (outdated ? surge : 0);
+    const leaving = grow ? undefined : (outdated ?? (machines.length > replicas ? machines[0] : undefined));
+    const blocker = machines.find((machine) => machine !== leaving && !health.passes(machine));
+    if (!grow && !leaving) return blocker && { requeueAfter: WAITS.unhealthyComponents };
+
+    if (topologyVersion && topologyVersion !== version) {
+      capi.record(capi.name, `preflight waits for ${topologyVersion} to be passed on`);
+      return PREFLIGHT_FAILED;
+    }
+    if (blocker && !(grow && this.remediating && health.survives('joining'))) {
+      capi.record(blocker.metadata.name, 'waiting: preflight holds the rollout until it is healthy');
+      return PREFLIGHT_FAILED;
+    }
+    if (leaving) {
+      await this.delete(scope, leaving);
+    } else {
+      const taken = [...capi.workload.hosts, ...machines.map(({ metadata }) => metadata)].map(({ name }) => name);
+      const name = `cp-${new Set(taken).size + 1}`;
+      await capi.createMachine(name, version);
+      capi.record(name, 'created');
+      this.remediating = false;
+    }
+    return undefined;
   }
 
-  private async delete(machine: Machine, machines: Machine[]): Promise<void> {
-    if (!(await this.moveLeadershipFrom(machine, machines))) return;
+  private async delete(scope: Scope, machine: Machine): Promise<void> {
+    await this.moveLeadershipFrom(scope, machine);
     const answer = await this.api.delete(this.capi.kinds.machine, referenceTo(machine));
     this.capi.record(machine.metadata.name, answer.ok ? 'deleting' : `deletion refused: ${answer.message}`);
+    if (!answer.ok) throw new ApiError(`delete ${machine.metadata.name}`, answer);
   }
 
   /** KCP's own pre-terminate hook, which removes the member. */
-  private async cleanUp(kcp: KubeadmControlPlane, machine: Machine, machines: Machine[]): Promise<void> {
-    const { controlPlane } = this.capi.workload;
+  private async cleanUp(scope: Scope, machine: Machine): Promise<void> {
+    const { kcp, machines, health } = scope;
     const record = (what: string): void => this.capi.record(machine.metadata.name, what);
     const hooks = hooksOf(machine, PRE_TERMINATE_HOOK);
     if (!hooks.includes(KCP_HOOK) || !waitsForPreTerminateHooks(machine)) return;
@@ -142,35 +172,29 @@ export class ControlPlaneController {
 
     const host = this.hostOf(machine);
     if (host && machines.length > 1) {
-      const staying = (await controlPlane.members()).filter((member) => member.peerUrl !== host.peerUrl);
-      const working = staying.filter((member) =>
-        controlPlane.hosts.some((h) => h.name === member.name && h.etcd.ready),
-      );
-      const quorate = working.length > staying.length / 2 && !staying.some((member) => member.learner);
-      if (!quorate || !machines.some((other) => this.healthy(other))) {
+      if (!health.survives({ without: machine })) {
         return record('KCP keeps the member: the others would not be healthy without it');
       }
-      if (!(await this.moveLeadershipFrom(machine, machines))) return;
-      await controlPlane.removeMember(host);
+      await this.moveLeadershipFrom(scope, machine);
+      await this.capi.workload.controlPlane.removeMember(host);
       record('member removed');
     }
     await this.dropHook(machine);
   }
 
   /** KCP hands leadership to the newest Machine, and reaches the leader only through the leader's kubelet. */
-  private async moveLeadershipFrom(machine: Machine, machines: Machine[]): Promise<boolean> {
+  private async moveLeadershipFrom({ machines, health }: Scope, machine: Machine): Promise<void> {
     const { controlPlane, kubelets } = this.capi.workload;
     const host = this.hostOf(machine);
-    const newest = machines.findLast((other) => other !== machine && this.healthy(other));
+    const newest = machines.findLast((other) => other !== machine && health.passes(other));
     const successor = newest && this.hostOf(newest);
-    if (!host || !successor || (await controlPlane.leader()) !== host) return true;
+    if (!host || !successor || (await controlPlane.leader()) !== host) return;
     if (!kubelets.get(host.name)?.connected) {
       this.capi.record(host.name, 'leads etcd, and KCP cannot reach it through its kubelet');
-      return false;
+      throw new Error(`The leader, ${host.name}, cannot be reached.`);
     }
     await controlPlane.moveLeader(successor);
     this.capi.record(host.name, `leadership moved to ${successor.name}`);
-    return true;
   }
 
   private async dropHook(machine: Machine): Promise<void> {
@@ -184,8 +208,4 @@ export class ControlPlaneController {
 /** NaN if unset, which no time is before or after. */
 function rolloutAfter({ spec }: KubeadmControlPlane): number {
   return Date.parse(spec.rollout?.after ?? spec.rolloutAfter ?? '');
-}
-
-function health(type: string, healthy: boolean | undefined, reason?: string): Condition {
-  return { type, status: healthy ? 'True' : 'False', reason: reason ?? (healthy ? 'Healthy' : 'NotHealthy') };
 }

@@ -1,10 +1,12 @@
 import type { Manifest } from '../api.ts';
+import { pluralOf } from '../resources.ts';
 
 export type ApiVersion = 'v1beta1' | 'v1beta2';
 
 export const CORE_GROUP = 'cluster.x-k8s.io';
 export const CONTROL_PLANE_GROUP = 'controlplane.cluster.x-k8s.io';
 export const CLUSTER_LABEL = 'cluster.x-k8s.io/cluster-name';
+export const TOPOLOGY_OWNED = 'topology.cluster.x-k8s.io/owned';
 export const MACHINE_FINALIZER = 'machine.cluster.x-k8s.io';
 export const PRE_DRAIN_HOOK = 'pre-drain.delete.hook.machine.cluster.x-k8s.io';
 export const PRE_TERMINATE_HOOK = 'pre-terminate.delete.hook.machine.cluster.x-k8s.io';
@@ -12,7 +14,7 @@ export const KCP_HOOK = `${PRE_TERMINATE_HOOK}/kcp-cleanup`;
 
 export interface Condition {
   type: string;
-  status: 'True' | 'False';
+  status: 'True' | 'False' | 'Unknown';
   reason: string;
   message?: string;
   lastTransitionTime?: string;
@@ -29,7 +31,7 @@ export interface Resource {
     annotations?: Record<string, string>;
     finalizers?: string[];
   };
-  status?: { conditions?: Condition[]; nodeRef?: { name: string } };
+  status?: { conditions?: Condition[]; nodeRef?: { name: string }; version?: string };
 }
 
 export interface Machine extends Resource {
@@ -37,7 +39,7 @@ export interface Machine extends Resource {
 }
 
 export interface Cluster extends Resource {
-  spec: { paused?: boolean };
+  spec: { paused?: boolean; topology?: { version: string; controlPlane: { replicas: number } } };
 }
 
 interface RolloutStrategy {
@@ -70,7 +72,7 @@ export function isFrom131(version: string): boolean {
 /** Cluster API's groups, versions and subresources. Their fields are not validated. */
 export function definitions(version: ApiVersion): Manifest[] {
   const define = (group: string, kind: string, subresources: object = {}): Manifest => {
-    const plural = `${kind.toLowerCase()}s`;
+    const plural = pluralOf(kind.toLowerCase());
     const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
     return {
       apiVersion: 'apiextensions.k8s.io/v1',
@@ -89,6 +91,7 @@ export function definitions(version: ApiVersion): Manifest[] {
   const scale = { specReplicasPath: '.spec.replicas', statusReplicasPath: '.status.replicas' };
   return [
     define(CORE_GROUP, 'Cluster'),
+    define(CORE_GROUP, 'ClusterClass'),
     define(CORE_GROUP, 'Machine'),
     define(CONTROL_PLANE_GROUP, 'KubeadmControlPlane', { scale }),
   ];

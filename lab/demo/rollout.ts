@@ -1,5 +1,6 @@
 import type { TrafficResult } from '../api-traffic.ts';
 import { type ClusterApi, installClusterApi } from '../cluster-api/cluster-api.ts';
+import { QUICK } from '../cluster-api/loop.ts';
 import { isFrom131 } from '../cluster-api/objects.ts';
 import { startLab } from '../lab.ts';
 import { guardControlPlane, HOOK_VERSION, rollOut } from '../rollout.ts';
@@ -12,15 +13,15 @@ export async function rolloutDemo(): Promise<boolean> {
   heading('Replacing every control-plane host');
   say(
     'Three hosts, each with a real etcd member and API server, take 40 reads and 10 writes a second over the ' +
-      '`kubernetes` endpoints. A stand-in for Cluster API replaces them one by one, and switches each off ' +
-      `${SHUTDOWN_MS / 1000} s after removing its member.`,
+      '`kubernetes` endpoints. A stand-in for Cluster API, with its waits shortened, replaces them one by one, and ' +
+      `switches each off ${SHUTDOWN_MS / 1000} s after removing its member.`,
   );
   say();
   say('Starting three hosts...');
   const lab = await startLab({ hosts: 3, workers: 0 });
   try {
     const kubernetesVersion = isFrom131(lab.version) ? lab.version : HOOK_VERSION;
-    const capi = await installClusterApi(lab, { shutdownMs: SHUTDOWN_MS, kubernetesVersion });
+    const capi = await installClusterApi(lab, { shutdownMs: SHUTDOWN_MS, kubernetesVersion, timeScale: QUICK });
     recordDepartures(capi);
     say();
     say('1/2 Unguarded');

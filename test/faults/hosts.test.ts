@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, beforeEach, expect } from 'vitest';
-import { installClusterApi, Load, sleep, startLab, until } from '../../lab/index.ts';
+import { installClusterApi, Load, QUICK, sleep, startLab, until } from '../../lab/index.ts';
 import { ApiTraffic } from '../../lab/api-traffic.ts';
 import { guardHooks, HOOK_VERSION } from '../../lab/rollout.ts';
 import { withdrawOne } from '../support/install.ts';
@@ -80,7 +80,7 @@ thorough('etcd without quorum', async ({ task }) => {
 });
 
 thorough("killed at each step of an API server's retirement", async ({ task }) => {
-  const capi = await installClusterApi(lab, { controllers: false, kubernetesVersion: HOOK_VERSION });
+  const capi = await installClusterApi(lab, { controllers: false, kubernetesVersion: HOOK_VERSION, timeScale: QUICK });
   await lab.controlPlane.moveLeader(lab.host('cp-3'));
   const ask = await askingGuard(lab, 'cp-2');
   const crashes = crashAtEveryStep(tap, guard);

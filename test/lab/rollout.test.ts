@@ -2,8 +2,8 @@ import { existsSync } from 'node:fs';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { waitsForPreTerminateHooks } from '../../lab/cluster-api/machine-controller.ts';
 import { PRE_TERMINATE_HOOK } from '../../lab/cluster-api/objects.ts';
-import { installClusterApi, outputOf, startLab, until } from '../../lab/index.ts';
-import { guardControlPlane, guardHooks, HOOK_VERSION, rollOut } from '../../lab/rollout.ts';
+import { installClusterApi, outputOf, QUICK, startLab, until } from '../../lab/index.ts';
+import { guardControlPlane, guardHooks, HOOK_VERSION, NEXT_VERSION, rollOut } from '../../lab/rollout.ts';
 import { helperName } from '../../src/features/control-plane/retirement/helper-pod.ts';
 import { deployGuard, untilRolledOut } from '../support/install.ts';
 import { startLabForTest } from '../support/lab.ts';
@@ -37,7 +37,7 @@ describe('three hosts, with retire on', () => {
   let lab, capi;
   beforeAll(async () => {
     lab = await startLab({ hosts: 3, workers: 0 });
-    capi = await installClusterApi(lab, { kubernetesVersion: HOOK_VERSION, shutdownMs: 1000 });
+    capi = await installClusterApi(lab, { kubernetesVersion: HOOK_VERSION, shutdownMs: 1000, timeScale: QUICK });
     await guardControlPlane(capi, true);
   });
   afterAll(() => lab?.stop());
@@ -102,17 +102,19 @@ describe('three hosts, with retire on', () => {
   });
 });
 
-test('with maxSurge 0, each host is retired before its replacement is made', { timeout: 400_000 }, async () => {
+test('in a ClusterClass upgrade with maxSurge 0, each host is retired first', { timeout: 400_000 }, async () => {
   const lab = await startLabForTest({ hosts: 3, workers: 0 });
-  const capi = await installClusterApi(lab, { kubernetesVersion: HOOK_VERSION });
+  const capi = await installClusterApi(lab, { kubernetesVersion: HOOK_VERSION, clusterClass: true, timeScale: QUICK });
   await guardControlPlane(capi, true);
   const strategy = { rollingUpdate: { maxSurge: 0 } };
   await capi.api.patch(capi.kinds.controlPlane, capi.reference, { spec: { rollout: { strategy } } });
   const retiredFirst = watchOrder(capi);
   const {
     traffic: [traffic],
-  } = await rollOut(capi, [{ rate: 20, timeoutMs: 30_000 }]);
+  } = await rollOut(capi, [{ rate: 20, timeoutMs: 30_000 }], () => capi.startUpgrade(NEXT_VERSION));
 
+  expect((await capi.machines()).map(({ spec }) => spec.version)).toEqual(Array(3).fill(NEXT_VERSION));
+  expect(capi.steps.filter(({ what }) => what.startsWith('topology refused'))).toEqual([]);
   const turns = capi.steps.filter(({ what }) => what === 'member removed' || what === 'created');
   expect(turns.map(({ machine }) => machine)).toEqual(['cp-1', 'cp-4', 'cp-2', 'cp-5', 'cp-3', 'cp-6']);
   expect(retiredFirst).toEqual({ 'cp-1': true, 'cp-2': true, 'cp-3': true });
@@ -121,7 +123,8 @@ test('with maxSurge 0, each host is retired before its replacement is made', { t
 });
 
 describe('one host, with retire on', () => {
-  const startCluster = async (options) => installClusterApi(await startLabForTest({ workers: 0 }), options);
+  const startCluster = async (options) =>
+    installClusterApi(await startLabForTest({ workers: 0 }), { ...options, timeScale: QUICK });
 
   async function replaceTheOnlyHost(capi) {
     const lab = capi.workload;
