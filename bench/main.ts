@@ -12,6 +12,7 @@ import { latency } from './measures/latency.ts';
 import { namespaces } from './measures/namespaces.ts';
 import { overload } from './measures/overload.ts';
 import { scale } from './measures/scale.ts';
+import { services } from './measures/services.ts';
 import { soak } from './measures/soak.ts';
 import { stalls } from './measures/stalls.ts';
 import { throughput } from './measures/throughput.ts';
@@ -33,6 +34,7 @@ const MEASURES: Record<string, () => Promise<Result>> = {
   hashes,
   soak,
   commands,
+  services,
 };
 
 const { values, positionals } = parseArgs({ options: { 'no-publish': { type: 'boolean' } }, allowPositionals: true });

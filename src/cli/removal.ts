@@ -6,10 +6,13 @@ import { judge } from '../engine/judge.ts';
 import { excused, policyForChange } from '../engine/policy.ts';
 import { type Finding, type Verdict, VERDICTS, worstOf } from '../engine/rule.ts';
 import { readyBackends } from '../features/pods/backends.ts';
+import { narrowedTo } from '../features/pods/narrowed.ts';
 import { allProtected, protectedServices, servicesSelecting } from '../features/pods/protection.ts';
+import { isReplacedFirst } from '../features/pods/replacement.ts';
 import type { Actor, Change } from '../kube/change.ts';
 import { KINDS, MACHINE_KINDS } from '../kube/kinds.ts';
 import { nameOf } from '../kube/objects/fields.ts';
+import type { Node } from '../kube/objects/hosts.ts';
 import type { Store } from '../kube/store.ts';
 import type { ClusterView } from '../kube/view.ts';
 import type { OpenCluster } from './open.ts';
@@ -30,52 +33,76 @@ const ASKER: Actor = { username: 'can-remove', groups: [], command: true };
 /** Whether a removal may begin, by the webhook's rules and overrides, whatever the modes. */
 export async function askRemoval(cluster: OpenCluster, target: Target): Promise<RemovalAnswer> {
   const objects = await cluster.read();
-  const questions = questionsAbout(objects, target, cluster.config);
-  const findings = questions.size === 0 ? await answerUnseen(cluster, target, objects) : [];
-  for (const [object, change] of questions) {
-    findings.push(...(await ask(cluster, change, objects)).map((finding) => ({ ...finding, object })));
-  }
-  if (target.kind === 'Node') findings.push(...servicesOnlyOn(objects, target.name, cluster.config));
+  const node = target.kind === 'Node' ? objects.get('Node', '', target.name) : undefined;
+  const change = changeFor(objects, target);
+  const findings = node ? await askDrain(cluster, node, objects) : [];
+  // The host is last, so that its probes are the freshest.
+  if (change) findings.push(...answer(cluster, await cluster.look(change, objects), change, targetName(target)));
+  else findings.push(...(await answerUnseen(cluster, target, objects)));
   const rank = ({ verdict, warning }: Finding): number => VERDICTS.indexOf(verdict) + (warning ? 0.5 : 0);
   findings.sort((a, b) => rank(b) - rank(a));
   return { target: targetName(target), verdict: worstOf(findings), findings };
 }
 
-/** By the name of the object that each is about. The host is last, so that its probes are the freshest. */
-function questionsAbout(view: ClusterView, target: Target, settings: Settings): Map<string, Change> {
+function changeFor(view: ClusterView, target: Target): Change | undefined {
   const { kind, namespace, name } = target;
-  const only = (change: Change | undefined): Map<string, Change> => new Map(change && [[targetName(target), change]]);
-  if (kind === 'Pod') return only(view.get('Pod', namespace, name) && podQuestion(target));
-  if (kind !== 'Node') {
-    const machine = MACHINE_KINDS.map((one) => view.get(one, namespace, name)).find(Boolean);
-    return only(machine && { type: 'remove-host', step: 'delete-machine', machine, actor: ASKER });
+  if (kind === 'Pod') return view.get('Pod', namespace, name) && podQuestion(target);
+  if (kind === 'Node') {
+    const node = view.get('Node', '', name);
+    return node && { type: 'remove-host', step: 'power-off', node, actor: ASKER };
   }
-  const node = view.get('Node', '', name);
-  if (!node) return only(undefined);
-  const pods = view
-    .list('Pod')
-    .filter((pod) => pod.spec.nodeName === name && servicesSelecting(view, pod, settings).length > 0)
-    .map((pod): [string, Change] => [nameOf(pod), podQuestion(pod.metadata)])
-    .sort(([a], [b]) => compare(a, b));
-  return new Map([...pods, ...only({ type: 'remove-host', step: 'power-off', node, actor: ASKER })]);
+  const machine = MACHINE_KINDS.map((one) => view.get(one, namespace, name)).find(Boolean);
+  return machine && { type: 'remove-host', step: 'delete-machine', machine, actor: ASKER };
 }
 
 function podQuestion({ namespace, name }: { namespace: string; name: string }): Change {
   return { type: 'remove-pod', by: 'question', namespace, name, actor: ASKER };
 }
 
-async function ask(cluster: OpenCluster, change: Change, objects: Store): Promise<Finding[]> {
-  const view = await cluster.look(change, objects);
+/** Whether the drain would finish, and what each protected pod's eviction would meet. */
+async function askDrain(cluster: OpenCluster, node: Node, objects: Store): Promise<RemovalAnswer['findings']> {
+  const drain: Change = { type: 'drain-node', node, actor: ASKER };
+  const view = await cluster.look(drain, objects);
+  const { config: settings } = cluster;
+  const ofPods = view
+    .list('Pod')
+    .filter((pod) => pod.spec.nodeName === node.metadata.name && servicesSelecting(view, pod, settings).length > 0)
+    .sort((a, b) => compare(nameOf(a), nameOf(b)))
+    .flatMap((pod) => {
+      const findings = answer(cluster, view, podQuestion(pod.metadata), nameOf(pod));
+      return isReplacedFirst(view, pod, { now: cluster.now(), settings }) ? findings.map(asRemark) : findings;
+    });
+  return [
+    ...answer(cluster, view, drain, nameOf(node)),
+    ...ofPods,
+    ...servicesOnlyOn(view, node.metadata.name, settings),
+  ];
+}
+
+/** Only the eviction starts the replacement, so waiting for one beforehand would never end. */
+function asRemark<T extends Finding>(finding: T): T {
+  if (finding.verdict !== 'wait') return finding;
+  const message = `${finding.message} An enforcing guard starts one during the drain.`;
+  return {
+    ...finding,
+    verdict: 'allow',
+    warning: true,
+    message,
+    remedy: 'Drain with the guard enforcing, or add a replica first.',
+  };
+}
+
+function answer(cluster: OpenCluster, view: ClusterView, change: Change, object: string): RemovalAnswer['findings'] {
   const { features, config } = cluster;
   const now = cluster.now();
   const findings = judge(rulesOf(features), view, change, { now, settings: config });
-  return excused(findings, policyForChange(view, config, now, change));
+  return excused(findings, policyForChange(view, config, now, change)).map((finding) => ({ ...finding, object }));
 }
 
 /** Each of these pods has a ready sibling, so no question about one pod shows that they all go together. */
 function servicesOnlyOn(view: ClusterView, node: string, settings: Settings): RemovalAnswer['findings'] {
   return allProtected(view, settings).flatMap(({ service }): RemovalAnswer['findings'] => {
-    const backends = readyBackends(view, service);
+    const backends = readyBackends(narrowedTo(view, service), service);
     if (backends.length < 2 || backends.some(({ spec }) => spec.nodeName !== node)) return [];
     const message = `all ${backends.length} of its ready backends are on ${node}, so the last must wait for a replacement.`;
     const remedy = 'Drain with the guard enforcing, or move one of them first.';

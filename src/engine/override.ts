@@ -23,6 +23,15 @@ export function overrideOn(object: KubeObject, now: number): Override | undefine
   return left > 0 && left <= LONGEST_OVERRIDE_MS ? { on: nameOf(object), reason, until } : undefined;
 }
 
+/** Why what was meant as an override is none. One that has run out did its job. */
+export function overrideFault({ metadata: { annotations } }: KubeObject, now: number): string | undefined {
+  const [reason, until] = [annotations[OVERRIDE_REASON]?.trim(), annotations[OVERRIDE_UNTIL]?.trim()];
+  if (reason === undefined && until === undefined) return undefined;
+  if (!reason || !until) return `${reason ? OVERRIDE_UNTIL : OVERRIDE_REASON} is not set`;
+  if (!RFC_3339.test(until)) return `${OVERRIDE_UNTIL} is not an RFC 3339 time`;
+  return Date.parse(until) - now > LONGEST_OVERRIDE_MS ? `${OVERRIDE_UNTIL} is more than 24 hours away` : undefined;
+}
+
 /** A saved cluster is judged at its own time, but whoever tries an override on it writes today's. */
 export function overrideIn(view: ClusterView, object: KubeObject, now: number): Override | undefined {
   return overrideOn(object, now) ?? (view.saved ? overrideOn(object, Date.now()) : undefined);

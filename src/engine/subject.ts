@@ -30,6 +30,8 @@ function describe(change: Change): Described {
       return change.step === 'delete-machine'
         ? { action: 'delete', object: change.machine }
         : { action: ['delete-node', 'power-off'].includes(change.step) ? 'delete' : change.step, object: change.node };
+    case 'drain-node':
+      return { action: 'evict', object: change.node };
     case 'scale-control-plane':
       return { action: 'scale', object: named('KubeadmControlPlane', change) };
     case 'write':

@@ -36,6 +36,12 @@ export type HostRemoval = { type: 'remove-host' } & (
   | { step: 'delete-node' | 'remove-member' | 'cordon' | 'drain' | 'power-off'; node: Node }
 );
 
+/** Whether `kubectl drain` would finish. Only commands ask this. */
+export interface Drain {
+  type: 'drain-node';
+  node: Node;
+}
+
 /** A KubeadmControlPlane's `scale` subresource. */
 export interface ControlPlaneScaling {
   type: 'scale-control-plane';
@@ -64,7 +70,7 @@ export interface Deletion {
 
 /** What someone wants to do to the cluster. */
 export type Change = { actor: Actor } & (
-  PodRemoval | PodCreation | HostRemoval | ControlPlaneScaling | Write | Deletion
+  PodRemoval | PodCreation | HostRemoval | Drain | ControlPlaneScaling | Write | Deletion
 );
 
 /** What evidence is gathered for: one change, or all that `check` and `dump` need. */

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import type { KubeObject } from './objects/fields.ts';
 
 /** The name of both webhook configurations, and of the guard's namespace, ServiceAccount and field manager. */
 export const GUARD_NAME = 'kube-interlock';
@@ -19,6 +20,25 @@ export const CLUSTER_API_ADDRESS = 'kube-interlock.dev/api-address';
 export const OVERRIDE_REASON = 'kube-interlock.dev/override-reason';
 export const OVERRIDE_UNTIL = 'kube-interlock.dev/override-until';
 export const OVERRIDE_BY = 'kube-interlock.dev/override-by';
+
+export const PREFIX = 'kube-interlock.dev/';
+
+/** What the guard itself writes under that prefix. */
+const OWN_KEYS = new Set(
+  `address-repair audit certificate-expires drained enforced hold image in-rotation managed namespace nudge override-by
+   reservation retired retirement retirement-state self-test`
+    .split(/\s+/)
+    .map((name) => PREFIX + name),
+);
+
+/** Someone wrote this key for the guard, though perhaps not as the guard reads it. */
+export function isUserKey(key: string): boolean {
+  return /^[\w.-]*interlock[\w.-]*\//.test(key) && !OWN_KEYS.has(key);
+}
+
+export function isMarked({ metadata }: KubeObject): boolean {
+  return Object.keys(metadata.annotations).some(isUserKey) || Object.keys(metadata.labels).some(isUserKey);
+}
 
 /** The prefixes of Cluster API's deletion hooks, and the guard's own two. */
 export const PRE_DRAIN = 'pre-drain.delete.hook.machine.cluster.x-k8s.io/';

@@ -8,6 +8,8 @@ import type { ClusterView } from './view.ts';
 export interface Query extends Scope {
   kind: Kind;
   labelSelector?: string;
+  /** Only for `readBeside`. */
+  fieldSelector?: string;
   /** List from the API server's cache, unpaged. For a selector that picks a few of many, which etcd would scan whole. */
   fromCache?: true;
   /** A filter on metadata that the API server cannot apply. Two filters with one `id` must agree. */

@@ -48,6 +48,22 @@ export async function readInto(
   return results.every(({ gap }) => !gap);
 }
 
+/** Adds what `queries` find to `store`, which claims to cover no more than before. Any failure rejects. */
+export async function readBeside(
+  store: Store,
+  { client }: Reader,
+  queries: readonly Query[],
+  signal?: AbortSignal,
+): Promise<KubeObject[]> {
+  const read = async (query: Query): Promise<KubeObject[]> => {
+    const { objects } = await list(client, query, signal);
+    for (const object of objects) store.put(query.kind, object);
+    return objects;
+  };
+  const limit = pLimit(8);
+  return (await Promise.all(queries.map((query) => limit(read, query)))).flat();
+}
+
 /** A cluster as it is now, with no watch: reads what `planner` asks for until it asks for nothing new. */
 export async function snapshot(reader: Reader, planner: Planner, signal?: AbortSignal): Promise<Store> {
   const store = new Store();

@@ -1,4 +1,5 @@
-import type { LabelSelector, StringMap } from './objects/fields.ts';
+import { groupBy } from '../base/collections.ts';
+import type { KubeObject, LabelSelector, StringMap } from './objects/fields.ts';
 
 /** A Service's kind of selector. An empty one selects nothing. */
 export function hasLabels(labels: StringMap, wanted: StringMap): boolean {
@@ -30,4 +31,44 @@ export function selectorText(labels: StringMap): string {
     .map(([key, value]) => `${key}=${value}`)
     .sort()
     .join(',');
+}
+
+/** Finds which of many selectors select an object, without trying each. They select within their own namespace. */
+export class SelectorIndex<T extends KubeObject> {
+  /** Each is filed under the rarest label that it requires, or under its namespace alone. */
+  readonly #filed: Map<string, T[]>;
+
+  constructor(
+    owners: readonly T[],
+    private readonly selectorOf: (owner: T) => LabelSelector | undefined,
+  ) {
+    const termsOf = (owner: T): string[] => terms(owner.metadata.namespace, selectorOf(owner)?.matchLabels ?? {});
+    const uses = groupBy(owners.flatMap(termsOf), (term) => term);
+    const rarity = (term: string): number => uses.get(term)?.length ?? 0;
+    this.#filed = groupBy(
+      owners,
+      (owner) => termsOf(owner).sort((a, b) => rarity(a) - rarity(b))[0] ?? owner.metadata.namespace,
+    );
+  }
+
+  selecting({ metadata }: KubeObject, labels = metadata.labels): T[] {
+    return [metadata.namespace, ...terms(metadata.namespace, labels)]
+      .flatMap((term) => this.#filed.get(term) ?? [])
+      .filter((owner) => selects(this.selectorOf(owner), labels));
+  }
+
+  /** What each selects of these. */
+  group<O extends KubeObject>(objects: readonly O[], labelsOf?: (object: O) => StringMap): Map<T, O[]> {
+    const selected = new Map<T, O[]>();
+    for (const object of this.#filed.size > 0 ? objects : []) {
+      for (const owner of this.selecting(object, labelsOf?.(object))) {
+        if (!selected.get(owner)?.push(object)) selected.set(owner, [object]);
+      }
+    }
+    return selected;
+  }
+}
+
+function terms(namespace: string, labels: StringMap): string[] {
+  return Object.entries(labels).map(([key, value]) => `${namespace} ${key}=${value}`);
 }

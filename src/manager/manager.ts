@@ -5,9 +5,10 @@ import { sleep } from '../base/waiting.ts';
 import type { ReloadingConfig } from '../config/reload.ts';
 import type { Connection } from '../engine/connect.ts';
 import type { Runtime, Serving } from '../engine/feature.ts';
-import { type Features, matchesOf } from '../engine/features.ts';
+import { type Features, ruleIdsOf, matchesOf } from '../engine/features.ts';
 import {
   CERTIFICATE_EXPIRES,
+  ENFORCED,
   IDENTITY_SECRET,
   PHASES,
   secretPath,
@@ -209,7 +210,9 @@ export class Manager implements Health {
   #status(): Record<string, string> {
     const passing = this.#selfTest?.passing;
     const { presented } = this.options.credentials;
+    const { enforces } = this.options.runtime.policyFor();
     return {
+      [ENFORCED]: ruleIdsOf(this.options.features).filter(enforces).join(),
       ...(passing !== undefined && { [SELF_TEST_RESULT]: passing ? 'passed' : 'failed' }),
       ...(presented && { [CERTIFICATE_EXPIRES]: new Date(expiryOf(presented.cert)).toISOString() }),
     };

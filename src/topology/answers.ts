@@ -16,6 +16,7 @@ export interface Witness {
 
 export const NOT_ASKED = "etcdctl's output does not cover it";
 const NO_ANSWER = 'does not answer';
+const UNHEALTHY = 'is unhealthy';
 
 /** How many of this many voters must agree. */
 export function quorumOf(voters: number): number {
@@ -29,6 +30,11 @@ export function hasHealth(etcd: EtcdEvidence | undefined): etcd is EtcdEvidence 
 /** Members answered, and each said that it has no leader. */
 export function isLeaderless(etcd: EtcdEvidence | undefined): boolean {
   return Boolean(etcd?.statuses?.length && etcd.statuses.every(({ leader }) => leader === 0n));
+}
+
+/** etcd was asked about it, and got nothing from it. */
+export function isSilent({ status, down }: Member): boolean {
+  return !status && (down === NO_ANSWER || down?.startsWith(UNHEALTHY) === true);
 }
 
 /** Sets `down` or `unknown` on each member, whose `status` is already set. */
@@ -69,7 +75,7 @@ function stateOf(
   if (learner && status) return {};
   // One member's alarm fails the health check of all.
   if (health?.healthy || health?.error?.includes('Active Alarm')) return {};
-  if (health) return { down: `is unhealthy${health.error ? ` (${health.error})` : ''}` };
+  if (health) return { down: `${UNHEALTHY}${health.error ? ` (${health.error})` : ''}` };
   if (complete.health || (etcd.askedAll && !status)) return { down: NO_ANSWER };
   if (status) return {};
   return witness.down && (!witness.silent || isLeaderless(etcd)) ? { down: witness.down } : { unknown: NOT_ASKED };

@@ -12,7 +12,7 @@ const ENDPOINT = String.raw`(?:[a-z]+://)?[\w.:[\]-]+:\d{1,5}/?`;
 const BAR = /[|│]/;
 const BORDER = /^[+┌├└][-+─┬┼┴┐┤┘]{8,}$/;
 const HEADING = /^[|│] *(?:ENDPOINT *[|│] *(?:ID|HEALTH|HASH)|ID *[|│] *STATUS *[|│] *NAME) *[|│]/;
-const NEXT = String.raw`(?:, | *[|│] *)`;
+const NEXT = String.raw`(?:, +| *[|│] *)`;
 const MEMBER = new RegExp(`^(?:[|│] *)?${ID}${NEXT}(?:un)?started\\b`);
 const STATUS = new RegExp(`^(?:[|│] *)?${ENDPOINT}${NEXT}${ID}${NEXT}\\d+\\.\\d`);
 const HASH = new RegExp(`^${ENDPOINT}, \\d{4,10}(?:, \\d+)?$`);
@@ -26,7 +26,7 @@ const OTHER_FORMAT =
   /^"(?:ClusterID|MemberID)" : \d|^[0-9a-f]{8,16}: name=|^member [0-9a-f]{8,16} is (?:un)?(?:healthy|reachable)/;
 /** The same output inside something else, such as a log or Ansible's result. */
 const QUOTED =
-  /[0-9a-f]{12}(?:,| +\|) +(?:un)?started\b|:2379(?:,| +\|) +[0-9a-f]{12}|is (?:un)?healthy: \w+ (?:to )?commit|memberID:\d+ alarm:|\\"(?:peerURLs|raftIndex)\\"/;
+  /[0-9a-f]{12}\W{1,9}(?:un)?started\b|:2379\W{1,9}[0-9a-f]{12}|is (?:un)?healthy: \w+ (?:to )?commit|memberID:\d+ alarm:|\\"(?:peerURLs|raftIndex)\\"/;
 
 const UNITS = ['B', 'kB', 'MB', 'GB', 'TB'];
 
@@ -38,7 +38,13 @@ export function isEtcdctlLine(line: string): boolean {
 /** Reads the lines that are etcdctl's, and throws Malformed at one that is damaged. `unclear`: others seem to be. */
 export function readEtcdctlText(text: string): { output: TextOutput; unclear: boolean } {
   const output: TextOutput = { members: [], statuses: [], health: [], bareHashes: [], alarms: [], silent: [] };
-  const lines = text.split('\n').map((line) => line.replace(/^[\s>]+/, '').trimEnd());
+  // A web page or a chat turns spaces into unbreakable ones, and indents or quotes the lines.
+  const lines = text.split('\n').map((line) =>
+    line
+      .replaceAll('\u00a0', ' ')
+      .replace(/^[\s>]+/, '')
+      .trimEnd(),
+  );
   let unclear = false;
   for (let index = 0; index < lines.length; index++) {
     const line = lines[index] ?? '';
@@ -124,6 +130,7 @@ function statusOf([endpoint = '', id = '', version = '', ...rest]: string[]): Me
   return {
     ...{ endpoint, memberId, clusterId: 0n, version, revision: 0, learner: learner === 'true' },
     leader: leads === 'true' ? memberId : leaderless ? 0n : undefined,
+    appliedIndex: isFlag(learner) ? Number(counters[2]) : undefined,
     errors: errors.flatMap((cell) => cell.split(/ ?, /)),
     ...{ dbSize, dbSizeInUse, dbSizeQuota },
   };

@@ -131,7 +131,7 @@ export function evidenceFromEtcdctl(parts: readonly EtcdctlPart[]): ControlPlane
   const exact = statuses.filter(({ clusterId }) => clusterId !== 0n);
   const rough = statuses
     .filter(({ clusterId }) => clusterId === 0n)
-    .map((one) => ({ ...one, clusterId: exact[0]?.clusterId ?? 0n }));
+    .map((one) => (exact[0] ? { ...one, clusterId: exact[0].clusterId, appliedIndex: undefined } : one));
   return {
     etcd: {
       members: members && [...new Map(members.map((member) => [member.id, member])).values()],
@@ -166,7 +166,7 @@ export function etcdctlReader(): OutputReader {
       const { output, unclear } = readEtcdctlText(text);
       const lists = Object.entries(output).filter(([, list]) => list.length > 0);
       if (lists.length > 0) keep(Object.fromEntries(lists), command);
-      return lists.length > 0 ? 'read' : unclear ? 'unclear' : undefined;
+      return { read: lists.length > 0, unclear };
     },
     recognises: isEtcdctlLine,
     opensDocument: (start) => OPENING.test(start),

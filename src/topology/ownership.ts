@@ -35,6 +35,8 @@ export function subjectOf(view: ClusterView, change: Change): KubeObject | undef
       return change.pod;
     case 'remove-host':
       return change.step === 'delete-machine' ? change.machine : change.node;
+    case 'drain-node':
+      return change.node;
     case 'scale-control-plane':
       return view.get('KubeadmControlPlane', change.namespace, change.name);
     case 'write':

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { CORE_SCHEMA, loadAll } from 'js-yaml';
@@ -21,14 +21,23 @@ export function savedOf(name) {
   return [...new Set(asks.map(folderFor))].map((saved) => [saved, asks.filter((ask) => folderFor(ask) === saved)]);
 }
 
-/** A case's objects, and its etcdctl output by file name. */
+/** Each file of a saved cluster, with its objects if it is the plain list that most cases have. */
+export function filesOf(name, saved) {
+  const folder = clusterOf(name, saved);
+  const paths = readdirSync(folder, { recursive: true }).filter((path) => statSync(join(folder, path)).isFile());
+  return paths.sort().map((path) => {
+    const text = readFileSync(join(folder, path), 'utf8');
+    const documents = path.endsWith('objects.yaml') ? loadAll(text, undefined, { schema: CORE_SCHEMA }) : undefined;
+    return { path, text, objects: documents?.filter(Boolean).flatMap((document) => document.items ?? document) };
+  });
+}
+
+/** A case's objects, and its other files by name. */
 export function contentsOf(name, saved) {
-  const read = (file) => readFileSync(join(clusterOf(name, saved), file), 'utf8');
-  const documents = loadAll(read('objects.yaml'), undefined, { schema: CORE_SCHEMA }).filter(Boolean);
-  const etcdFiles = readdirSync(clusterOf(name, saved)).filter((file) => file !== 'objects.yaml');
+  const files = filesOf(name, saved);
   return {
-    objects: documents.flatMap((document) => document.items ?? document),
-    etcd: Object.fromEntries(etcdFiles.map((file) => [file, read(file)])),
+    objects: files.flatMap(({ objects }) => objects ?? []),
+    etcd: Object.fromEntries(files.filter(({ objects }) => !objects).map(({ path, text }) => [path, text])),
   };
 }
 

@@ -1,5 +1,6 @@
 import { formatDuration } from '../../base/duration.ts';
 import { compare, shellWord } from '../../base/text.ts';
+import type { RuleId } from '../../config/config.ts';
 import { KIND_NAMES } from '../../kube/kinds.ts';
 import { GUARD_NAME, OVERRIDE_REASON, OVERRIDE_UNTIL } from '../../kube/marks.ts';
 import { type KubeObject, nameOf } from '../../kube/objects/fields.ts';
@@ -8,11 +9,17 @@ import type { Features } from '../features.ts';
 import { overrideOn } from '../override.ts';
 import type { Context, Diagnosis, Severity } from '../rule.ts';
 import type { GuardEvidence } from './evidence.ts';
+import { checkMarks } from './marks.ts';
 
 const REGISTRATION = `validatingwebhookconfiguration/${GUARD_NAME}`;
 /** A certificate is renewed with a third of its life left, by the guard as by cert-manager. */
 const OVERDUE_SHARE = 1 / 4;
 const EXPIRING_MS = 7 * 24 * 3_600_000;
+
+const INSTALL = [
+  'Install it in audit mode first, which records what it would do and changes nothing. From its package or repository:',
+  `helm install ${GUARD_NAME} manifests/chart --namespace ${GUARD_NAME} --create-namespace --set image.repository="$IMAGE" --set config.mode=audit`,
+].join('\n');
 
 /** The guard's own installation, and what it holds or lets through right now. */
 export function checkGuard(features: Features, view: ClusterView, context: Context): Diagnosis[] {
@@ -22,7 +29,19 @@ export function checkGuard(features: Features, view: ClusterView, context: Conte
     ...features.flatMap((feature) => feature.checkInstallation?.(view) ?? []),
     ...holds(features, view, context),
     ...overrides(view, context),
+    ...checkMarks(view, context),
   ];
+}
+
+/** False once something shows that no guard enforces this rule. */
+export function mayEnforce(view: ClusterView, rule: RuleId): boolean {
+  const { validate, leader } = view.evidence.guard ?? fromObjects(view) ?? { validate: 'filled' };
+  return (
+    validate === 'filled' &&
+    leader?.alive !== false &&
+    leader?.selfTest !== 'failed' &&
+    (leader?.enforced?.includes(rule) ?? true)
+  );
 }
 
 /** A cluster that was saved without `dump` shows the registration, but not whether anything answers it. */
@@ -44,11 +63,11 @@ function installation({ namespace, validate, mutate, leader }: GuardEvidence, co
   ];
   if (validate === 'missing' && mutate === 'missing') {
     const message = 'the guard is not installed, so nothing gates drains or removals.';
-    return one('info', message, 'To install it, from its package or repository:\nkubectl apply -k manifests/');
+    return one('info', message, INSTALL);
   }
   if (validate === 'missing' || mutate === 'missing') {
     const message = `the guard's ${validate === 'missing' ? 'validating' : 'mutating'} webhook configuration is missing.`;
-    return one('warning', message, 'Apply its manifests again:\nkubectl apply -k manifests/');
+    return one('warning', message, 'Apply its chart or manifests again, with the settings that it has now.');
   }
   if (validate === 'empty' || mutate === 'empty') {
     return one('warning', 'the guard is installed, but has not registered its webhooks.', `See why:\n${logs}`);

@@ -11,6 +11,7 @@ export const guardEvidence = z.object({
       alive: z.boolean(),
       selfTest: z.enum(['passed', 'failed']).optional(),
       certificateExpires: z.string().optional(),
+      enforced: z.array(z.string()).optional(),
     })
     .optional(),
 });

@@ -1,15 +1,16 @@
 import { sleep } from '../../base/waiting.ts';
 import { getObject } from '../../kube/api/get.ts';
-import { GUARD_NAME } from '../../kube/marks.ts';
+import { GUARD_NAME, isMarked } from '../../kube/marks.ts';
 import type { Lease } from '../../kube/objects/hosts.ts';
 import type { Query } from '../../kube/query.ts';
-import { gapFor } from '../../kube/read.ts';
+import { gapFor, readBeside } from '../../kube/read.ts';
 import type { Store } from '../../kube/store.ts';
 import type { Sources } from '../../topology/sources.ts';
 import type { Gatherer } from '../feature.ts';
 import type { GuardEvidence } from './evidence.ts';
 import {
   CERTIFICATE_EXPIRES,
+  ENFORCED,
   homeOf,
   LEADER_LEASE,
   readRegistration,
@@ -23,7 +24,8 @@ const RENEWED_WITHIN_MS = 3000;
 export function guardGatherer(sources: Sources): Gatherer {
   return {
     async gather(view, { type }, signal) {
-      if (type === 'survey') await survey(sources, view, signal);
+      if (type === 'survey' || type === 'drain-node') await survey(sources, view, signal);
+      if (type === 'survey') await readMarked(sources, view, signal);
     },
   };
 }
@@ -40,6 +42,14 @@ async function survey(sources: Sources, view: Store, signal: AbortSignal): Promi
     if (validate ?? mutate) evidence.leader = await leaderIn(sources, namespace, signal);
   } catch (error) {
     view.gaps.push(gapFor(reading, error));
+  }
+}
+
+/** The workloads that people put a Service's marks on by mistake. No rule reads them otherwise. */
+async function readMarked(sources: Sources, view: Store, signal: AbortSignal): Promise<void> {
+  for (const kind of ['Deployment', 'StatefulSet', 'DaemonSet', 'Ingress'] as const) {
+    const query = { kind, keep: { id: 'marked', test: isMarked } };
+    await readBeside(view, sources, [query], signal).catch((error: unknown) => view.gaps.push(gapFor(query, error)));
   }
 }
 
@@ -68,5 +78,6 @@ async function leaderIn(
     alive,
     selfTest: (['passed', 'failed'] as const).find((result) => result === published[SELF_TEST_RESULT]),
     certificateExpires: published[CERTIFICATE_EXPIRES],
+    enforced: published[ENFORCED]?.split(','),
   };
 }

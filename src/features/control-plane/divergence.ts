@@ -2,7 +2,7 @@ import type { Divergence } from '../../topology/agreement.ts';
 import { type ControlPlane, memberName } from '../../topology/hosts.ts';
 import type { Member } from '../../topology/members.ts';
 import { isSound } from './health.ts';
-import { moveLeaderCommand, namesOf, replaceCommand } from './messages.ts';
+import { HASH_ALL, moveLeaderCommand, namesOf, replaceCommand } from './messages.ts';
 
 /** What is wrong and what to do, for every rule that has to mention a divergence. */
 export function describeDivergence(
@@ -19,7 +19,9 @@ export function describeDivergence(
     return {
       message: `the etcd members hold different data, and there is no majority to say which is right: ${proofs}.`,
       remedy:
-        'Remove nothing yet. Bring back any member that is down, take a snapshot of each, and restore from the one whose data is right.',
+        plane.listed && plane.voters.every(({ hash }) => hash)
+          ? 'Remove nothing. Take a snapshot of each member, find the one whose data is right, and restore from that.'
+          : `Remove nothing. Bring back any member that is down, and compare them all:\n${HASH_ALL}`,
     };
   }
   const leader = odd.find((member) => member.leader);

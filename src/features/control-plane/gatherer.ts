@@ -8,6 +8,7 @@ import { merged, type Planner, type Query } from '../../kube/query.ts';
 import { readInto } from '../../kube/read.ts';
 import type { Store } from '../../kube/store.ts';
 import type { MemberHash } from '../../topology/evidence.ts';
+import { readCertificates } from '../../topology/certificates.ts';
 import { hasAnswered } from '../../topology/inference.ts';
 import { Inspector, reviewTimeouts, SURVEY_TIMEOUTS } from '../../topology/inspector.ts';
 import {
@@ -120,6 +121,7 @@ async function survey(sources: Sources, inspector: Inspector, view: Store, signa
   };
   await Promise.all(workloadClustersOf(view).map((cluster) => limit(takeTurn, cluster)));
   await Promise.all(started);
+  view.evidence.certificates = await readCertificates(controlPlaneIn(view), signal);
 }
 
 /** A workload cluster's objects, with those that other features read. */

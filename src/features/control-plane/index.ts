@@ -1,4 +1,5 @@
 import type { Feature } from '../../engine/feature.ts';
+import { certificateEvidence } from '../../topology/certificates.ts';
 import { controlPlaneEvidence } from '../../topology/evidence.ts';
 import { controlPlaneQueries } from '../../topology/queries.ts';
 import { controlPlaneSettings } from '../../topology/settings.ts';
@@ -10,7 +11,9 @@ import { releaseHosts } from './release.ts';
 import { hookController, retirementController } from './retirement/controllers.ts';
 import { hasOwnHook } from './retirement/progress.ts';
 import { apiserverRotation } from './rules/apiserver-rotation.ts';
+import { certificateExpiry } from './rules/certificate-expiry.ts';
 import { controlPlaneBudget } from './rules/control-plane-budget.ts';
+import { etcdCapacity } from './rules/etcd-capacity.ts';
 import { etcdDivergence } from './rules/etcd-divergence.ts';
 import { etcdMembership } from './rules/etcd-membership.ts';
 import { etcdQuorum } from './rules/etcd-quorum.ts';
@@ -19,9 +22,18 @@ import { TurnHandler } from './turns.ts';
 
 export const controlPlaneFeature: Feature = {
   name: 'control-plane',
-  rules: [etcdQuorum, etcdMembership, etcdDivergence, apiserverRotation, controlPlaneBudget, rolloutPreflight],
+  rules: [
+    etcdQuorum,
+    etcdMembership,
+    etcdDivergence,
+    apiserverRotation,
+    controlPlaneBudget,
+    rolloutPreflight,
+    etcdCapacity,
+    certificateExpiry,
+  ],
   settings: controlPlaneSettings,
-  evidence: { controlPlane: controlPlaneEvidence },
+  evidence: { controlPlane: controlPlaneEvidence, certificates: certificateEvidence },
   watches: (view) => [...controlPlaneQueries(view), ...guardPodQueries(view)],
   matches: guardPodMatches,
   gatherer: controlPlaneGatherer,

@@ -2,11 +2,16 @@ import { formatDuration } from '../../base/duration.ts';
 import { listOf, shellWord } from '../../base/text.ts';
 import { kindOf, resourceOf } from '../../kube/kinds.ts';
 import { conditionOf, nameOf } from '../../kube/objects/fields.ts';
+import type { AnyMachine } from '../../kube/objects/hosts.ts';
+import { NOT_ASKED } from '../../topology/answers.ts';
 import { type ControlPlane, type Host, memberName } from '../../topology/hosts.ts';
 import { hasAnswered, renewedAt } from '../../topology/inference.ts';
 import { hexId, type Member } from '../../topology/members.ts';
 import { hasCleanupHook } from '../../topology/roles.ts';
 import { isRotationKnown } from './health.ts';
+
+const ASK_ALL = 'etcdctl endpoint status --cluster -w json > status.json';
+export const HASH_ALL = 'etcdctl endpoint hashkv --cluster -w json > hashkv.json';
 
 /** How a finding names a host. */
 export function objectOf({ node, machine, name, member }: Host): string {
@@ -31,7 +36,7 @@ export function faultsOf(plane: ControlPlane, members: readonly Member[], now: n
   const sentences = members.map((member) => {
     const node = plane.hosts.find((host) => host.member === member)?.node;
     const ready = conditionOf(node?.status.conditions ?? [], 'Ready');
-    const since = ready?.status === 'True' || plane.view.saved ? NaN : Date.parse(ready?.lastTransitionTime ?? '');
+    const since = ready?.status === 'True' ? NaN : Date.parse(ready?.lastTransitionTime ?? '');
     const lasting =
       stateOf(member) && since < now ? ` (its Node has not been Ready for ${formatDuration(now - since)})` : '';
     return `${memberName(plane, member)} ${stateOf(member) ?? `has raised ${listOf(member.alarms)}`}${lasting}.`;
@@ -51,6 +56,21 @@ export function inference(plane: ControlPlane): string {
   return ` This is inferred from ${from}, since etcd itself was not asked.${blindSpot(plane)}`;
 }
 
+/** A sentence to append to an allow, if only some of etcdctl's output was saved. */
+export function unsavedOutput({ view, source, listed }: ControlPlane): string {
+  const etcd = view.evidence.controlPlane?.etcd;
+  if (source !== 'etcd' || !etcd || etcd.at !== undefined) return '';
+  const lacking = [
+    !listed && 'member list',
+    !etcd.statuses && 'endpoint status',
+    !etcd.hashes && !etcd.bareHashes && 'endpoint hashkv',
+    !etcd.alarms && 'alarm list',
+  ].flatMap((words) => (words ? `\`${words}\`` : []));
+  return lacking.length > 0
+    ? ` The save lacks etcdctl's ${listOf(lacking)}, so what shows only there was not seen.`
+    : '';
+}
+
 /** A sentence to append, if a failure would take long to show. */
 export function blindSpot(plane: ControlPlane): string {
   const { view, hosts } = plane;
@@ -67,6 +87,8 @@ export function blindSpot(plane: ControlPlane): string {
 
 /** What to do about members whose health is unknown. They may be working, so it removes nothing. */
 export function doubtRemedy(plane: ControlPlane, members: readonly Member[]): string {
+  if (members.every(({ unknown }) => unknown === NOT_ASKED))
+    return `Ask every member, and save the answer too:\n${ASK_ALL}`;
   return `Get the kubelet, the API server and etcd working on ${namesOf(plane, members)}, or let etcd speak for itself. ${accessRemedy(plane)}`;
 }
 
@@ -74,7 +96,7 @@ export function doubtRemedy(plane: ControlPlane, members: readonly Member[]): st
 export function accessRemedy({ view, kcp }: ControlPlane): string {
   if (view.saved) {
     const where = kcp ? " A workload cluster's files go in workloads/NAMESPACE/NAME/." : '';
-    return `Save the output of \`etcdctl member list\`, \`endpoint status\` and \`endpoint hashkv\` too, with -w json.${where}`;
+    return `Save etcd's own answers too.${where}\netcdctl member list -w json > members.json\n${ASK_ALL}\n${HASH_ALL}`;
   }
   return kcp
     ? "Let the guard read the Cluster's kubeconfig and etcd Secrets: manifests/optional/workload-clusters.yaml."
@@ -94,15 +116,29 @@ export function removeMemberCommand(plane: ControlPlane, member: Member): string
   return etcdctl(plane, member, `member remove "${id}"`);
 }
 
+export function updateMemberCommand(plane: ControlPlane, member: Member, peerUrls: readonly string[]): string {
+  const words = `member update ${hexId(member.id ?? 0n)} --peer-urls ${shellWord(peerUrls.join())}`;
+  return etcdctl(plane, member, words, stateOf(member) ? undefined : member);
+}
+
+/** etcdctl's own limit of 5 s is too short for a large database. */
+export function defragCommand({ clientUrls: [url] }: Member): string {
+  return `etcdctl ${url ? `--endpoints ${shellWord(url)} ` : ''}defrag --command-timeout 5m`;
+}
+
 /** Only the leader accepts it. */
 export function moveLeaderCommand(plane: ControlPlane, leader: Member, to: Member): string {
   return etcdctl(plane, leader, `move-leader ${hexId(to.id ?? 0n)}`, leader);
 }
 
-export function deleteMachineCommand({ machine }: Host): string | undefined {
-  if (!machine) return undefined;
+/** As kubectl takes it. */
+export function machineWords(machine: AnyMachine): string {
   const { namespace, name } = machine.metadata;
-  return `kubectl delete ${resourceOf(kindOf(machine) ?? 'Machine')} -n ${shellWord(namespace)} ${shellWord(name)}`;
+  return `${resourceOf(kindOf(machine) ?? 'Machine')} -n ${shellWord(namespace)} ${shellWord(name)}`;
+}
+
+export function deleteMachineCommand({ machine }: Host): string | undefined {
+  return machine && `kubectl delete ${machineWords(machine)}`;
 }
 
 /** The command that gets rid of a member: through its Machine if it has one, so that it is replaced. */

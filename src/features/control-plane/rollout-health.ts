@@ -6,7 +6,8 @@ import { describeDivergence } from './divergence.ts';
 import { type Answer, healthInDoubt, unread } from './gate.ts';
 import type { Rollout } from './rollout.ts';
 import { isRotationKnown, isServing, isSound } from './health.ts';
-import { doubtRemedy, faultsOf, inference, replaceCommand } from './messages.ts';
+import { doubtRemedy, faultsOf, inference } from './messages.ts';
+import { recoveryOf } from './recovery.ts';
 
 export function judgeHealth(rollout: Rollout, now: number): Answer | undefined {
   const { plane, triggers } = rollout;
@@ -40,11 +41,11 @@ export function judgeHealth(rollout: Rollout, now: number): Answer | undefined {
   }
   const doubtful = hosts.flatMap(({ member }) => (member?.unknown ? member : []));
   if (doubtful.length === faults.length) return { verdict: 'unknown', message, remedy: doubtRemedy(plane, doubtful) };
-  const commands = hosts.flatMap(({ member }) => (member?.down ? replaceCommand(plane, member) : []));
+  const down = hosts.flatMap(({ member }) => (member?.down ? member : []));
   return {
     verdict: 'deny',
     message,
-    remedy: [`Repair or replace what is broken first${commands.length > 0 ? ':' : '.'}`, ...commands].join('\n'),
+    remedy: `Repair what is broken first. ${recoveryOf(plane, down, now)}`.trim(),
     evidence: { degraded: hosts.map(({ name }) => name) },
   };
 }

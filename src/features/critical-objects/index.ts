@@ -3,11 +3,12 @@ import { dependentsGatherer } from './gatherer.ts';
 import { criticalObjectQueries } from './queries.ts';
 import { apiserviceAvailability } from './rules/apiservice-availability.ts';
 import { protectedObject } from './rules/protected-object.ts';
+import { webhookAvailability } from './rules/webhook-availability.ts';
 import { criticalObjectSettings } from './settings.ts';
 
 export const criticalObjectsFeature: Feature = {
   name: 'critical-objects',
-  rules: [protectedObject, apiserviceAvailability],
+  rules: [protectedObject, apiserviceAvailability, webhookAvailability],
   settings: criticalObjectSettings,
   watches: criticalObjectQueries,
   workloadReads: (view, { type }) => (type === 'survey' ? criticalObjectQueries(view) : []),

@@ -15,6 +15,8 @@ export interface Backend {
   namespace: string;
   name: string;
   port?: number;
+  /** An APIService unless it says so. */
+  caller?: 'webhook';
 }
 
 /** Undefined if its endpoints were not read. `preferred` is the kind that the caller goes by. */
@@ -31,18 +33,17 @@ export function hasReadyEndpoint(
     : routesOf(view, namespace, name).some(({ source }) => sources.includes(source));
 }
 
-export function missingService(view: ClusterView, { namespace, name }: Backend): Cause | undefined {
+export function missingService(view: ClusterView, { namespace, name, caller }: Backend): Cause | undefined {
   if (view.get('Service', namespace, name) || !view.covers('Service', namespace, name)) return undefined;
   return {
     object: `service/${namespace}/${name}`,
     message: `the Service ${namespace}/${name} does not exist.`,
-    remedy:
-      'Install the component that it belongs to again. If that was removed on purpose, delete its APIService too.',
+    remedy: `Install the component that it belongs to again.${caller ? '' : ' If that was removed on purpose, delete its APIService too.'}`,
   };
 }
 
 export function firstBrokenLink(view: ClusterView, backend: Backend, source?: Route['source']): Cause | undefined {
-  const { namespace, name, port } = backend;
+  const { namespace, name, port, caller = 'APIService' } = backend;
   const service = view.get('Service', namespace, name);
   const missing = missingService(view, backend);
   if (missing || service?.spec.type === 'ExternalName') return missing;
@@ -53,7 +54,7 @@ export function firstBrokenLink(view: ClusterView, backend: Backend, source?: Ro
   if (service && port !== undefined && !servicePort) {
     const ports = listOf(service.spec.ports.map((one) => String(one.port))) || 'none';
     const message = `the Service ${namespace}/${name} has no port ${port}. It has: ${ports}.`;
-    return { object, message, remedy: "Add that port to the Service, or correct the APIService's spec.service.port." };
+    return { object, message, remedy: `Add that port to the Service, or correct the port that the ${caller} names.` };
   }
 
   const ready = hasReadyEndpoint(view, namespace, name, source);

@@ -16,8 +16,11 @@ interface Page {
   metadata: { resourceVersion: string; continue?: string };
 }
 
-export function selectorsOf({ labelSelector, name }: Query): { labelSelector?: string; fieldSelector?: string } {
-  return { labelSelector, fieldSelector: name && `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}` };
+export function selectorsOf({ labelSelector, fieldSelector, name }: Query): {
+  labelSelector?: string;
+  fieldSelector?: string;
+} {
+  return { labelSelector, fieldSelector: name ? `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}` : fieldSelector };
 }
 
 /** Lists at the first version that the cluster serves. Rejects with a 404 if it serves none. */

@@ -3,8 +3,8 @@ import { amount, many, maybe, text } from './fields.ts';
 
 /** Other flags and variables may carry credentials. */
 const KEPT_FLAG =
-  /^--(name|advertise-client-urls|initial-advertise-peer-urls|advertise-address|secure-port|etcd-servers|shutdown-delay-duration)=/;
-const KEPT_VARIABLE = /^KUBERNETES_SERVICE_(HOST|PORT)$/;
+  /^--(name|advertise-client-urls|initial-advertise-peer-urls|advertise-address|secure-port|etcd-servers|shutdown-delay-duration|quota-backend-bytes)=/;
+const KEPT_VARIABLE = /^(KUBERNETES_SERVICE_(HOST|PORT)|ETCD_QUOTA_BACKEND_BYTES)$/;
 
 const flags = many(z.coerce.string()).transform((words) => words.filter((word) => KEPT_FLAG.test(word)));
 

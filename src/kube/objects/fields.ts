@@ -42,7 +42,7 @@ export const intOrString = maybe(z.union([z.number(), z.string()]));
 
 /** Any other annotation may hold anything, a whole manifest with its secrets included. */
 const KEPT_ANNOTATION =
-  /^(kube-interlock\.dev\/|kubeadm\.kubernetes\.io\/|kubernetes\.io\/config\.mirror$|([\w.-]+\.)?cluster\.x-k8s\.io(\/|$)|etcd\.[\w.-]+\/remove)/;
+  /^(kube-interlock\.dev\/|[\w.-]*interlock[\w.-]*\/(protect|settle|last-backend|surge)$|kubeadm\.kubernetes\.io\/|kubernetes\.io\/config\.mirror$|([\w.-]+\.)?cluster\.x-k8s\.io(\/|$)|etcd\.[\w.-]+\/remove)/;
 
 export const metadataFields = {
   name: z.string().default(''),

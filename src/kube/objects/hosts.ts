@@ -18,7 +18,7 @@ export type Node = z.output<typeof node>;
 export const machine = z.object({
   ...objectFields,
   spec: part({ clusterName: text, providerID: text, version: text }),
-  status: part({ nodeRef, addresses, conditions, v1beta2: part({ conditions }) }),
+  status: part({ nodeRef, addresses, conditions, v1beta2: part({ conditions }), certificatesExpiryDate: text }),
 });
 export type Machine = z.output<typeof machine>;
 

@@ -81,7 +81,14 @@ const clientConfig = part({ service: serviceRef });
 
 export const webhookConfiguration = z.object({
   ...objectFields,
-  webhooks: many(z.object({ name: z.string(), clientConfig })),
+  webhooks: many(
+    z.object({
+      name: z.string(),
+      clientConfig: part({ service: serviceRef, caBundle: text }),
+      failurePolicy: text,
+      rules: many(z.object({ resources: many(z.string()) })),
+    }),
+  ),
 });
 
 export const customResourceDefinition = z.object({

@@ -8,6 +8,7 @@ import {
   labelSelector,
   many,
   maybe,
+  metadataFields,
   objectFields,
   part,
   stringMap,
@@ -36,6 +37,7 @@ const containerStatus = z.object({
 
 export const pod = z.object({
   ...objectFields,
+  metadata: part({ ...metadataFields, finalizers: maybe(z.array(z.string())) }),
   spec: part({
     nodeName: text,
     hostNetwork: flag,
@@ -75,8 +77,19 @@ export type Deployment = z.output<typeof deployment>;
 
 export const disruptionBudget = z.object({
   ...objectFields,
-  spec: part({ selector: maybe(labelSelector), minAvailable: intOrString, maxUnavailable: intOrString }),
-  status: part({ disruptionsAllowed: amount, currentHealthy: amount, desiredHealthy: amount, expectedPods: amount }),
+  spec: part({
+    selector: maybe(labelSelector),
+    minAvailable: intOrString,
+    maxUnavailable: intOrString,
+    unhealthyPodEvictionPolicy: text,
+  }),
+  status: part({
+    observedGeneration: amount,
+    disruptionsAllowed: amount,
+    currentHealthy: amount,
+    desiredHealthy: amount,
+    expectedPods: amount,
+  }),
 });
 export type DisruptionBudget = z.output<typeof disruptionBudget>;
 

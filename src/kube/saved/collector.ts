@@ -28,7 +28,7 @@ export interface OutputReader {
   /** Whether the document was that program's. `command` is what printed it, if the file shows that. */
   add(document: unknown, command?: string): boolean;
   /** Throws Malformed at a damaged line. `unclear`: some lines seem to be that program's, and could not be read. */
-  addText(text: string, command: string): 'read' | 'unclear' | undefined;
+  addText(text: string, command: string): { read: boolean; unclear: boolean };
   /** Whether this line, found among objects, is that program's. */
   recognises(line: string): boolean;
   /** Whether a JSON document that starts like this is that program's. */

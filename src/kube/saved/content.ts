@@ -66,7 +66,9 @@ export function startsAsJson(text: string): boolean {
 
 /** Without a terminal's colours, and without the pods' logs of `kubectl cluster-info dump`. Lines keep their numbers. */
 export function withoutDecoration(text: string): string {
-  const plain = text.includes('\x1b') ? stripVTControlCharacters(text) : text;
+  const uncoloured = text.includes('\x1b') ? stripVTControlCharacters(text) : text;
+  // A terminal inside another doubles each carriage return, and some leave out the line feed.
+  const plain = /\r(?!\n)/.test(text) ? uncoloured.replace(/\r{1,9}\n?/g, '\n') : uncoloured;
   return plain.replace(/^==== START logs for container [^]*?(?:==== END logs for container .*|$(?![^]))/gm, (log) =>
     log.replace(/[^\n]+/g, ''),
   );

@@ -28,7 +28,7 @@ export function loadSaved(dir: string, format: SavedFormat, note: (line: string)
     if (outcomes.has('used') && workload !== undefined) workloads.set(workload, collector);
     used ||= outcomes.has('used');
     const [why = 'used'] = outcomes;
-    if (why !== 'used') skip(file.path, why);
+    if (why !== 'used') skip(outcomes.has('used') ? `part of ${file.path}` : file.path, why);
   }
   if (!used) {
     const [[why, [path] = []] = []] = skipped;

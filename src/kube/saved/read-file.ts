@@ -32,7 +32,8 @@ export function readContent(content: string, collector: Collector): Set<Outcome>
   const outcomes = new Set<Outcome>();
   for (const section of sectionsOf(text)) {
     try {
-      outcomes.add(mayHoldObjects(section.text) ? readObjects(section, collector) : readOutput(section, collector));
+      const read = mayHoldObjects(section.text) ? readObjects : readOutput;
+      for (const outcome of read(section, collector)) outcomes.add(outcome);
     } catch (error) {
       if (!(error instanceof Malformed)) throw error;
       throw new Malformed(error.message, lineAt(text, section.offset) + error.line - 1);
@@ -41,8 +42,8 @@ export function readContent(content: string, collector: Collector): Set<Outcome>
   return new Set(OUTCOMES.filter((outcome) => outcomes.has(outcome)));
 }
 
-function readObjects(section: Section, collector: Collector): Outcome {
-  if (isTemplate(section.text)) return 'a template, not a saved object';
+function readObjects(section: Section, collector: Collector): Outcome[] {
+  if (isTemplate(section.text)) return ['a template, not a saved object'];
   // In kubectl's output only a document's own top level starts in the first column.
   let mixed = false;
   const isOutput = (line: string): boolean => collector.output.recognises(line);
@@ -64,16 +65,13 @@ function readObjects(section: Section, collector: Collector): Outcome {
     parse(text, collect);
   } catch (error) {
     if (!(error instanceof Malformed) || used || isOfReadKind(text)) throw error;
-    const outcome = readOutput(section, collector);
-    return outcome === 'nothing that the rules read'
-      ? 'it does not parse, and is of no kind that the rules read'
-      : outcome;
+    return [...readOutput(section, collector), 'it does not parse, and is of no kind that the rules read'];
   }
   if (mixed) {
     const output = section.text.replace(/^.+/gm, (line) => (/^\S/.test(line) && isOutput(line) ? line : ''));
-    used = collector.output.addText(output, section.command) === 'read' || used;
+    used = collector.output.addText(output, section.command).read || used;
   }
-  return used ? 'used' : 'nothing that the rules read';
+  return [used ? 'used' : 'nothing that the rules read'];
 }
 
 /** kubectl writes a List's kind after its items, and YAML that stops between two lines still parses. */
@@ -99,7 +97,7 @@ function parse(text: string, collect: (documents: Iterable<SavedDocument>) => vo
 }
 
 /** Another program's output: lines of text, with JSON documents anywhere among them. */
-function readOutput({ text, command }: Section, collector: Collector): Outcome {
+function readOutput({ text, command }: Section, collector: Collector): Outcome[] {
   const { output } = collector;
   const opening = /^[ \t]*(?=\[\s*\{\s*"|\{\s*")/gm;
   let [used, rest, from] = [false, '', 0];
@@ -113,6 +111,6 @@ function readOutput({ text, command }: Section, collector: Collector): Outcome {
     rest += text.slice(from, start) + text.slice(start, end).replace(/[^\n]+/g, '');
     opening.lastIndex = from = end;
   }
-  const result = output.addText(rest + text.slice(from), command);
-  return result === 'unclear' ? UNCLEAR : used || result === 'read' ? 'used' : 'nothing that the rules read';
+  const { read, unclear } = output.addText(rest + text.slice(from), command);
+  return [used || read ? 'used' : 'nothing that the rules read', ...(unclear ? ([UNCLEAR] as const) : [])];
 }

@@ -38,7 +38,8 @@ const REQUESTS = {
 const ADMISSION_CODES = { allow: undefined, deny: 403, wait: 429, unknown: 429 };
 const RULE_ID = /^([a-z]+(?:-[a-z]+)+): /gm;
 
-describe.each(CASES)('can-remove and the webhook on %s', (name) => {
+// The files-* cases are about reading, and hold the same clusters as others.
+describe.each(CASES.filter((name) => !name.startsWith('files-')))('can-remove and the webhook on %s', (name) => {
   const kinds = Object.keys(REQUESTS).filter((kind) => contentsOf(name).objects.some((one) => one.kind === kind));
 
   test.each(kinds)('agree on every %s', async (kind) => {
@@ -54,7 +55,9 @@ describe.each(CASES)('can-remove and the webhook on %s', (name) => {
       const validation = validateOffline(RULES, view, cluster.config, cluster.now(), review);
       const { status, warnings = [] } = validationResponse(review.uid, review.change, validation);
       // A cordon is about the host alone; its pods come later, as evictions.
-      const against = findings.filter((finding) => finding.object === target && finding.verdict !== 'allow');
+      const against = findings.filter(
+        (finding) => finding.object === target && finding.rule !== 'drain-blocker' && finding.verdict !== 'allow',
+      );
       const asked = {
         target,
         code: ADMISSION_CODES[against[0]?.verdict],

@@ -85,7 +85,10 @@ describe.each(CASES)('%s', (name) => {
       for (const ask of asks) await expectAnswer(inProcess, name, ask, from);
     };
 
-    test.each(Object.keys(FORMS))('saved as %s', (form) => answersFrom(folderOf(FORMS[form](contentsOf(name, saved)))));
+    // Every form costs a run of each question, so the cases of other kinds get only those that change the encoding.
+    const forms = Object.keys(FORMS).slice(0, /^(files|report)-/.test(name) ? 4 : undefined);
+
+    test.each(forms)('saved as %s', (form) => answersFrom(folderOf(FORMS[form](contentsOf(name, saved)))));
 
     test('from its dump, whose report is the same', async () => {
       const dumped = join(folderOf(), 'dump');

@@ -5,6 +5,7 @@ import { checkCopies } from './check-copies.ts';
 import { judgeAddressWrite } from './address-write.ts';
 import { addressMatches } from './matches.ts';
 import { judgePinnedHost } from './pinned-host.ts';
+import { checkKubelets } from './silent-kubelets.ts';
 
 export const apiAddress: Rule = {
   id: 'api-address',
@@ -17,7 +18,7 @@ export const apiAddress: Rule = {
       'Writing an address that cannot work, or a kubeconfig that cannot be read; dropping a name in use from the ' +
       'certificate; removing the one host that a copy of the address points at.',
     reports:
-      'Copies of the address that fail or disagree, pods that still run on an old address, and bad cluster-info signatures.',
+      'Copies of the address that fail or disagree, pods that still run on an old address, bad cluster-info signatures, and every kubelet falling silent at once.',
     remedy: 'Run `interlock repair` to see the change, and `interlock repair --yes` to make it.',
   },
   matches: (view, settings) => [
@@ -30,5 +31,5 @@ export const apiAddress: Rule = {
     if (change.type !== 'write') return [];
     return [...judgeAddressWrite(view, change, settings), ...judgeCertificateNames(view, change, settings)];
   },
-  check: checkCopies,
+  check: (view, context) => [...checkCopies(view, context), ...checkKubelets(view, context.now)],
 };

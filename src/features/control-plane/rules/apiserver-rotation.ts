@@ -2,13 +2,15 @@ import { listOf } from '../../../base/text.ts';
 import type { CheckContext, Rule } from '../../../engine/rule.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
 import type { ControlPlane, Host } from '../../../topology/hosts.ts';
-import { isDeleting, type Removal } from '../../../topology/removal.ts';
+import type { Removal } from '../../../topology/removal.ts';
+import { runsApiServer } from '../../../topology/roles.ts';
 import { apiServerFlag } from '../../../topology/static-pods.ts';
 import { waitsForHooks } from '../../../topology/versions.ts';
 import { type Answer, gate, inspect, type Report, unread } from '../gate.ts';
 import { hasOwnHook } from '../retirement/progress.ts';
 import { isRotationKnown, isServing, lacksMember } from '../health.ts';
-import { deleteMachineCommand, inference, objectOf } from '../messages.ts';
+import { inference, objectOf } from '../messages.ts';
+import { hasNoMember, isLost } from '../recovery.ts';
 
 const STOP = 'mv /etc/kubernetes/manifests/kube-apiserver.yaml /etc/kubernetes/';
 
@@ -19,12 +21,13 @@ export const apiserverRotation: Rule = {
     why: 'A kubeadm API server talks only to the member on its own host. Once that member is removed it stays in the `kubernetes` endpoints for up to 25 s, and fails every request that it gets.',
     gates:
       'Removing the last serving API server. With controlPlane.retire, ending a member whose API server still takes traffic.',
-    reports: 'An API server in rotation without a working member, and what leaves a rollout exposed.',
+    reports:
+      'An API server in rotation without a working member, an address there that belongs to no host, and what leaves a rollout exposed.',
     remedy: 'Bring another API server into rotation first. Stop an API server whose member is gone.',
   },
   ...gate('apiserver-rotation', judgeRotation),
   ...inspect('apiserver-rotation', (plane, context) => [
-    ...plane.hosts.flatMap((host) => failing(plane, host) ?? []),
+    ...plane.hosts.flatMap((host) => failing(plane, host, context.now) ?? []),
     ...exposures(plane, context),
   ]),
 };
@@ -54,19 +57,22 @@ function judgeRotation({ plane, host }: Removal): Answer | undefined {
   };
 }
 
-function failing(plane: ControlPlane, host: Host): Report | undefined {
+function failing(plane: ControlPlane, host: Host, now: number): Report | undefined {
   const { apiServer, member, name } = host;
   if (!apiServer?.inRotation) return undefined;
   const object = objectOf(host);
   const inRotation = `the API server of ${name} is in the \`kubernetes\` endpoints`;
+  const othersServe = plane.hosts.some((other) => other !== host && isServing(plane, other));
+  const orStop = (proven: boolean): string =>
+    proven && othersServe ? ` If that will take long, stop that API server. On ${name}:\n${STOP}` : '';
   if (lacksMember(plane, host)) {
     const fault = !member ? 'is gone' : member.learner ? 'is only a learner' : member.down;
-    const remove = !member && !isDeleting(host) ? deleteMachineCommand(host) : undefined;
+    const proven = member ? isLost(plane, member, now) : hasNoMember(plane, host, now);
     return {
       severity: member?.learner || !(member ?? plane.listed) ? 'warning' : 'error',
       object,
       message: `${inRotation}, and its etcd member ${fault}, so it fails the requests that it gets.${inference(plane)}`,
-      remedy: remove ? `Delete its Machine:\n${remove}` : `Stop that API server. On ${name}:\n${STOP}`,
+      remedy: `Give ${name} a working member again.${orStop(proven)}`,
     };
   }
   if (apiServer.probe?.ready === false) {
@@ -74,18 +80,24 @@ function failing(plane: ControlPlane, host: Host): Report | undefined {
       severity: 'error',
       object,
       message: `${inRotation}, and is not ready: ${apiServer.probe.cause ?? 'no cause given'}.`,
-      remedy: `Read its log. To take it out of rotation, on ${name}:\n${STOP}`,
+      remedy: `Read its log, and repair what fails.${orStop(true)}`,
     };
   }
-  const unclaimed = !(host.node ?? host.machine ?? member ?? apiServer.pod);
-  const othersClaimed = plane.hosts.some((other) => other.node && other.apiServer?.inRotation);
-  if (!unclaimed || !othersClaimed || plane.external || !plane.listed) return undefined;
+  if (!isStray(plane, host)) return undefined;
   return {
     severity: 'warning',
     object,
-    message: `${name} is in the \`kubernetes\` endpoints, and no Node or etcd member has that address.`,
-    remedy: `If it is a host that was removed, stop its API server. On that host:\n${STOP}`,
+    message: `${name} is in the \`kubernetes\` endpoints, and no Node or etcd member has that address. Requests that are sent there may fail.`,
+    remedy: `Find out what answers there. A removed host that still runs its API server keeps its place, and so does a key under /registry/masterleases/ that has lost its lease:\netcdctl get --prefix --keys-only /registry/masterleases/`,
   };
+}
+
+/** An address that belongs to no host, where the hosts' own addresses are known well enough to tell. */
+function isStray({ hosts, listed, external }: ControlPlane, { node, machine, member, apiServer }: Host): boolean {
+  if (node ?? machine ?? member ?? apiServer?.pod) return false;
+  const nodes = hosts.filter((host) => runsApiServer(host.node));
+  if (!nodes.some((host) => host.apiServer?.inRotation)) return false;
+  return (listed && !external) || nodes.every((host) => host.apiServer?.pod);
 }
 
 /** What would still fail requests in a rollout of a cluster that works. */

@@ -1,11 +1,12 @@
 import { shellWord } from '../../../base/text.ts';
-import type { Rule } from '../../../engine/rule.ts';
+import type { Context, Rule } from '../../../engine/rule.ts';
 import type { ControlPlane, Host } from '../../../topology/hosts.ts';
 import { quorumOf } from '../../../topology/members.ts';
 import { effectOf, type Removal } from '../../../topology/removal.ts';
 import { type Answer, gate } from '../gate.ts';
 import { departureOf, isCleanUp, isElsewhere, isExpendable, isVoting } from '../health.ts';
-import { doubtRemedy, removeMemberCommand, replaceCommand } from '../messages.ts';
+import { doubtRemedy } from '../messages.ts';
+import { recoveryOf, strayRemedy } from '../recovery.ts';
 
 interface Obstacle {
   host: Host;
@@ -25,10 +26,10 @@ export const controlPlaneBudget: Rule = {
   ...gate('control-plane-budget', judgeBudget),
 };
 
-function judgeBudget(removal: Removal): Answer | undefined {
+function judgeBudget(removal: Removal, { now }: Context): Answer | undefined {
   const { plane, host } = removal;
   if (isCleanUp(removal)) return undefined;
-  const all = plane.hosts.filter((other) => other !== host).flatMap((other) => obstacle(plane, other) ?? []);
+  const all = plane.hosts.filter((other) => other !== host).flatMap((other) => obstacle(plane, other, now) ?? []);
   const obstacles = isExpendable(plane, host) ? despiteExemption(removal, all) : all;
   if (obstacles.length === 0) return undefined;
   return {
@@ -39,7 +40,7 @@ function judgeBudget(removal: Removal): Answer | undefined {
   };
 }
 
-function obstacle(plane: ControlPlane, host: Host): Obstacle | undefined {
+function obstacle(plane: ControlPlane, host: Host, now: number): Obstacle | undefined {
   const { name, member } = host;
   const departure = departureOf(plane, host);
   if (departure === 'deleting') return { host, state: 'is being deleted', remedy: `Wait until ${name} is gone.` };
@@ -52,17 +53,13 @@ function obstacle(plane: ControlPlane, host: Host): Obstacle | undefined {
   }
   if (!member || member.learner || plane.spare === undefined) return undefined;
   if (departure === 'deleted') {
-    const remedy = `Wait until the member ${name} is gone, or remove it:\n${removeMemberCommand(plane, member)}`;
+    const remedy = `Wait until the member ${name} is gone, if its host is being removed. ${strayRemedy(plane, host, now)}`;
     return { host, state: 'has lost its Node and is still a member', remedy };
   }
   if (member.unknown && !isElsewhere(plane, host))
     return { host, state: `may be down (${member.unknown})`, remedy: doubtRemedy(plane, [member]) };
   if (!member.down) return undefined;
-  return {
-    host,
-    state: member.down,
-    remedy: `Wait until ${name} is back, or remove it:\n${replaceCommand(plane, member)}`,
-  };
+  return { host, state: member.down, remedy: recoveryOf(plane, [member], now) };
 }
 
 /** A member with bad data or an alarm still votes, and its vote may be what another removal counted on. */

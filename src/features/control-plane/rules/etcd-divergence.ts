@@ -1,10 +1,11 @@
+import { listOf } from '../../../base/text.ts';
 import type { Rule } from '../../../engine/rule.ts';
 import { divergenceOf } from '../../../topology/agreement.ts';
 import { type ControlPlane, memberName } from '../../../topology/hosts.ts';
 import type { Removal } from '../../../topology/removal.ts';
 import { describeDivergence } from '../divergence.ts';
 import { type Answer, gate, inspect, type Report } from '../gate.ts';
-import { objectOfMember } from '../messages.ts';
+import { HASH_ALL, objectOfMember } from '../messages.ts';
 
 export const etcdDivergence: Rule = {
   id: 'etcd-divergence',
@@ -21,8 +22,14 @@ export const etcdDivergence: Rule = {
 
 export function judgeDivergence({ plane, host }: Removal): Answer | undefined {
   const { member } = host;
-  const divergence = member && !member.learner ? divergenceOf(plane) : undefined;
-  if (!member || !divergence) return undefined;
+  if (!member || member.learner) return undefined;
+  const divergence = divergenceOf(plane);
+  if (!divergence) {
+    const suspicion = member.down ? undefined : suspicionOf(plane);
+    return suspicion?.severity === 'warning'
+      ? { verdict: 'unknown', message: suspicion.message, remedy: suspicion.remedy }
+      : undefined;
+  }
   const { odd } = divergence;
   const { message, remedy } = describeDivergence(plane, divergence);
   const evidence = { odd: odd.map((one) => memberName(plane, one)) };
@@ -35,7 +42,7 @@ export function judgeDivergence({ plane, host }: Removal): Answer | undefined {
 
 function reports(plane: ControlPlane): Report[] {
   const divergence = divergenceOf(plane);
-  if (!divergence) return [];
+  if (!divergence) return [suspicionOf(plane) ?? []].flat();
   const severity = plane.external ? 'info' : 'error';
   if (divergence.odd.length === 0) return [{ severity, object: 'etcd', ...describeDivergence(plane, divergence) }];
   return divergence.odd.map((member) => ({
@@ -43,4 +50,21 @@ function reports(plane: ControlPlane): Report[] {
     object: objectOfMember(plane, member),
     ...describeDivergence(plane, divergence, [member]),
   }));
+}
+
+/** Hashes in etcdctl's text differ after any write or compaction between two answers, so they prove nothing. */
+function suspicionOf({ view, members }: ControlPlane): Report | undefined {
+  const { bareHashes = [], hashes = [] } = view.evidence.controlPlane?.etcd ?? {};
+  const isUniform = (values: unknown[]): boolean => new Set(values).size === 1;
+  if (hashes.length > 1 || new Set(bareHashes.map(({ hash }) => hash)).size < 2) return undefined;
+  const moments = bareHashes[0]?.revision
+    ? bareHashes.map(({ revision }) => revision)
+    : members.flatMap(({ status }) => (status ? [status.appliedIndex] : []));
+  const comparable = moments.length > 1 && moments[0] !== undefined && isUniform(moments);
+  return {
+    severity: comparable ? 'warning' : 'info',
+    object: 'etcd',
+    message: `the members' hashes differ${comparable ? ' at the same point in the log' : ''}: ${listOf(bareHashes.map(({ endpoint, hash }) => `${endpoint} has ${hash}`))}. They may hold different data, but etcdctl's text leaves out what would prove it.`,
+    remedy: `Remove nothing yet, and save the hashes as JSON:\n${HASH_ALL}`,
+  };
 }

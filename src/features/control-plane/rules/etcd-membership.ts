@@ -1,10 +1,21 @@
-import { shellWord } from '../../../base/text.ts';
+import { listOf, shellWord } from '../../../base/text.ts';
+import { hostnamesOf } from '../../../base/urls.ts';
 import type { Rule } from '../../../engine/rule.ts';
 import type { ControlPlane, Host } from '../../../topology/hosts.ts';
 import { isDeleting } from '../../../topology/removal.ts';
 import { inspect, type Report } from '../gate.ts';
 import { isHostless } from '../health.ts';
-import { deleteMachineCommand, inference, objectOf, removeMemberCommand } from '../messages.ts';
+import {
+  accessRemedy,
+  deleteMachineCommand,
+  inference,
+  machineWords,
+  objectOf,
+  removeMemberCommand,
+  updateMemberCommand,
+} from '../messages.ts';
+import { stalePeerUrl } from '../peer-url.ts';
+import { hasNoMember, isJoining, strayRemedy } from '../recovery.ts';
 
 type Mismatch = Omit<Report, 'object'> | undefined;
 
@@ -13,75 +24,105 @@ export const etcdMembership: Rule = {
   about: {
     summary: 'Every etcd member has a host, and every control-plane host has a member.',
     why: 'A member that outlives its host still counts towards quorum, so the cluster can lose fewer hosts than it seems to. A host without a member adds nothing, and its API server cannot work.',
-    reports: 'Members, Nodes and Machines that do not match up, and members that have not finished joining.',
-    remedy: 'Remove the member or the host that is left over. Each finding has the command.',
+    reports:
+      'Members, Nodes and Machines that do not match up, members that have not finished joining, and a peer URL that its member has given up.',
+    remedy: 'Join the host again, or remove what is left over. A finding has the command once etcd confirms the need.',
   },
-  ...inspect('etcd-membership', (plane) =>
+  ...inspect('etcd-membership', (plane, { now }) =>
     plane.hosts.flatMap((host) => {
       if (isDeleting(host)) return [];
-      const found = [plane.external ? undefined : ofMember(plane, host), ofMachine(plane, host)];
+      const found = [
+        plane.external ? undefined : host.member ? ofMember(plane, host, now) : withoutMember(plane, host, now),
+        ofPeerUrl(plane, host),
+        ofMachine(plane, host),
+      ];
       return found.flatMap((mismatch) => (mismatch ? { object: objectOf(host), ...mismatch } : []));
     }),
   ),
 };
 
-function ofMember(plane: ControlPlane, host: Host): Mismatch {
-  const { member, node, machine, name } = host;
-  if (!member) {
-    const apiOnly = plane.distribution.expectsMember?.(node) === false;
-    const known =
-      plane.listed || plane.members.some((one) => plane.hosts.some((at) => at.member === one && at.etcdPod));
-    if (!known || apiOnly || !(node ?? machine?.status.nodeRef)) return undefined;
-    return {
-      severity: plane.listed ? 'error' : 'warning',
-      message: `${name} is a control-plane host with no etcd member.${inference(plane)}`,
-      remedy: `Unless it is still joining, remove the host:\n${deleteMachineCommand(host) ?? `kubectl delete node ${shellWord(name)}`}`,
-    };
+function withoutMember(plane: ControlPlane, host: Host, now: number): Mismatch {
+  const { node, machine, name } = host;
+  const apiOnly = plane.distribution.expectsMember?.(node) === false;
+  const known = plane.listed || plane.hosts.some(({ member, etcdPod }) => member && etcdPod);
+  if (!known || apiOnly || !(node ?? machine?.status.nodeRef)) return undefined;
+  const message = `${name} is a control-plane host with no etcd member.${inference(plane)}`;
+  if (isJoining(host, now))
+    return { severity: plane.listed ? 'error' : 'warning', message, remedy: 'Wait: it may still be joining.' };
+  const rejoin = `Reset ${name} and join it to the control plane again.`;
+  if (!plane.listed) {
+    return { severity: 'error', message, remedy: `Confirm that etcd does not list it. ${accessRemedy(plane)}` };
   }
-  const remove = removeMemberCommand(plane, member);
-  if (member.name === '') {
+  if (!hasNoMember(plane, host, now)) {
+    return { severity: 'error', message, remedy: `See that no member is its own under another name. ${rejoin}` };
+  }
+  const remove = deleteMachineCommand(host) ?? `kubectl delete node ${shellWord(name)}`;
+  return {
+    severity: 'error',
+    message,
+    remedy: `${machine ? 'Have it replaced' : `${rejoin} Only if it is to go for good`}:\n${remove}`,
+  };
+}
+
+function ofMember(plane: ControlPlane, host: Host, now: number): Mismatch {
+  const { member, name } = host;
+  if (member?.name === '') {
     return {
       severity: 'warning',
       message: `the etcd member for ${name} was added and has not started${member.learner ? '' : ', yet it counts as a voter'}.`,
-      remedy: `Unless its host is still joining, remove it:\n${remove}`,
+      remedy: `Wait while its host is joining. Only if that join was abandoned:\n${removeMemberCommand(plane, member)}`,
     };
   }
   if (isHostless(plane, host)) {
     return {
       severity: 'error',
-      message: `the etcd member ${name} has no Node or Machine${member.learner ? '' : ', yet it counts as a voter'}.`,
-      remedy: `If its host is gone for good, remove it:\n${remove}`,
+      message: `the etcd member ${name} has no Node or Machine${member?.learner ? '' : ', yet it counts as a voter'}.`,
+      remedy: strayRemedy(plane, host, now),
     };
   }
-  if (!member.learner) return undefined;
+  if (!member?.learner) return undefined;
   return {
     severity: 'info',
     message: `${name} is a learner: it casts no vote until it is promoted.`,
-    remedy: `None while it is joining. If the join was abandoned, remove it:\n${remove}`,
+    remedy: "None while it is joining. If it stays a learner, read the log of that host's join.",
   };
 }
 
-function ofMachine({ hosts, view }: ControlPlane, host: Host): Mismatch {
-  const { machine, node, name } = host;
+function ofPeerUrl(plane: ControlPlane, host: Host): Mismatch {
+  const { member, name } = host;
+  const stale = stalePeerUrl(host);
+  if (!member || !stale) return undefined;
+  const harm =
+    plane.members.length > 1
+      ? 'The other members dial the listed one'
+      : 'A host that joins would dial the listed one, and take quorum with it';
+  return {
+    severity: member.down || hostnamesOf(stale.listed).length === 0 ? 'error' : 'warning',
+    message: `etcd lists the peer URL ${listOf(stale.listed)} for ${name}, whose pod advertises ${listOf(stale.wanted)}. ${harm}.`,
+    remedy: `Correct the list:\n${updateMemberCommand(plane, member, stale.wanted)}`,
+  };
+}
+
+function ofMachine({ hosts, view }: ControlPlane, { machine, node, name }: Host): Mismatch {
   if (node && !machine && hosts.some((other) => other.machine)) {
     return {
       severity: 'warning',
       message: `the control-plane Node ${name} has no Machine, so no rollout will replace it.`,
-      remedy: `If its host is gone, remove its member and then the Node:\nkubectl delete node ${shellWord(name)}`,
+      remedy: `Find out where it came from:\nkubectl describe node ${shellWord(name)}`,
     };
   }
   if (!machine || node || view.list('Node').length === 0) return undefined;
-  const remove = deleteMachineCommand(host) ?? '';
+  const describe = `kubectl describe ${machineWords(machine)}`;
   if (!machine.status.nodeRef) {
     return {
       severity: 'info',
       message: `the Machine ${machine.metadata.name} has no Node yet.`,
-      remedy: `None while it is joining. If it is stuck, delete it:\n${remove}`,
+      remedy: `None while it is joining. If it is stuck, see why:\n${describe}`,
     };
   }
   return {
     severity: 'warning',
     message: `the Machine ${machine.metadata.name} names the Node ${name}, which does not exist.`,
-    remedy: `Restart that host's kubelet so that it registers again, or replace the Machine:\n${remove}`,
+    remedy: `Restart that host's kubelet so that it registers again. To see whether the host still exists:\n${describe}`,
   };
 }

@@ -1,5 +1,7 @@
 import { count } from '../../../base/text.ts';
 import type { Context, Rule } from '../../../engine/rule.ts';
+import { isTrue } from '../../../kube/objects/fields.ts';
+import { NOT_ASKED } from '../../../topology/answers.ts';
 import type { ControlPlane } from '../../../topology/hosts.ts';
 import { type Member, quorumOf } from '../../../topology/members.ts';
 import { isDeleting, type Removal } from '../../../topology/removal.ts';
@@ -9,6 +11,7 @@ import { isCleanUp, isElsewhere, isServing, isSound, isVoting } from '../health.
 import {
   accessRemedy,
   blindSpot,
+  defragCommand,
   doubtRemedy,
   faultsOf,
   inference,
@@ -17,10 +20,9 @@ import {
   objectOfMember,
   removeMemberCommand,
   replaceCommand,
+  unsavedOutput,
 } from '../messages.ts';
-
-const RESTORE =
-  'Bring a stopped member back. If none can come back, restore etcd from a snapshot: no removal can help.';
+import { isQuorumLossProven, isRebooting, quorumRecovery, recoveryOf } from '../recovery.ts';
 
 export const etcdQuorum: Rule = {
   id: 'etcd-quorum',
@@ -29,7 +31,8 @@ export const etcdQuorum: Rule = {
     why: 'etcd serves nothing without a majority of its voting members, and cannot change its membership to get one back. A host that is only shut down keeps its vote, so it costs more than a member that is removed.',
     gates: 'Deleting a control-plane Machine or Node, and cordoning such a Node.',
     reports: 'Members that are down, alarms, and clusters too small to lose a member.',
-    remedy: 'Repair or remove the broken member first, or add a host. Without quorum, restore from a snapshot.',
+    remedy:
+      'Wait for a host that is rebooting. Otherwise bring the broken member back, or add a host. A removal or a restore is offered last, and only when etcd itself shows the need.',
   },
   ...gate('etcd-quorum', judgeQuorum),
   ...inspect('etcd-quorum', reports),
@@ -51,12 +54,14 @@ function judgeQuorum(removal: Removal, { now }: Context): Answer {
     healthy: plane.voters.filter(isSound).length,
     effect: removal.effect,
   };
-  return { ...answer, message: answer.message + inference(plane), evidence };
+  const caveat = answer.verdict === 'allow' ? unsavedOutput(plane) : '';
+  return { ...answer, message: answer.message + inference(plane) + caveat, evidence };
 }
 
 /** The host casts no vote, or quorum is lost already. */
 function ofRest({ plane, host }: Removal, now: number): Answer {
-  if ((plane.spare ?? 0) < 0) return { verdict: 'deny', message: quorumLost(plane, now), remedy: RESTORE };
+  if ((plane.spare ?? 0) < 0)
+    return { verdict: 'deny', message: quorumLost(plane, now), remedy: quorumRecovery(plane, now) };
   const { member } = host;
   const state = !member ? 'has no etcd member' : member.learner ? 'is a learner' : member.down;
   return { verdict: 'allow', message: `${host.name} ${state}, and the other members have quorum.` };
@@ -87,20 +92,24 @@ export function judgeVoter({ plane, host, effect, step }: Removal, now: number):
   }
   const broken = rest.filter((voter) => !isSound(voter) && !voter.unknown);
   if (broken.length > 0) {
-    const commands = broken.map((member) => (member.down ? replaceCommand(plane, member) : alarmCommand(member)));
+    const down = broken.filter((member) => member.down);
+    const rebooting = down.filter((member) => isRebooting(plane, member, now));
+    const alarmed = broken.filter((member) => !member.down);
+    const cures = alarmed.flatMap((member) => member.alarms.map((alarm) => cureFor(plane, alarm, member)));
     return {
-      verdict: 'deny',
+      verdict: healthy + rebooting.length >= quorumOf(size) ? 'wait' : 'deny',
       message: `${doing} would leave ${outcome} ${faultsOf(plane, broken, now)}`,
-      remedy: [`Repair or remove ${namesOf(plane, broken)} first:`, ...new Set(commands)].join('\n'),
+      remedy: [recoveryOf(plane, down, now), ...new Set(cures)].join('\n').trim(),
     };
   }
   const why = step === 'delete-machine' ? 'Its Machine has no hook that removes the member' : 'Its member stays';
   return {
     verdict: 'deny',
     message: `${doing} would leave ${outcome} ${why}, and still counts as a voter.`,
-    remedy: host.member
-      ? `Add a third host first, or remove the member before its host goes down:\n${removeMemberCommand(plane, host.member)}`
-      : 'Add a third host first.',
+    remedy:
+      host.member && plane.listed && (step === 'delete-machine' || step === 'delete-node')
+        ? `Add a third host first. Only if this one is to go for good, remove its member while it is up:\n${removeMemberCommand(plane, host.member)}`
+        : 'Add a third host first.',
   };
 }
 
@@ -111,11 +120,23 @@ function storeOf({ distribution: { otherStore } }: ControlPlane): string {
 function quorumLost(plane: ControlPlane, now: number): string {
   const down = plane.voters.filter((voter) => voter.down);
   const { length } = plane.voters;
-  return `etcd has lost quorum: it has ${count(length - down.length, 'working member')} of ${length} and needs ${quorumOf(length)}. ${faultsOf(plane, down, now)}`;
+  return `etcd ${isQuorumLossProven(plane) ? 'has lost quorum' : 'may be without quorum'}: it has ${count(length - down.length, 'working member')} of ${length} and needs ${quorumOf(length)}. ${faultsOf(plane, down, now)}`;
 }
 
-function alarmCommand({ alarms }: Pick<Member, 'alarms'>): string {
-  return alarms.includes('NOSPACE') ? 'etcdctl defrag --cluster && etcdctl alarm disarm' : 'etcdctl alarm list';
+function cureFor(plane: ControlPlane, alarm: string, member: Member | undefined): string {
+  const steps =
+    alarm === 'NOSPACE'
+      ? [
+          'Delete what fills the database or raise --quota-backend-bytes. Then defragment each member, and disarm the alarm:',
+          ...plane.members.filter(({ down }) => !down).map(defragCommand),
+        ]
+      : [
+          'Confirm which member differs from the others:',
+          'etcdctl endpoint hashkv --cluster -w json',
+          'Replace that member, then disarm the alarm:',
+          ...(member && plane.listed && plane.voters.length > 2 ? [replaceCommand(plane, member)] : []),
+        ];
+  return [...steps, 'etcdctl alarm disarm'].join('\n');
 }
 
 function reports(plane: ControlPlane, { now }: Context): Report[] {
@@ -128,10 +149,15 @@ function reports(plane: ControlPlane, { now }: Context): Report[] {
   if (plane.external) {
     const down = plane.members.filter((member) => !isSound(member));
     const message = `${storeOf(plane)}, so no member is guarded. ${faultsOf(plane, down, now)}`;
-    return [info(message.trim(), 'Watch it with its own tools.')];
+    return [info(message.trim(), 'Watch it with its own tools.'), ...alarms(plane)];
   }
   const doubt = plane.spare === undefined ? healthInDoubt(plane, now) : undefined;
-  if (doubt) return [info(doubt.message, doubt.remedy), ...(plane.source === 'etcd' ? [] : faults(plane, now))];
+  if (doubt)
+    return [
+      info(doubt.message, doubt.remedy),
+      ...(plane.source === 'etcd' ? [] : faults(plane, now)),
+      ...alarms(plane),
+    ];
   const found = [...faults(plane, now), ...doubts(plane, now), ...alarms(plane)];
   if (plane.source !== 'etcd') {
     found.push(
@@ -156,14 +182,19 @@ function faults(plane: ControlPlane, now: number): Report[] {
     .map((member): Report => {
       const object = objectOfMember(plane, member);
       if (spare < 0 && !member.learner) {
-        return { severity: 'error', object, message: quorumLost(plane, now) + inference(plane), remedy: RESTORE };
+        return {
+          severity: 'error',
+          object,
+          message: quorumLost(plane, now) + inference(plane),
+          remedy: quorumRecovery(plane, now),
+        };
       }
       const leaving = plane.hosts.some((host) => host.member === member && isDeleting(host));
       return {
-        severity: member.learner || leaving ? 'warning' : 'error',
+        severity: member.learner || leaving || isRebooting(plane, member, now) ? 'warning' : 'error',
         object,
         message: `${faultsOf(plane, [member], now)} ${member.learner ? 'It is a learner, and casts no vote.' : margin}${inference(plane)}`,
-        remedy: `Bring it back, or remove it:\n${replaceCommand(plane, member)}`,
+        remedy: recoveryOf(plane, [member], now),
       };
     });
 }
@@ -173,7 +204,8 @@ function doubts(plane: ControlPlane, now: number): Report[] {
     if (!host.member?.unknown) return [];
     // The member may be well, but a host that serves nothing is not.
     const failing = (host.apiServer ?? runsApiServer(host.node)) && !isServing(plane, host) && !isDeleting(host);
-    const severity = isElsewhere(plane, host) ? 'info' : failing ? 'error' : 'warning';
+    const unasked = host.member.unknown === NOT_ASKED && (!host.node || isTrue(host.node.status.conditions, 'Ready'));
+    const severity = isElsewhere(plane, host) || unasked ? 'info' : failing ? 'error' : 'warning';
     const message = `${faultsOf(plane, [host.member], now)} Its vote cannot be counted on.${inference(plane)}`;
     return [{ severity, object: objectOf(host), message, remedy: doubtRemedy(plane, [host.member]) }];
   });
@@ -182,15 +214,11 @@ function doubts(plane: ControlPlane, now: number): Report[] {
 function alarms(plane: ControlPlane): Report[] {
   return plane.alarms.map(({ memberId, alarm }) => {
     const member = plane.members.find(({ id }) => id === memberId);
-    const cure =
-      alarm === 'NOSPACE'
-        ? `Compact the history or raise --quota-backend-bytes, then:\n${alarmCommand({ alarms: [alarm] })}`
-        : `Replace the member that holds bad data, then disarm the alarm:\n${member ? `${replaceCommand(plane, member)}\n` : ''}etcdctl alarm disarm`;
     return {
       severity: 'error',
       object: member ? objectOfMember(plane, member) : 'etcd',
       message: `${member ? namesOf(plane, [member]) : 'etcd'} has raised the alarm ${alarm}, so etcd refuses writes.`,
-      remedy: cure,
+      remedy: cureFor(plane, alarm, member),
     };
   });
 }

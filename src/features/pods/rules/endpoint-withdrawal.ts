@@ -1,7 +1,6 @@
-import { parseDuration } from '../../../base/duration.ts';
 import { listOf, shellWord } from '../../../base/text.ts';
 import type { Diagnosis, Rule } from '../../../engine/rule.ts';
-import { PROTECT, SETTLE } from '../../../kube/marks.ts';
+import { PROTECT } from '../../../kube/marks.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
 import type { Service } from '../../../kube/objects/networking.ts';
 import { isMirror } from '../../../kube/objects/workloads.ts';
@@ -12,6 +11,7 @@ import { judgeAs, PRE_STOP, serviceName } from '../findings.ts';
 import { hasGate } from '../holds.ts';
 import { podRemovalMatches } from '../matches.ts';
 import { withdrawalFor } from '../means.ts';
+import { narrowedTo } from '../narrowed.ts';
 import { allProtected, type ProtectedService } from '../protection.ts';
 import { hasPreStop, isLastOnItsNode, localPolicyOf } from '../proxy.ts';
 
@@ -30,12 +30,9 @@ export const endpointWithdrawal: Rule = {
   matches: podRemovalMatches,
   judge: judgeAs(rule),
   check(view, { settings }) {
-    return allProtected(view, settings).flatMap((via) => [
-      ...staleRoutes(view, via),
-      ...unwithdrawable(view, via),
-      ...withoutPreStop(view, via),
-      ...badSettle(via.service),
-    ]);
+    return allProtected(view, settings).flatMap((via) =>
+      [staleRoutes, unwithdrawable, withoutPreStop].flatMap((report) => report(narrowedTo(view, via.service), via)),
+    );
   },
 };
 
@@ -99,19 +96,4 @@ function withoutPreStop(view: ClusterView, { service }: ProtectedService): Diagn
   if (names.length === 0) return [];
   const message = `${localPolicyOf(service)} is Local, so a Node's last backend is not withdrawn, and no preStop hook keeps ${listOf(names)} serving.`;
   return [{ rule, severity: 'info', object: nameOf(service), message, remedy: PRE_STOP }];
-}
-
-function badSettle(service: Service): Diagnosis[] {
-  const { namespace, name, annotations } = service.metadata;
-  const asked = annotations[SETTLE];
-  if (asked === undefined || parseDuration(asked) !== undefined) return [];
-  return [
-    {
-      rule,
-      severity: 'warning',
-      object: nameOf(service),
-      message: `${SETTLE} is ${JSON.stringify(asked)}, which is not a duration, so the default applies.`,
-      remedy: `Give it a unit:\nkubectl -n ${shellWord(namespace)} annotate --overwrite service ${shellWord(name)} ${SETTLE}=15s`,
-    },
-  ];
 }

@@ -1,8 +1,6 @@
 import { shellWord } from '../../../base/text.ts';
 import type { Diagnosis, Rule } from '../../../engine/rule.ts';
-import { LAST_BACKEND } from '../../../kube/marks.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
-import type { Service } from '../../../kube/objects/networking.ts';
 import { isLive } from '../../../kube/objects/workloads.ts';
 import { routesOf } from '../../../kube/routing.ts';
 import { selectorText } from '../../../kube/selectors.ts';
@@ -10,6 +8,7 @@ import type { ClusterView } from '../../../kube/view.ts';
 import { podsOf, readyBackends } from '../backends.ts';
 import { judgeAs, serviceName } from '../findings.ts';
 import { podRemovalMatches } from '../matches.ts';
+import { narrowedTo } from '../narrowed.ts';
 import { allProtected, type ProtectedService } from '../protection.ts';
 
 const rule = 'last-backend';
@@ -27,10 +26,11 @@ export const lastBackend: Rule = {
   matches: podRemovalMatches,
   judge: judgeAs(rule),
   check(view, { settings }) {
-    return allProtected(view, settings).flatMap((via) => [
-      ...(hasNoBackend(view, via) ? [outage(view, via)] : onOneNode(view, via)),
-      ...badChoice(via.service),
-    ]);
+    const canSpread = view.list('Node').length > 1;
+    return allProtected(view, settings).flatMap((via) => {
+      const own = narrowedTo(view, via.service);
+      return hasNoBackend(own, via) ? [outage(own, via)] : canSpread ? onOneNode(own, via) : [];
+    });
   },
 };
 
@@ -60,15 +60,8 @@ function outage(view: ClusterView, via: ProtectedService): Diagnosis {
 function onOneNode(view: ClusterView, via: ProtectedService): Diagnosis[] {
   const backends = readyBackends(view, via.service);
   const [node, another] = new Set(backends.map(({ spec }) => spec.nodeName));
-  if (backends.length < 2 || !node || another || view.list('Node').length < 2) return [];
+  if (backends.length < 2 || !node || another) return [];
   const message = `all ${backends.length} ready backends of Service ${serviceName(via)} are on ${node}, and ${via.reason}.`;
   const remedy = 'Spread them with topologySpreadConstraints, or restart them now that there are other Nodes.';
   return [{ rule, severity: 'warning', object: nameOf(via.service), message, remedy }];
-}
-
-function badChoice(service: Service): Diagnosis[] {
-  const asked = service.metadata.annotations[LAST_BACKEND] ?? 'allow';
-  if (asked === 'allow' || asked === 'refuse') return [];
-  const message = `${LAST_BACKEND} is ${JSON.stringify(asked)}, so the default applies.`;
-  return [{ rule, severity: 'warning', object: nameOf(service), message, remedy: 'Set it to allow or refuse.' }];
 }

@@ -94,9 +94,10 @@ describe('removing a control-plane host', () => {
   test('a refusal gives the count, the cause and the command', () => {
     expect(said(healthy(3, { 3: down }))).toContain(
       'removing cp-2 would leave 1 healthy member of 2, and etcd needs 2. cp-3 does not answer.\n' +
-        'Repair or remove cp-3 first:\nkubectl delete machines.cluster.x-k8s.io -n default m-3',
+        'Bring cp-3 back. To see what is wrong:\nkubectl describe node cp-3\nOnly if cp-3 cannot come back:\nkubectl delete machines.cluster.x-k8s.io -n default m-3',
     );
-    expect(said(healthy(3, { 1: down, 3: down }))).toContain('restore');
+    expect(said(healthy(3, { 1: down, 2: { status: { leader: 0n } }, 3: down }))).toContain('restore');
+    expect(said(healthy(3, { 1: down, 3: down }))).not.toContain('restore');
     expect(said(healthy(3), { etcd: false })).toContain('inferred from the etcd pods');
   });
 

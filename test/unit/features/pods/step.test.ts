@@ -175,11 +175,6 @@ describe('check', () => {
       [/^warning: .*node-of-a/],
     ],
     ['backends on the only Node', pair(pod('b', { node: 'node-of-a' }), node('node-of-a')), []],
-    [
-      'a last-backend that is neither allow nor refuse',
-      pair(service({ annotations: { 'kube-interlock.dev/last-backend': 'deny' } })),
-      [/^warning: .*"deny"/],
-    ],
     ['a Local policy with no preStop hook', pair(local, sleeping('b')), [/^info: .*keeps a serving.*preStop sleep/]],
     ['a Local policy with preStop hooks', pair(local, sleeping('a'), sleeping('b')), []],
     ['a route to a pod that is gone', alone(routing(['a', 'b'])), [/^error: .*pod b is gone/]],
@@ -189,11 +184,6 @@ describe('check', () => {
       'a pod that cannot be withdrawn',
       pair(pod('a', { gate: false, owner: 'StatefulSet' })),
       [/^info: .*Restart to protect/],
-    ],
-    [
-      'a settle with no unit',
-      pair(service({ annotations: { 'kube-interlock.dev/settle': '15' } })),
-      [/^warning: .*not a duration/],
     ],
   ])('%s', (_, view, expected) => {
     expect(check(view)).toEqual(expected.map((pattern) => expect.stringMatching(pattern)));

@@ -1,0 +1,135 @@
+// What to do about a member that is down. A removal cannot be undone, so it is offered last, and only when etcd and
+// the member's host both say that it is gone.
+import { shellWord } from '../../base/text.ts';
+import { conditionOf } from '../../kube/objects/fields.ts';
+import { isLeaderless, isSilent } from '../../topology/answers.ts';
+import type { ControlPlane, Host } from '../../topology/hosts.ts';
+import type { Member } from '../../topology/members.ts';
+import { isDeleting } from '../../topology/removal.ts';
+import { isHostless, isRotationKnown } from './health.ts';
+import { accessRemedy, namesOf, replaceCommand } from './messages.ts';
+import { stalePeerUrl } from './peer-url.ts';
+
+/** Long enough for a server that also updates its firmware. */
+const REBOOT_MS = 3_600_000;
+const JOINING_MS = 10 * 60_000;
+
+/** Someone cordoned its host, which went down a short while ago. */
+export function isRebooting(plane: ControlPlane, member: Member, now: number): boolean {
+  const host = hostOfMember(plane, member);
+  return host?.node?.spec.unschedulable === true && !isDeleting(host) && now - failingSince(host) < REBOOT_MS;
+}
+
+/** There is evidence enough to advise removing it. */
+export function isLost(plane: ControlPlane, member: Member, now: number): boolean {
+  const host = hostOfMember(plane, member);
+  if (!host || !plane.listed || !isSilent(member) || (plane.spare ?? -1) < 0) return false;
+  if (isDeleting(host)) return true;
+  if (!host.node) return hasLostNode(plane, host);
+  if (stalePeerUrl(host)) return false;
+  if (host.node.spec.unschedulable) return now - failingSince(host) >= REBOOT_MS;
+  const { inRotation, probe } = host.apiServer ?? {};
+  const notServing = probe?.ready === false || probe?.silent || (inRotation === false && isRotationKnown(plane));
+  return failures(host).length > 0 || (isFirstHand(plane) && notServing === true);
+}
+
+/** A host registers its Node before it adds its member. */
+export function isJoining({ node, machine }: Host, now: number): boolean {
+  return now - Date.parse((node ?? machine)?.metadata.creationTimestamp ?? '') < JOINING_MS;
+}
+
+/** etcd's list shows that it has none. A member that no host claims could be its own, under another name. */
+export function hasNoMember(plane: ControlPlane, host: Host, now: number): boolean {
+  return (
+    plane.listed &&
+    !host.member &&
+    host.node !== undefined &&
+    !isJoining(host, now) &&
+    !plane.hosts.some((other) => isHostless(plane, other))
+  );
+}
+
+/** Its Node was deleted, and not merely left out of a save: a deleted Node's pods go with it. */
+function hasLostNode(plane: ControlPlane, host: Host): boolean {
+  if (host.node || !plane.hosts.some(({ node }) => node)) return false;
+  if (isFirstHand(plane)) return true;
+  return !host.etcdPod && !host.apiServer?.pod && plane.hosts.some(({ etcdPod }) => etcdPod);
+}
+
+/** The harmless steps, then the removal of those that are lost. */
+export function recoveryOf(plane: ControlPlane, down: readonly Member[], now: number): string {
+  const rebooting = down.filter((member) => isRebooting(plane, member, now));
+  const failed = down.filter((member) => !rebooting.includes(member));
+  const lost = failed.filter((member) => isLost(plane, member, now));
+  const looks = failed.flatMap((member) => lookAt(hostOfMember(plane, member)) ?? []);
+  return [
+    rebooting.length > 0 &&
+      `Wait for ${namesOf(plane, rebooting)}: a cordoned host that has just gone down is rebooting.`,
+    failed.length > 0 && `Bring ${namesOf(plane, failed)} back.${looks.length > 0 ? ' To see what is wrong:' : ''}`,
+    ...looks,
+    failed.length > 0 && plane.source !== 'etcd' && `Remove nothing on this evidence. ${accessRemedy(plane)}`,
+    lost.length > 0 && `Only if ${namesOf(plane, lost)} cannot come back:`,
+    ...new Set(lost.map((member) => replaceCommand(plane, member))),
+  ]
+    .filter(Boolean)
+    .join('\n');
+}
+
+/** For a member that has no Node. */
+export function strayRemedy(plane: ControlPlane, host: Host, now: number): string {
+  const { member, name } = host;
+  const register = `If ${name} is to stay, restart its kubelet so that it registers again.`;
+  if (member && plane.listed && (isFirstHand(plane) ? hasLostNode(plane, host) : isLost(plane, member, now))) {
+    return `${register} Only if it is gone for good:\n${replaceCommand(plane, member)}`;
+  }
+  return plane.view.saved
+    ? `${register} The save may only lack that Node:\nkubectl get nodes -o yaml > nodes.yaml`
+    : register;
+}
+
+/** Whether etcd itself shows that it has no quorum. Silence alone may be a firewall's, or a wrong certificate's. */
+export function isQuorumLossProven(plane: ControlPlane): boolean {
+  const etcd = plane.view.evidence.controlPlane?.etcd;
+  return plane.source === 'etcd' && (etcd?.at !== undefined || isLeaderless(etcd));
+}
+
+export function quorumRecovery(plane: ControlPlane, now: number): string {
+  const down = plane.voters.filter((voter) => voter.down);
+  const stopped = down.filter(({ status }) => !status);
+  const first = recoveryOf(plane, stopped, now) || 'Let the members reach each other at their peer URLs.';
+  if (!isQuorumLossProven(plane) || down.some((member) => isRebooting(plane, member, now))) return first;
+  return `${first}\nOnly if too few can come back, restore etcd from a snapshot: no removal can help.`;
+}
+
+/** The guard read this cluster itself, so what is absent from it is missing. */
+function isFirstHand({ view }: ControlPlane): boolean {
+  return !view.saved || view.evidence.controlPlane?.etcd?.at !== undefined;
+}
+
+function hostOfMember({ hosts }: ControlPlane, member: Member): Host | undefined {
+  return hosts.find((host) => host.member === member);
+}
+
+/** When its Node and its etcd pod stopped being Ready, for those that did. */
+function failures({ node, etcdPod }: Host): number[] {
+  return [node, etcdPod].flatMap((object) => {
+    const ready = object && conditionOf(object.status.conditions, 'Ready');
+    return ready && ready.status !== 'True' ? Date.parse(ready.lastTransitionTime ?? '') : [];
+  });
+}
+
+/** NaN if nothing says. */
+function failingSince(host: Host): number {
+  return failures(host).sort((a, b) => a - b)[0] ?? NaN;
+}
+
+/** A pod's log comes through its kubelet. */
+function lookAt(host: Host | undefined): string | undefined {
+  if (!host?.node) return undefined;
+  const { node, etcdPod } = host;
+  if (!etcdPod || conditionOf(node.status.conditions, 'Ready')?.status !== 'True') {
+    return `kubectl describe node ${shellWord(node.metadata.name)}`;
+  }
+  const { namespace, name } = etcdPod.metadata;
+  return `kubectl -n ${shellWord(namespace)} logs ${shellWord(name)} --tail=50`;
+}

@@ -1,0 +1,127 @@
+// What would keep `kubectl drain --ignore-daemonsets --delete-emptydir-data` from finishing.
+import { groupBy } from '../../base/collections.ts';
+import { formatDuration } from '../../base/duration.ts';
+import { compare, listOf, shellWord } from '../../base/text.ts';
+import type { Context, Finding } from '../../engine/rule.ts';
+import { controllerOf, nameOf } from '../../kube/objects/fields.ts';
+import type { Node } from '../../kube/objects/hosts.ts';
+import { type DisruptionBudget, isLive, type Pod } from '../../kube/objects/workloads.ts';
+import { hasOtherNode } from '../../kube/scheduling.ts';
+import type { ClusterView } from '../../kube/view.ts';
+import { budgetName, lets, overlapOf, refusalBy, standingOf } from './budgets.ts';
+import {
+  BUDGETS,
+  isEvicted,
+  isFinished,
+  isReady,
+  meetsBudgets,
+  PODS_BY_NODE,
+  silentSince,
+  STUCK_AFTER_MS,
+} from './pods.ts';
+
+export type Answer = Omit<Finding, 'rule'>;
+
+/** Whether the guard itself will see this pod's eviction through, as by starting a replacement first. */
+export type Handles = (view: ClusterView, pod: Pod, context: Context) => boolean;
+
+/** Past its grace period, a pod gets this long for its volumes and finalizers. */
+const OVERDUE_MS = 5 * 60_000;
+
+export function evictedFrom(view: ClusterView, { metadata }: Node): Pod[] {
+  const pods = view.derive(PODS_BY_NODE).get(metadata.name) ?? [];
+  return pods.filter(isEvicted).sort((a, b) => compare(nameOf(a), nameOf(b)));
+}
+
+export function blockersOn(view: ClusterView, node: Node, context: Context, handles: Handles): Answer[] {
+  const pods = evictedFrom(view, node);
+  const isLeftToKubectl = (pod: Pod): boolean => !handles(view, pod, context);
+  const bare = pods.filter((pod) => !controllerOf(pod) && !isFinished(pod) && isLeftToKubectl(pod));
+  const jobs = pods.filter((pod) => controllerOf(pod)?.kind === 'Job' && isLive(pod));
+  const silence = ofSilentNode(node, pods, context.now);
+  return [
+    ...ofBudgets(view, node, pods.filter(meetsBudgets), context.now, isLeftToKubectl),
+    ...(bare.length > 0 ? [ofBarePods(node, bare)] : []),
+    ...(silence ? [silence] : []),
+    ...pods.flatMap((pod) => (silence && !isFinished(pod) ? [] : (ofTerminating(pod, context.now) ?? []))),
+    ...(jobs.length > 0 ? [ofJobs(jobs)] : []),
+  ];
+}
+
+function ofBudgets(
+  view: ClusterView,
+  node: Node,
+  pods: Pod[],
+  now: number,
+  isLeftToKubectl: (pod: Pod) => boolean,
+): Answer[] {
+  const budgetsOf = (pod: Pod): DisruptionBudget[] => view.derive(BUDGETS).selecting(pod);
+  return [...groupBy(pods, (pod) => budgetsOf(pod).map(budgetName).sort().join()).values()].flatMap(
+    (alike): Answer[] => {
+      const budgets = alike[0] ? budgetsOf(alike[0]) : [];
+      const [budget] = budgets;
+      if (!budget) return [];
+      if (budgets.length > 1) return [{ verdict: 'deny', ...overlapOf(budgets, alike) }];
+      const standing = standingOf(view, budget);
+      const evidence = { budget: budgetName(budget) };
+      const refused = alike.filter((pod) => !lets(budget, standing, pod) && isLeftToKubectl(pod));
+      if (refused.length > 0) return [{ ...refusalBy(budget, standing, refused, now), evidence }];
+      // The budget recovers between two evictions only if the first pod's replacement starts somewhere.
+      if (alike.filter(isReady).length <= standing.allowed || hasOtherNode(view, node.metadata.name)) return [];
+      const message = `PodDisruptionBudget ${budgetName(budget)} can spare ${standing.allowed} of ${namesOf(alike)}, and no other Node can take a replacement.`;
+      return [{ verdict: 'deny', message, remedy: 'Uncordon or add another Node, or relax the budget.', evidence }];
+    },
+  );
+}
+
+function ofBarePods(node: Node, pods: Pod[]): Answer {
+  const going = pods.every(({ metadata }) => metadata.deletionTimestamp);
+  return {
+    verdict: going ? 'wait' : 'deny',
+    message: `${namesOf(pods)} ${pods.length > 1 ? 'have' : 'has'} no controller, so kubectl drain refuses to evict anything.`,
+    remedy: going
+      ? 'Wait for that deletion to end.'
+      : `Nothing would start such a pod again, so ask its owner. Only if it may be lost:\nkubectl drain ${shellWord(node.metadata.name)} --ignore-daemonsets --delete-emptydir-data --force`,
+  };
+}
+
+/** Only its kubelet ends a running pod's deletion, and a drain waits for that. */
+function ofSilentNode(node: Node, pods: Pod[], now: number): Answer | undefined {
+  const since = silentSince(node);
+  const running = pods.filter((pod) => !isFinished(pod));
+  if (since === undefined || running.length === 0) return undefined;
+  const { name } = node.metadata;
+  return {
+    verdict: now - since < STUCK_AFTER_MS ? 'wait' : 'deny',
+    message: `the kubelet of ${name} has stopped reporting, so a drain would wait for ever for ${namesOf(running)} to end.`,
+    remedy: `Bring the kubelet back, or drain without waiting for the pods:\nkubectl drain ${shellWord(name)} --ignore-daemonsets --delete-emptydir-data --skip-wait-for-delete-timeout=1`,
+  };
+}
+
+/** Its deletionTimestamp is the end of its grace period. */
+function ofTerminating(pod: Pod, now: number): Answer | undefined {
+  const { namespace, name, deletionTimestamp, finalizers = [] } = pod.metadata;
+  const lateMs = now - Date.parse(deletionTimestamp ?? '');
+  if (!(lateMs > 0) || (lateMs < OVERDUE_MS && finalizers.length === 0)) return undefined;
+  const kubectl = `kubectl -n ${shellWord(namespace)}`;
+  const holder = finalizers.length > 0 ? `, held by the finalizer ${listOf(finalizers)}` : '';
+  const message = `${namespace}/${name} is still there ${formatDuration(lateMs)} after its grace period${holder}, and a drain waits for it.`;
+  if (lateMs < OVERDUE_MS)
+    return { verdict: 'wait', message, remedy: 'Wait for the controller that owns that finalizer.' };
+  const remedy =
+    finalizers.length > 0
+      ? `Get the controller that owns that finalizer working. Only if its clean-up may be skipped:\n${kubectl} patch pod ${shellWord(name)} --type=merge -p '{"metadata":{"finalizers":null}}'`
+      : `See why its kubelet cannot stop it:\n${kubectl} describe pod ${shellWord(name)}`;
+  return { verdict: 'deny', message, remedy };
+}
+
+function ofJobs(pods: Pod[]): Answer {
+  return {
+    verdict: 'allow',
+    message: `a drain interrupts the Job of ${namesOf(pods)}, which starts again or counts it as a failure.`,
+  };
+}
+
+function namesOf(pods: readonly Pod[]): string {
+  return listOf(pods.map(({ metadata }) => `${metadata.namespace}/${metadata.name}`));
+}
