@@ -1,4 +1,5 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { Settings } from '../config/config.ts';
 import type { Features } from '../engine/features.ts';
 import type { ClusterView } from '../kube/view.ts';
 
@@ -27,6 +28,7 @@ export class Metrics {
   readonly viewGaps = this.#gauge('view_gaps', 'Watches that are failing.');
   readonly registered = this.#gauge('registered', '1 while both webhook configurations are as the guard wants them.');
   readonly selfTest = this.#gauge('self_test_success', '1 if the last dry run through the API server reached a guard.');
+  readonly mode = this.#gauge('mode', '1 for the mode that each rule is in.', ['rule', 'mode']);
   readonly leader = this.#gauge('leader', '1 on the elected replica.');
   readonly configValid = this.#gauge('config_valid', '0 while the configuration file holds an edit that was refused.');
   readonly certificateExpiry = this.#gauge(
@@ -44,19 +46,19 @@ export class Metrics {
     registers: [this.registry],
   });
 
-  readonly #ofFeatures: ((view: ClusterView) => void)[];
+  readonly #ofFeatures: ((view: ClusterView, settings: Settings) => void)[];
 
   constructor(features: Features = []) {
     this.#ofFeatures = features
       .flatMap(({ gauges }) => gauges ?? [])
       .map((declared) => {
         const gauge = this.#gauge(declared.name, declared.help);
-        return (view) => gauge.set(declared.read(view));
+        return (view, settings) => gauge.set(declared.read(view, settings));
       });
   }
 
-  measureFeatures(view: ClusterView): void {
-    for (const measure of this.#ofFeatures) measure(view);
+  measureFeatures(view: ClusterView, settings: Settings): void {
+    for (const measure of this.#ofFeatures) measure(view, settings);
   }
 
   #counter<Label extends string>(name: string, help: string, labelNames: Label[]): Counter<Label> {

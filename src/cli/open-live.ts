@@ -3,14 +3,17 @@ import { within } from '../base/waiting.ts';
 import type { Config } from '../config/config.ts';
 import { connect } from '../engine/connect.ts';
 import { type Features, watchesOf } from '../engine/features.ts';
-import type { KubeClient } from '../kube/api/client.ts';
+import { guardGatherer } from '../engine/installation/gatherer.ts';
+import { KubeClient } from '../kube/api/client.ts';
 import { hasStatus, ignoring } from '../kube/api/errors.ts';
+import { findCluster } from '../kube/api/kubeconfig.ts';
 import { list } from '../kube/api/list.ts';
 import { pathTo } from '../kube/api/paths.ts';
 import { KINDS } from '../kube/kinds.ts';
 import type { KubeObject } from '../kube/objects/fields.ts';
 import { snapshot } from '../kube/read.ts';
 import type { Store } from '../kube/store.ts';
+import { configAsInstalled } from './installed-config.ts';
 import type { Absence, OpenCluster, OpenFlags } from './open.ts';
 import type { Target } from './target.ts';
 
@@ -19,6 +22,19 @@ const QUESTION_MS = 10_000;
 
 export interface LiveCluster extends OpenCluster {
   client: KubeClient;
+  /** The objects, and how the guard itself is doing. */
+  lookAtGuard(): Promise<Store>;
+}
+
+/** With what the installed guard protects, unless --config says otherwise. */
+export async function openAsInstalled(flags: OpenFlags, features: Features): Promise<LiveCluster> {
+  const client = new KubeClient(findCluster(flags, process.env).kubeConfig);
+  try {
+    await reach(client);
+    return openLive(flags, features, await configAsInstalled(client, features, flags.config));
+  } finally {
+    client.close();
+  }
 }
 
 export function openLive(flags: OpenFlags, features: Features, config: Config): LiveCluster {
@@ -45,6 +61,13 @@ export function openLive(flags: OpenFlags, features: Features, config: Config): 
       const view = (objects ?? (await read())).fork();
       const ms = question.type === 'survey' ? SURVEY_MS : QUESTION_MS;
       await within(ms, undefined, (signal) => gatherer.gather(view, question, signal));
+      return view;
+    },
+    async lookAtGuard() {
+      const view = await read();
+      await within(QUESTION_MS, undefined, (signal) =>
+        guardGatherer(connection).gather(view, { type: 'survey' }, signal),
+      );
       return view;
     },
     explainAbsence: (target, objects) => explainAbsence(client, target, objects),

@@ -20,6 +20,10 @@ interface Declaration {
   load(): Promise<CommandModule>;
 }
 
+function repeatable(flags: string, description: string): Option {
+  return new Option(flags, `${description}; repeatable`).argParser((one, all: string[] = []) => [...all, one]);
+}
+
 function declarations(): Declaration[] {
   const from = new Option('--from <dir>', 'read a saved cluster instead of a live one');
   const output = new Option('-o, --output <format>', 'how to print the result').choices(['text', 'json']);
@@ -80,6 +84,31 @@ function declarations(): Declaration[] {
       options: [output, timeout],
       examples: ['restore node/cp-2'],
       load: () => import('./commands/restore.ts'),
+    },
+    {
+      usage: 'watch [command...]',
+      summary: 'Give a receipt for maintenance: did a client notice?',
+      details:
+        'Probes the cluster while the command after "--" runs, or until Ctrl-C. Never writes. ' +
+        "Exits with the command's own code if that is not 0, else 1 if a request failed.",
+      options: [
+        output,
+        repeatable('--url <url>', 'probe this too'),
+        repeatable('--report <file>', 'write the receipt as JSON or, to FILE.html, as a page'),
+      ],
+      examples: [
+        'watch -- kubectl drain worker-2 --ignore-daemonsets',
+        'watch --url https://shop.example.test/ --report night.html',
+      ],
+      load: () => import('./commands/watch.ts'),
+    },
+    {
+      usage: 'status',
+      summary: 'Show what the guard protects and holds, and its mode',
+      details: 'Never writes.',
+      options: [from, output, guardNamespaceLong],
+      examples: ['status', 'status -o json'],
+      load: () => import('./commands/status.ts'),
     },
     {
       usage: 'dump <dir>',

@@ -83,7 +83,7 @@ function describe(cluster: string, view: ClusterView, context: CheckContext): Cl
   };
 }
 
-function describeGuard({ validate, mutate, leader }: GuardEvidence): GuardReport {
+export function describeGuard({ validate, mutate, leader }: GuardEvidence): GuardReport {
   return {
     registered: validate === 'filled' && mutate === 'filled',
     running: leader?.alive,

@@ -3,6 +3,9 @@ import { InputError } from '../base/errors.ts';
 
 /** Rewrites a command line where kubectl's habits and commander's differ. */
 export function asKubectlReads(program: Command, argv: readonly string[]): string[] {
+  // What follows is another program's.
+  const end = argv.indexOf('--');
+  if (end >= 0) return [...asKubectlReads(program, argv.slice(0, end)), ...argv.slice(end)];
   const takingValue = new Set(
     [program, ...program.commands]
       .flatMap(({ options }) => options)

@@ -35,7 +35,7 @@ export interface Feature {
   holds?(view: ClusterView, context: Context): Held[];
   /** What is wrong with its part of the guard's own installation, for `check`. */
   checkInstallation?(view: ClusterView): Diagnosis[];
-  gauges?: readonly { name: string; help: string; read(view: ClusterView): number }[];
+  gauges?: readonly { name: string; help: string; read(view: ClusterView, settings: Settings): number }[];
   /** Undoes every hold, with no guard running. Resolves with a line for each thing that it released. */
   release?: Release;
 }
@@ -119,6 +119,9 @@ export interface Held {
   object: KubeObject;
   /** A clause, such as `it has been withdrawn for 5s`. */
   what: string;
+  since?: number;
+  /** Completes "waiting for…". */
+  waitingFor?: string;
   /** It is worth a word only when no guard runs to release it. */
   routine?: boolean;
 }

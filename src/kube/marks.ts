@@ -25,7 +25,7 @@ export const PREFIX = 'kube-interlock.dev/';
 
 /** What the guard itself writes under that prefix. */
 const OWN_KEYS = new Set(
-  `address-repair audit certificate-expires drained enforced hold image in-rotation managed namespace nudge override-by
+  `address-repair audit certificate-expires drained hold image in-rotation managed modes namespace nudge override-by
    reservation retired retirement retirement-state self-test`
     .split(/\s+/)
     .map((name) => PREFIX + name),

@@ -5,13 +5,13 @@ import { sleep } from '../base/waiting.ts';
 import type { ReloadingConfig } from '../config/reload.ts';
 import type { Connection } from '../engine/connect.ts';
 import type { Runtime, Serving } from '../engine/feature.ts';
-import { type Features, ruleIdsOf, matchesOf } from '../engine/features.ts';
+import { type Features, matchesOf, ruleIdsOf } from '../engine/features.ts';
 import {
   CERTIFICATE_EXPIRES,
-  ENFORCED,
   IDENTITY_SECRET,
   PHASES,
   secretPath,
+  MODES_IN_FORCE,
   SELF_TEST_RESULT,
 } from '../engine/installation/installation.ts';
 import { Controller } from '../kube/controller.ts';
@@ -103,7 +103,9 @@ export class Manager implements Health {
     const { runtime, metrics, settings, credentials } = this.options;
     const { age, view } = runtime.cluster;
     this.#runner.measure();
-    metrics.measureFeatures(view);
+    metrics.measureFeatures(view, runtime.config());
+    metrics.mode.reset();
+    for (const [rule, mode] of Object.entries(this.#modes())) metrics.mode.set({ rule, mode }, 1);
     metrics.viewAge.set(age / 1000);
     metrics.viewGaps.set(view.gaps.length);
     metrics.registered.set(Number(this.#both(({ registered }) => registered)));
@@ -207,12 +209,16 @@ export class Manager implements Health {
     return this.#registrations.length > 0 && this.#registrations.every(({ reconciler }) => holds(reconciler));
   }
 
+  #modes(): Record<string, string> {
+    const { modeOf } = this.options.runtime.policyFor();
+    return Object.fromEntries(ruleIdsOf(this.options.features).map((rule) => [rule, modeOf(rule)]));
+  }
+
   #status(): Record<string, string> {
     const passing = this.#selfTest?.passing;
     const { presented } = this.options.credentials;
-    const { enforces } = this.options.runtime.policyFor();
     return {
-      [ENFORCED]: ruleIdsOf(this.options.features).filter(enforces).join(),
+      [MODES_IN_FORCE]: JSON.stringify(this.#modes()),
       ...(passing !== undefined && { [SELF_TEST_RESULT]: passing ? 'passed' : 'failed' }),
       ...(presented && { [CERTIFICATE_EXPIRES]: new Date(expiryOf(presented.cert)).toISOString() }),
     };

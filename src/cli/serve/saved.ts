@@ -38,7 +38,7 @@ export function savedService(dir: string, { flags, features, settings, metrics, 
     whyNotReady: () => (listener?.listening ? undefined : 'starting'),
     measure() {
       runner.measure();
-      metrics.measureFeatures(view);
+      metrics.measureFeatures(view, settings.current);
       metrics.configValid.set(Number(settings.valid));
     },
     async run({ webhooks: socket }, signal) {

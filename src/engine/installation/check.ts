@@ -23,7 +23,7 @@ const INSTALL = [
 
 /** The guard's own installation, and what it holds or lets through right now. */
 export function checkGuard(features: Features, view: ClusterView, context: Context): Diagnosis[] {
-  const evidence = view.evidence.guard ?? fromObjects(view);
+  const evidence = guardEvidenceIn(view);
   return [
     ...(evidence ? installation(evidence, context) : []),
     ...features.flatMap((feature) => feature.checkInstallation?.(view) ?? []),
@@ -40,12 +40,13 @@ export function mayEnforce(view: ClusterView, rule: RuleId): boolean {
     validate === 'filled' &&
     leader?.alive !== false &&
     leader?.selfTest !== 'failed' &&
-    (leader?.enforced?.includes(rule) ?? true)
+    (leader?.modes?.[rule] ?? 'enforce') === 'enforce'
   );
 }
 
 /** A cluster that was saved without `dump` shows the registration, but not whether anything answers it. */
-function fromObjects(view: ClusterView): GuardEvidence | undefined {
+export function guardEvidenceIn(view: ClusterView): GuardEvidence | undefined {
+  if (view.evidence.guard) return view.evidence.guard;
   const stateOf = (kind: `${'Validating' | 'Mutating'}WebhookConfiguration`): GuardEvidence['validate'] => {
     const found = view.get(kind, '', GUARD_NAME);
     return found ? (found.webhooks.length > 0 ? 'filled' : 'empty') : 'missing';
@@ -109,7 +110,7 @@ function holds(features: Features, view: ClusterView, context: Context): Diagnos
     .sort((a, b) => compare(a.object, b.object));
 }
 
-function overrides(view: ClusterView, { now }: Context): Diagnosis[] {
+export function overrides(view: ClusterView, { now }: Context): Diagnosis[] {
   return KIND_NAMES.flatMap((kind): KubeObject[] => view.list(kind))
     .flatMap((object): Diagnosis[] => {
       const override = overrideOn(object, now);

@@ -1,5 +1,7 @@
 import * as z from 'zod';
 
+export const modesByRule = z.record(z.string(), z.string());
+
 /** How the guard itself is doing. It holds nothing of a webhook's address, which contains the secret path. */
 export const guardEvidence = z.object({
   namespace: z.string(),
@@ -11,7 +13,7 @@ export const guardEvidence = z.object({
       alive: z.boolean(),
       selfTest: z.enum(['passed', 'failed']).optional(),
       certificateExpires: z.string().optional(),
-      enforced: z.array(z.string()).optional(),
+      modes: modesByRule.optional(),
     })
     .optional(),
 });

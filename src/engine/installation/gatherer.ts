@@ -1,18 +1,19 @@
 import { sleep } from '../../base/waiting.ts';
 import { getObject } from '../../kube/api/get.ts';
 import { GUARD_NAME, isMarked } from '../../kube/marks.ts';
+import { jsonAnnotation } from '../../kube/objects/fields.ts';
 import type { Lease } from '../../kube/objects/hosts.ts';
 import type { Query } from '../../kube/query.ts';
 import { gapFor, readBeside } from '../../kube/read.ts';
 import type { Store } from '../../kube/store.ts';
 import type { Sources } from '../../topology/sources.ts';
 import type { Gatherer } from '../feature.ts';
-import type { GuardEvidence } from './evidence.ts';
+import { type GuardEvidence, modesByRule } from './evidence.ts';
 import {
   CERTIFICATE_EXPIRES,
-  ENFORCED,
   homeOf,
   LEADER_LEASE,
+  MODES_IN_FORCE,
   readRegistration,
   type Registration,
   SELF_TEST_RESULT,
@@ -21,7 +22,9 @@ import {
 /** Longer than a leader takes to renew, or a follower to take a Lease that was released. */
 const RENEWED_WITHIN_MS = 3000;
 
-export function guardGatherer(sources: Sources): Gatherer {
+type Reading = Pick<Sources, 'client' | 'now' | 'namespace'>;
+
+export function guardGatherer(sources: Reading): Gatherer {
   return {
     async gather(view, { type }, signal) {
       if (type === 'survey' || type === 'drain-node') await survey(sources, view, signal);
@@ -30,7 +33,7 @@ export function guardGatherer(sources: Sources): Gatherer {
   };
 }
 
-async function survey(sources: Sources, view: Store, signal: AbortSignal): Promise<void> {
+async function survey(sources: Reading, view: Store, signal: AbortSignal): Promise<void> {
   let reading: Query = { kind: 'ValidatingWebhookConfiguration', name: GUARD_NAME };
   try {
     const validate = await readRegistration(sources.client, 'validate', signal);
@@ -58,7 +61,7 @@ function stateOf(found: Registration | undefined): GuardEvidence['validate'] {
 }
 
 async function leaderIn(
-  { client, now }: Sources,
+  { client, now }: Reading,
   namespace: string,
   signal: AbortSignal,
 ): Promise<GuardEvidence['leader']> {
@@ -78,6 +81,6 @@ async function leaderIn(
     alive,
     selfTest: (['passed', 'failed'] as const).find((result) => result === published[SELF_TEST_RESULT]),
     certificateExpires: published[CERTIFICATE_EXPIRES],
-    enforced: published[ENFORCED]?.split(','),
+    modes: lease && jsonAnnotation(lease, MODES_IN_FORCE, modesByRule),
   };
 }

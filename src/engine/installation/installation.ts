@@ -11,8 +11,8 @@ export const STATE_CONFIG_MAP = `${GUARD_NAME}-state`;
 
 /** On the leader's Lease, for `check`. */
 export const SELF_TEST_RESULT = 'kube-interlock.dev/self-test';
-/** The ids of the rules that are in enforce mode, with commas. */
-export const ENFORCED = 'kube-interlock.dev/enforced';
+/** As JSON, by rule. */
+export const MODES_IN_FORCE = 'kube-interlock.dev/modes';
 export const CERTIFICATE_EXPIRES = 'kube-interlock.dev/certificate-expires';
 
 export type Phase = Match['phase'];

@@ -9,7 +9,7 @@ import { guardPodController, releaseGuardPods } from './guard-pods/controller.ts
 import { guardPodMatches, guardPodQueries, missingGuardPods } from './guard-pods/wanted.ts';
 import { releaseHosts } from './release.ts';
 import { hookController, retirementController } from './retirement/controllers.ts';
-import { hasOwnHook } from './retirement/progress.ts';
+import { hasOwnHook, RETIREMENT } from './retirement/progress.ts';
 import { apiserverRotation } from './rules/apiserver-rotation.ts';
 import { certificateExpiry } from './rules/certificate-expiry.ts';
 import { controlPlaneBudget } from './rules/control-plane-budget.ts';
@@ -58,6 +58,10 @@ export const controlPlaneFeature: Feature = {
         object,
         what: "its deletion waits for the guard's hook",
         routine: !object.metadata.deletionTimestamp,
+        ...(object.metadata.deletionTimestamp && {
+          since: Date.parse(object.metadata.deletionTimestamp),
+          waitingFor: `its retirement. ${object.metadata.annotations[RETIREMENT] ?? ''}`.trim(),
+        }),
       })),
   checkInstallation: missingGuardPods,
   release: async (sources) => [...(await releaseHosts(sources)), ...(await releaseGuardPods(sources))],

@@ -6,6 +6,7 @@ import { Gates } from './gates.ts';
 import { RemovalHandler } from './handler.ts';
 import { gateDue, hasGate, heldPods, holdOf } from './holds.ts';
 import { podCreationMatches } from './matches.ts';
+import { allProtected } from './protection.ts';
 import { podQueries } from './queries.ts';
 import { isLeaving, PodReconciler } from './reconciler.ts';
 import { releasePods } from './release.ts';
@@ -47,15 +48,29 @@ export const podsFeature: Feature = {
   },
   holds: (view, { now }) => [
     ...heldPods(view).map((object) => {
-      const { withdrawnBy, since = now } = holdOf(object) ?? {};
+      const { withdrawnBy, unroutedAt, since = now } = holdOf(object) ?? {};
       const state = withdrawnBy ? 'withdrawn' : 'waiting for a replacement';
-      return { object, what: `it has been ${state} for ${formatDuration(now - since)}` };
+      const next = unroutedAt === undefined ? 'the endpoints to drop it' : 'its clients to move, and its removal';
+      const waitingFor = withdrawnBy ? next : 'a replacement to be ready';
+      return { object, what: `it has been ${state} for ${formatDuration(now - since)}`, since, waitingFor };
     }),
     ...view
       .list('Pod')
       .filter((pod) => isLive(pod) && gateDue(pod) === 'True')
-      .map((object) => ({ object, what: "it is unready until the guard's readiness gate is set", routine: true })),
+      .map((object) => ({
+        object,
+        what: "it is unready until the guard's readiness gate is set",
+        waitingFor: 'its readiness gate to be set',
+        routine: true,
+      })),
   ],
-  gauges: [{ name: 'pods_held', help: 'Pods that are withdrawn or detached.', read: (view) => heldPods(view).length }],
+  gauges: [
+    { name: 'pods_held', help: 'Pods that are withdrawn or detached.', read: (view) => heldPods(view).length },
+    {
+      name: 'protected_services',
+      help: 'Services that are protected.',
+      read: (view, settings) => allProtected(view, settings).length,
+    },
+  ],
   release: releasePods,
 };

@@ -62,7 +62,7 @@ function faultOf(view: ClusterView, { metadata, spec }: Service, { ip, pod: targ
     : undefined;
 }
 
-function unwithdrawable(view: ClusterView, via: ProtectedService): Diagnosis[] {
+export function unwithdrawable(view: ClusterView, via: ProtectedService): Diagnosis[] {
   const { service } = via;
   const stuck = podsOf(view, service)
     .filter((pod) => isServing(pod) && !isMirror(pod) && !isLastOnItsNode(view, service, pod))

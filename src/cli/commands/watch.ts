@@ -1,0 +1,76 @@
+import { appendFile, writeFile } from 'node:fs/promises';
+import { causeOf, InputError } from '../../base/errors.ts';
+import type { Features } from '../../engine/features.ts';
+import { openAsInstalled } from '../open-live.ts';
+import type { OpenFlags } from '../open.ts';
+import { note, type OutputFlags, printJson } from '../output.ts';
+import { stopSignal, untilStopped } from '../signals.ts';
+import { receiptText } from '../text/receipt.ts';
+import { Screen } from '../text/screen.ts';
+import { runChild } from '../watch/child.ts';
+import { pageOf } from '../watch/page.ts';
+import { parseUrl } from '../watch/probes.ts';
+import type { Receipt } from '../watch/receipt.ts';
+import { showSummary } from '../watch/summary.ts';
+import { Watcher } from '../watch/watcher.ts';
+
+interface Flags extends OpenFlags, OutputFlags {
+  url?: string[];
+  report?: string[];
+}
+
+export async function run(words: string[], flags: Flags, features: Features): Promise<number> {
+  const { url = [], report = [] } = flags;
+  const urls = url.map(parseUrl);
+  const cluster = await openAsInstalled(flags, features);
+  const { client, config } = cluster;
+  let watcher: Watcher | undefined;
+  try {
+    // Now, and not after a night of maintenance.
+    for (const file of report) await appendFile(file, '').catch(unwritable(file));
+    watcher = new Watcher({ client, features, urls, config });
+    await watcher.start();
+    const command = await attend(watcher, words);
+    const receipt = { cluster: cluster.name, command, ...(await watcher.finish()) };
+    show(receipt, flags);
+    for (const file of report) await save(receipt, file).catch((error: unknown) => note(causeOf(error)));
+    return command?.exitCode || Number(receipt.targets.some(({ failed }) => failed > 0));
+  } finally {
+    watcher?.close();
+    cluster.close();
+  }
+}
+
+/** Resolves once the command has ended or, without one, at Ctrl-C. */
+async function attend(watcher: Watcher, words: string[]): Promise<Receipt['command']> {
+  const over = new AbortController();
+  const stopping = words.length === 0 ? stopSignal() : undefined;
+  if (stopping) note('Watching. Ctrl-C ends it, and prints the receipt.');
+  const summary = process.stderr.isTTY ? showSummary(watcher, process.stderr, !stopping, over.signal) : undefined;
+  try {
+    return stopping
+      ? void (await untilStopped(stopping))
+      : { program: words[0] ?? '', exitCode: await runChild(words) };
+  } finally {
+    over.abort();
+    await summary;
+  }
+}
+
+/** A command's standard output is its own, unless JSON was asked for. */
+function show(receipt: Receipt, { output }: Flags): void {
+  if (output === 'json') return printJson(receipt);
+  const stream = receipt.command ? process.stderr : process.stdout;
+  stream.write(`${receiptText(new Screen(stream), receipt).join('\n')}\n`);
+}
+
+function save(receipt: Receipt, file: string): Promise<void> {
+  const content = /\.html?$/i.test(file) ? pageOf(receipt) : `${JSON.stringify(receipt, undefined, 2)}\n`;
+  return writeFile(file, content).catch(unwritable(file));
+}
+
+function unwritable(file: string): (error: unknown) => never {
+  return (error) => {
+    throw new InputError(`cannot write the report ${file}: ${causeOf(error)}`);
+  };
+}

@@ -1,0 +1,56 @@
+import { groupBy } from '../../base/collections.ts';
+import { formatDuration } from '../../base/duration.ts';
+import { listOf } from '../../base/text.ts';
+import type { Status } from '../status.ts';
+import type { Colour, Screen } from './screen.ts';
+
+export function statusText(screen: Screen, status: Status): string[] {
+  const section = (heading: string, lines: string[], ifEmpty?: string): string[] => {
+    if (lines.length > 0) return ['', screen.paint('bold', heading), ...lines];
+    return ifEmpty ? ['', ifEmpty] : [];
+  };
+  const table = (headings: string[], rows: string[][]): string[] =>
+    rows.length > 0 ? screen.table(headings, rows).map((line) => `  ${line}`) : [];
+  const services = status.protected.map((one) => [one.service, String(one.readyBackends ?? '?'), one.reason]);
+  const notYet = status.protected.flatMap(({ service, notYet: why }) =>
+    why ? [...screen.wrap(`${service}: ${why.message}`, '  '), ...screen.remedy(why.remedy, '  ')] : [],
+  );
+  const hosts = status.hosts.map((one) => [one.node, one.guardPod ? 'yes' : 'no', one.cordoned ? 'yes' : '']);
+  const held = status.held.map(({ object, forSeconds, waitingFor }) => [
+    object,
+    forSeconds === undefined ? '' : formatDuration(forSeconds * 1000),
+    waitingFor,
+  ]);
+  const overrides = status.overrides.flatMap(({ object, message }) => screen.wrap(`${object}: ${message}`, '  '));
+  const protects = status.guard?.registered ? 'Protected' : 'It would protect';
+  return [
+    screen.paint(...headlineOf(status)),
+    ...modeText(status.guard?.modes).flatMap((line) => screen.wrap(line)),
+    ...section(protects, table(['SERVICE', 'READY', 'BECAUSE'], services), 'No Service is protected.'),
+    ...section('Not yet protected', notYet),
+    ...section('Control-plane hosts', table(['NODE', 'GUARD POD', 'CORDONED'], hosts)),
+    ...section('Held now', table(['OBJECT', 'FOR', 'WAITING FOR'], held), 'Nothing is held.'),
+    ...section('Overrides', overrides),
+    ...section(
+      'Could not be read',
+      status.gaps.flatMap((gap) => screen.wrap(gap, '  ')),
+    ),
+  ];
+}
+
+function headlineOf({ guard, cluster }: Status): [Colour, string] {
+  const why = 'Run "interlock check" for what to do.';
+  if (!guard) return ['yellow', `Nothing shows whether a guard is installed in ${cluster}.`];
+  if (!guard.registered) return ['yellow', `No guard is registered in ${cluster}. ${why}`];
+  if (guard.running === false) return ['red', `The guard of ${cluster} is not running, so nothing is checked. ${why}`];
+  if (guard.reachable === false) return ['red', `The API servers of ${cluster} do not reach the guard. ${why}`];
+  if (guard.reachable) return ['green', `The guard of ${cluster} is working.`];
+  return ['yellow', `The guard of ${cluster} is registered, and nothing shows yet whether it answers.`];
+}
+
+/** The commonest mode, and then the exceptions. */
+function modeText(modes: Record<string, string> = {}): string[] {
+  const groups = [...groupBy(Object.keys(modes), (rule) => modes[rule])].sort(([, a], [, b]) => b.length - a.length);
+  const parts = groups.map(([mode, rules], index) => (index === 0 ? mode : `${mode} for ${listOf(rules, Infinity)}`));
+  return parts.length > 0 ? [`Mode: ${parts.join('; ')}.`] : [];
+}
