@@ -6,7 +6,20 @@ import { controlPlaneFolders, fromCondaForge, helm, LabUnavailable, searchPath, 
 import { call } from './call.ts';
 
 const HOST_PACKAGES = [
-  ...['base-files', 'bash', 'coreutils', 'grep', 'hostname', 'mount', 'procps', 'sed', 'tar', 'tini', 'util-linux'],
+  ...[
+    'base-files',
+    'bash',
+    'coreutils',
+    'grep',
+    'hostname',
+    'jq',
+    'mount',
+    'procps',
+    'sed',
+    'tar',
+    'tini',
+    'util-linux',
+  ],
   ...['conntrack', 'haproxy', 'iproute2', 'iptables', 'netbase'],
   ...['containerd', 'containernetworking-plugins', 'runc'],
 ];
@@ -42,6 +55,7 @@ export function hostUsr(): string {
     ...IPTABLES_LINKS,
     'usr/bin/sh': 'bash',
     'usr/local/bin/interlock': '/repository/dist/interlock.js',
+    'usr/local/bin/kubectl-interlock': '/repository/dist/interlock.js',
   };
   // /usr is read-only on a host, and kubeadm's pods mount these.
   const folders = ['usr/lib/modules', 'usr/libexec/kubernetes/kubelet-plugins/volume/exec', 'usr/share/netbase'];

@@ -97,6 +97,6 @@ test.each([
 
 test('its gauge is exported', async () => {
   const metrics = new Metrics(features);
-  metrics.measureFeatures(viewOf([lease]));
+  metrics.measureFeatures(viewOf([lease]), configOf());
   expect(await metrics.registry.metrics()).toContain('kube_interlock_leases 1');
 });
