@@ -35,7 +35,7 @@ export function checkGuard(features: Features, view: ClusterView, context: Conte
 
 /** False once something shows that no guard enforces this rule. */
 export function mayEnforce(view: ClusterView, rule: RuleId): boolean {
-  const { validate, leader } = view.evidence.guard ?? fromObjects(view) ?? { validate: 'filled' };
+  const { validate, leader } = guardEvidenceIn(view) ?? { validate: 'filled' };
   return (
     validate === 'filled' &&
     leader?.alive !== false &&

@@ -49,7 +49,7 @@ async function survey(sources: Reading, view: Store, signal: AbortSignal): Promi
 }
 
 /** The workloads that people put a Service's marks on by mistake. No rule reads them otherwise. */
-async function readMarked(sources: Sources, view: Store, signal: AbortSignal): Promise<void> {
+async function readMarked(sources: Reading, view: Store, signal: AbortSignal): Promise<void> {
   for (const kind of ['Deployment', 'StatefulSet', 'DaemonSet', 'Ingress'] as const) {
     const query = { kind, keep: { id: 'marked', test: isMarked } };
     await readBeside(view, sources, [query], signal).catch((error: unknown) => view.gaps.push(gapFor(query, error)));
