@@ -11,6 +11,7 @@ import { idle } from './measures/idle.ts';
 import { latency } from './measures/latency.ts';
 import { namespaces } from './measures/namespaces.ts';
 import { overload } from './measures/overload.ts';
+import { plan } from './measures/plan.ts';
 import { scale } from './measures/scale.ts';
 import { services } from './measures/services.ts';
 import { soak } from './measures/soak.ts';
@@ -35,6 +36,7 @@ const MEASURES: Record<string, () => Promise<Result>> = {
   soak,
   commands,
   services,
+  plan,
 };
 
 const { values, positionals } = parseArgs({ options: { 'no-publish': { type: 'boolean' } }, allowPositionals: true });

@@ -92,3 +92,8 @@ export async function inParallel(
   };
   await Promise.all(Array.from({ length: width }, worker));
 }
+
+export async function create(lab: Lab, path: string, body: object): Promise<void> {
+  const answer = await lab.api.request('POST', path, { body });
+  if (!answer.ok) throw new Error(`${path}: ${answer.message}`);
+}

@@ -12,11 +12,11 @@ export interface SyntheticPods {
   served: number;
 }
 
-/** A proxy before the real API server, which puts pages of copies of `template` ahead of the real pods, in one namespace. */
+/** A proxy before the real API server, which puts pages of made-up pods ahead of the real ones, of one namespace or all. */
 export async function addSyntheticPods(
   { site }: Lab,
   namespace: string,
-  template: { metadata?: object },
+  podAt: (index: number) => object,
 ): Promise<SyntheticPods> {
   const host = site.address();
   const feed = { url: `https://${host}:6443`, count: 0, served: 0 };
@@ -30,13 +30,10 @@ export async function addSyntheticPods(
     if (wholeList && position !== undefined) {
       const from = Number(position);
       const length = Math.min(Number(query.get('limit')), feed.count - from);
-      const items = Array.from({ length }, (_, offset) => {
-        const name = `synthetic-${from + offset}`;
-        return { ...template, metadata: { ...template.metadata, name, uid: name } };
-      });
+      const items = Array.from({ length }, (_, offset) => podAt(from + offset));
       feed.served += length;
-      if (length > 0)
-        return void response.end(JSON.stringify({ items, metadata: { continue: `synthetic-${from + length}` } }));
+      const page = { kind: 'PodList', apiVersion: 'v1', items, metadata: { continue: `synthetic-${from + length}` } };
+      if (length > 0) return void response.setHeader('content-type', 'application/json').end(JSON.stringify(page));
       query.delete('continue');
     }
     const { host: _, ...headers } = request.headers;

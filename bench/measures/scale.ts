@@ -1,7 +1,7 @@
 import { type Guard, type Lab, referenceTo, sleep } from '../../lab/index.ts';
 import type { Result } from '../report.ts';
 import { measureStarts, STARTS_HEADER, startsRow } from '../restarts.ts';
-import { firstPod, guardedApi, inLab, inParallel } from '../scene.ts';
+import { create, firstPod, guardedApi, inLab, inParallel } from '../scene.ts';
 import { figure, interleave, median, medianMs, ratios } from '../stats.ts';
 import { addSyntheticPods, type SyntheticPods } from '../synthetic-pods.ts';
 
@@ -63,7 +63,10 @@ export function scale(): Promise<Result> {
 
 async function prepare(lab: Lab): Promise<Subject> {
   const template = await firstPod(await lab.deployService({ name: 'other', namespace: PROTECTED }));
-  const feed = await addSyntheticPods(lab, PROTECTED, template);
+  const feed = await addSyntheticPods(lab, PROTECTED, (index) => {
+    const name = `synthetic-${index}`;
+    return { ...template, metadata: { ...template.metadata, name, uid: name } };
+  });
   const guard = await lab.startGuard({ server: feed.url });
   const pod = referenceTo(await firstPod(await guardedApi(lab, { name: PROTECTED })));
   for (let index = 0; index < NAMESPACES; index++)
@@ -119,11 +122,6 @@ function addPods(lab: Lab, count: number): Promise<void> {
       spec: { containers: [{ name: 'app', image: 'app' }] },
     });
   });
-}
-
-async function create(lab: Lab, path: string, body: object): Promise<void> {
-  const answer = await lab.api.request('POST', path, { body });
-  if (!answer.ok) throw new Error(`${path}: ${answer.message}`);
 }
 
 function decisionMs({ lab, pod }: Subject): Promise<number> {

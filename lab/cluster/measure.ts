@@ -4,7 +4,7 @@ import { parseArgs } from 'node:util';
 import { messageOf } from '../wait.ts';
 import type { AppOptions } from './app.ts';
 import { Cluster } from './cluster.ts';
-import { type Arm, type Caller, Comparison } from './compare.ts';
+import { type Arm, type Caller, Comparison, type Results } from './compare.ts';
 import { drain, drainWithLateControllers, type Maintenance, rollingUpdate } from './maintenance.ts';
 
 interface Scenario {
@@ -16,6 +16,8 @@ interface Scenario {
   rounds: number;
   /** The arm that must lose nothing on new connections. */
   lossless: Arm;
+  /** Side by side, the first arm's eviction uses up kube-proxy's sync, and every other waits a second for the next. */
+  oneAtATime?: true;
 }
 
 const COLUMNS: Record<Arm, string> = {
@@ -47,6 +49,7 @@ const SCENARIOS: Record<string, Scenario> = {
   local: {
     arms: [...usual.arms, 'guarded-pre-stop'],
     lossless: 'guarded-pre-stop',
+    oneAtATime: true,
     app: { expose: 'local-balancer' },
     maintenance: { drains: drain },
     callers: { new: 'Local policy, through a balancer' },
@@ -61,10 +64,19 @@ function printRow(cells: string[]): void {
 async function measure(cluster: Cluster, scenario: Scenario, rounds: number): Promise<boolean> {
   const callers = Object.entries(scenario.callers) as [Caller, string][];
   const kinds = callers.map(([caller]) => caller);
-  const comparison = await Comparison.deploy(cluster, scenario.arms, scenario.app);
+  const byMaintenance = new Map<string, Results<Arm, Caller>>();
+  for (const arms of scenario.oneAtATime ? scenario.arms.map((arm) => [arm]) : [scenario.arms]) {
+    const comparison = await Comparison.deploy(cluster, arms, scenario.app);
+    for (const [what, maintenance] of Object.entries(scenario.maintenance)) {
+      byMaintenance.set(what, {
+        ...byMaintenance.get(what),
+        ...(await comparison.measure(maintenance, rounds, kinds)),
+      });
+    }
+    await comparison.remove();
+  }
   let lossless = true;
-  for (const [what, maintenance] of Object.entries(scenario.maintenance)) {
-    const results = await comparison.measure(maintenance, rounds, kinds);
+  for (const [what, results] of byMaintenance) {
     for (const [caller, title] of callers) {
       const { sent, failures, startedAt } = results[scenario.lossless][caller];
       const failed = (Object.keys(COLUMNS) as Arm[]).map((arm) =>
@@ -76,7 +88,6 @@ async function measure(cluster: Cluster, scenario: Scenario, rounds: number): Pr
       lossless &&= failures.length === 0;
     }
   }
-  await comparison.remove();
   return lossless;
 }
 

@@ -1,22 +1,45 @@
 import { compare } from '../base/text.ts';
+import { GUARD_NAME } from '../kube/marks.ts';
 import type { MergedEntry } from './history.ts';
+
+const STOPPED = ['refused', 'delayed'] as const;
+const LET_THROUGH = ['warned', 'overridden'] as const;
 
 export interface SummaryRow {
   rule: string;
-  effect: 'refused' | 'delayed';
-  /** False for what only enforce mode would have done. */
+  /** What enforce mode did, or would have done. */
+  effect: (typeof STOPPED | typeof LET_THROUGH)[number];
+  /** False in audit and warn mode. */
   enforced: boolean;
   requests: number;
-  /** The most often stopped first. */
+  /** The most frequent first. */
   objects: string[];
   users: string[];
 }
 
-/** What enforce mode stopped, and what it would have stopped had the rule been in it. */
-export function summarize(decisions: readonly MergedEntry[]): SummaryRow[] {
+export interface Summary {
+  /** What enforce mode refused or delayed, or would have. */
+  summary: SummaryRow[];
+  /** What goes through unprotected, in enforce mode too. */
+  unprotected: SummaryRow[];
+}
+
+export function summarize(decisions: readonly MergedEntry[]): Summary {
+  return {
+    summary: rowsOf(decisions, STOPPED),
+    unprotected: rowsOf(decisions.filter(isRequestThatPassed), LET_THROUGH),
+  };
+}
+
+/** The guard also warns of what it finds by itself, and of removals that something else is about to refuse. */
+function isRequestThatPassed({ user, evidence }: MergedEntry): boolean {
+  return user !== GUARD_NAME && evidence?.step !== 'refused';
+}
+
+function rowsOf(decisions: readonly MergedEntry[], effects: readonly SummaryRow['effect'][]): SummaryRow[] {
   const groups = new Map<string, { row: Pick<SummaryRow, 'rule' | 'effect' | 'enforced'>; decisions: MergedEntry[] }>();
   for (const decision of decisions) {
-    const effect = effectOf(decision);
+    const effect = effects.find((one) => one === (decision.evidence?.ifEnforced ?? decision.outcome));
     if (!effect) continue;
     const row = { rule: decision.rule, effect, enforced: decision.mode === 'enforce' };
     const key = JSON.stringify(row);
@@ -32,11 +55,6 @@ export function summarize(decisions: readonly MergedEntry[]): SummaryRow[] {
       users: ranked(all, 'user'),
     }))
     .sort((a, b) => compare(b.effect, a.effect) || b.requests - a.requests || compare(a.rule, b.rule));
-}
-
-function effectOf({ outcome, evidence }: MergedEntry): SummaryRow['effect'] | undefined {
-  const effect = evidence?.ifEnforced ?? outcome;
-  return effect === 'refused' || effect === 'delayed' ? effect : undefined;
 }
 
 function ranked(decisions: MergedEntry[], key: 'object' | 'user'): string[] {

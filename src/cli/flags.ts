@@ -1,6 +1,7 @@
 import { parseDuration } from '../base/duration.ts';
 import { InputError } from '../base/errors.ts';
 import type { RuleId } from '../config/config.ts';
+import type { LabelSelector } from '../kube/objects/fields.ts';
 import { didYouMean } from './suggest.ts';
 
 export function durationFlag(flag: string, text: string): number {
@@ -21,4 +22,28 @@ export function timeFlag(flag: string, text: string, now: number): number {
 export function ruleNamed(name: string, ids: readonly RuleId[]): RuleId {
   if (ids.includes(name)) return name;
   throw new InputError(`no rule is named "${name}".${didYouMean(name, ids) || ' "interlock explain" lists them'}`);
+}
+
+const KEY = String.raw`(?<key>[\w./-]+)`;
+const VALUES = String.raw`(?<values>[\w.\s,-]*)`;
+const REQUIREMENTS: [RegExp, string][] = [
+  [new RegExp(`^${KEY}$`), 'Exists'],
+  [new RegExp(String.raw`^!\s*${KEY}$`), 'DoesNotExist'],
+  [new RegExp(String.raw`^${KEY}\s*==?\s*(?<values>[\w.-]*)$`), 'In'],
+  [new RegExp(String.raw`^${KEY}\s*!=\s*(?<values>[\w.-]*)$`), 'NotIn'],
+  [new RegExp(String.raw`^${KEY}\s+in\s*\(${VALUES}\)$`), 'In'],
+  [new RegExp(String.raw`^${KEY}\s+notin\s*\(${VALUES}\)$`), 'NotIn'],
+];
+
+/** A label selector as kubectl takes it. */
+export function selectorFlag(text: string): LabelSelector {
+  const requirements = text.trim() === '' ? [] : text.split(/,(?![^(]*\))/);
+  const matchExpressions = requirements.map((requirement) => {
+    for (const [pattern, operator] of REQUIREMENTS) {
+      const { key, values } = pattern.exec(requirement.trim())?.groups ?? {};
+      if (key) return { key, operator, values: values?.split(',').map((value) => value.trim()) ?? [] };
+    }
+    throw new InputError(`--selector takes labels such as "pool=a,!patched" or "zone in (a,b)", not "${requirement}"`);
+  });
+  return { matchLabels: {}, matchExpressions };
 }

@@ -3,13 +3,13 @@ import { within } from '../base/waiting.ts';
 import type { Config } from '../config/config.ts';
 import { connect } from '../engine/connect.ts';
 import { type Features, watchesOf } from '../engine/features.ts';
-import { guardGatherer } from '../engine/installation/gatherer.ts';
+import { surveyGuard } from '../engine/installation/gatherer.ts';
 import { KubeClient } from '../kube/api/client.ts';
 import { hasStatus, ignoring } from '../kube/api/errors.ts';
 import { findCluster } from '../kube/api/kubeconfig.ts';
 import { list } from '../kube/api/list.ts';
 import { pathTo } from '../kube/api/paths.ts';
-import { KINDS } from '../kube/kinds.ts';
+import { type Kind, KINDS } from '../kube/kinds.ts';
 import type { KubeObject } from '../kube/objects/fields.ts';
 import { snapshot } from '../kube/read.ts';
 import type { Store } from '../kube/store.ts';
@@ -19,6 +19,7 @@ import type { Target } from './target.ts';
 
 const SURVEY_MS = 60_000;
 const QUESTION_MS = 10_000;
+const DRAINED_KINDS = ['Pod', 'PodDisruptionBudget'] as const;
 
 export interface LiveCluster extends OpenCluster {
   client: KubeClient;
@@ -40,14 +41,21 @@ export async function openAsInstalled(flags: OpenFlags, features: Features): Pro
 export function openLive(flags: OpenFlags, features: Features, config: Config): LiveCluster {
   const connection = connect(flags, features, () => config);
   const { client, gatherer, now } = connection;
-  const read = async (): Promise<Store> => {
+  const read = async (whole: readonly Kind[] = []): Promise<Store> => {
     await reach(client);
-    const objects = await snapshot(connection, (view) => watchesOf(features, view, config));
+    const objects = await snapshot(connection, (view) => [
+      ...watchesOf(features, view, config).filter(({ kind }) => !whole.includes(kind)),
+      ...whole.map((kind) => ({ kind })),
+    ]);
     if (objects.scopes().every(({ kind }) => KINDS[kind].custom)) {
       const remedy = 'Bind the ClusterRole in manifests/optional/read-only.yaml';
       throw new InputError(`permission denied: this user may not list nodes, services or anything else. ${remedy}`);
     }
     return objects;
+  };
+  const withGuard = async (view: Store): Promise<Store> => {
+    await within(QUESTION_MS, undefined, (signal) => surveyGuard(connection, view, signal));
+    return view;
   };
   return {
     client,
@@ -56,19 +64,18 @@ export function openLive(flags: OpenFlags, features: Features, config: Config): 
     name: client.kubeConfig.currentContext,
     defaultNamespace: defaultNamespaceOf(client),
     now,
-    read,
+    read: () => read(),
     async look(question, objects) {
       const view = (objects ?? (await read())).fork();
       const ms = question.type === 'survey' ? SURVEY_MS : QUESTION_MS;
       await within(ms, undefined, (signal) => gatherer.gather(view, question, signal));
       return view;
     },
-    async lookAtGuard() {
-      const view = await read();
-      await within(QUESTION_MS, undefined, (signal) =>
-        guardGatherer(connection).gather(view, { type: 'survey' }, signal),
-      );
-      return view;
+    lookAtGuard: async () => withGuard(await read()),
+    async lookAtDrains() {
+      const view = await read(DRAINED_KINDS);
+      view.evidence.drains = DRAINED_KINDS.every((kind) => view.covers(kind)) ? {} : { failure: 'permission denied' };
+      return withGuard(view);
     },
     explainAbsence: (target, objects) => explainAbsence(client, target, objects),
     close: () => connection.close(),

@@ -37,6 +37,8 @@ export interface OpenCluster {
   read(): Promise<Store>;
   /** With the evidence that `question` needs, laid over `objects` if they were just read. */
   look(question: Question, objects?: Store): Promise<Store>;
+  /** With every pod and budget, for judging every Node's drain. */
+  lookAtDrains(): Promise<Store>;
   explainAbsence(target: Target, objects: Store): Promise<Absence>;
   close(): void;
 }
@@ -55,6 +57,7 @@ export async function openCluster(flags: OpenFlags, features: Features): Promise
     now: saved.now,
     read: () => Promise.resolve(saved),
     look: () => Promise.resolve(saved),
+    lookAtDrains: () => Promise.resolve(saved),
     explainAbsence({ kind, namespace }) {
       const others = saved
         .list(kind)

@@ -63,6 +63,20 @@ function declarations(): Declaration[] {
       load: () => import('./commands/can-remove.ts'),
     },
     {
+      usage: 'plan',
+      summary: 'Put every Node in a wave, or say what blocks it',
+      details: 'A forecast, by the rules of can-remove. Never writes. Exits 1 if a Node is blocked.',
+      options: [
+        from,
+        output,
+        new Option('--max-parallel <n>', 'the most workers in one wave').default('1'),
+        new Option('-l, --selector <labels>', 'plan only the Nodes with these labels'),
+        guardNamespaceLong,
+      ],
+      examples: ['plan --max-parallel 5', "plan --selector 'patched!=true' -o json"],
+      load: () => import('./commands/plan.ts'),
+    },
+    {
       usage: 'retire <node> [name]',
       summary: "After a drain, stop a host's API server cleanly",
       details:
@@ -138,7 +152,7 @@ function declarations(): Declaration[] {
         new Option('--user <name>', 'asked by this user'),
         new Option('--object <name>', 'about this object, or all under a prefix like pod/web'),
         new Option('-f, --follow', 'keep printing new decisions').conflicts(['summary', 'until']),
-        new Option('--summary', 'count what enforce mode stopped, or would have'),
+        new Option('--summary', 'count what was delayed, refused or let through, and what would have been'),
       ],
       examples: ['audit --since 1h --verdict deny', 'audit --object node/cp-2 --follow', 'audit --summary --since 7d'],
       load: () => import('./commands/audit.ts'),

@@ -1,18 +1,21 @@
 import { InputError } from '../base/errors.ts';
 import { compare, shellWord } from '../base/text.ts';
-import type { Settings } from '../config/config.ts';
 import { rulesOf } from '../engine/features.ts';
 import { judge } from '../engine/judge.ts';
 import { excused, policyForChange } from '../engine/policy.ts';
 import { type Finding, type Verdict, VERDICTS, worstOf } from '../engine/rule.ts';
+import { BUDGETS, PODS_BY_BUDGET, PODS_BY_NODE } from '../features/drains/pods.ts';
 import { readyBackends } from '../features/pods/backends.ts';
-import { narrowedTo } from '../features/pods/narrowed.ts';
-import { allProtected, protectedServices, servicesSelecting } from '../features/pods/protection.ts';
+import { ownLabels } from '../features/pods/holds.ts';
+import { listingOnly, narrowedTo } from '../features/pods/narrowed.ts';
+import { protectedServices, servicesSelecting } from '../features/pods/protection.ts';
 import { isReplacedFirst } from '../features/pods/replacement.ts';
 import type { Actor, Change } from '../kube/change.ts';
 import { KINDS, MACHINE_KINDS } from '../kube/kinds.ts';
 import { nameOf } from '../kube/objects/fields.ts';
 import type { Node } from '../kube/objects/hosts.ts';
+import type { Service } from '../kube/objects/networking.ts';
+import type { Pod } from '../kube/objects/workloads.ts';
 import type { Store } from '../kube/store.ts';
 import type { ClusterView } from '../kube/view.ts';
 import type { OpenCluster } from './open.ts';
@@ -27,6 +30,8 @@ export interface RemovalAnswer {
   findings: (Finding & { object: string })[];
 }
 
+type Judge = Pick<OpenCluster, 'features' | 'config' | 'now'>;
+
 /** Nobody that a rule exempts. */
 const ASKER: Actor = { username: 'can-remove', groups: [], command: true };
 
@@ -35,13 +40,24 @@ export async function askRemoval(cluster: OpenCluster, target: Target): Promise<
   const objects = await cluster.read();
   const node = target.kind === 'Node' ? objects.get('Node', '', target.name) : undefined;
   const change = changeFor(objects, target);
-  const findings = node ? await askDrain(cluster, node, objects) : [];
+  const findings = node ? judgeDrain(cluster, await cluster.look(drainOf(node), objects), node) : [];
   // The host is last, so that its probes are the freshest.
   if (change) findings.push(...answer(cluster, await cluster.look(change, objects), change, targetName(target)));
   else findings.push(...(await answerUnseen(cluster, target, objects)));
+  return { target: targetName(target), verdict: worstOf(findings), findings: worstFirst(findings) };
+}
+
+export function worstFirst<T extends Finding>(findings: readonly T[]): T[] {
   const rank = ({ verdict, warning }: Finding): number => VERDICTS.indexOf(verdict) + (warning ? 0.5 : 0);
-  findings.sort((a, b) => rank(b) - rank(a));
-  return { target: targetName(target), verdict: worstOf(findings), findings };
+  return findings.toSorted((a, b) => rank(b) - rank(a));
+}
+
+export function powerOff(node: Node): Change {
+  return { type: 'remove-host', step: 'power-off', node, actor: ASKER };
+}
+
+function drainOf(node: Node): Change {
+  return { type: 'drain-node', node, actor: ASKER };
 }
 
 function changeFor(view: ClusterView, target: Target): Change | undefined {
@@ -49,7 +65,7 @@ function changeFor(view: ClusterView, target: Target): Change | undefined {
   if (kind === 'Pod') return view.get('Pod', namespace, name) && podQuestion(target);
   if (kind === 'Node') {
     const node = view.get('Node', '', name);
-    return node && { type: 'remove-host', step: 'power-off', node, actor: ASKER };
+    return node && powerOff(node);
   }
   const machine = MACHINE_KINDS.map((one) => view.get(one, namespace, name)).find(Boolean);
   return machine && { type: 'remove-host', step: 'delete-machine', machine, actor: ASKER };
@@ -60,23 +76,38 @@ function podQuestion({ namespace, name }: { namespace: string; name: string }): 
 }
 
 /** Whether the drain would finish, and what each protected pod's eviction would meet. */
-async function askDrain(cluster: OpenCluster, node: Node, objects: Store): Promise<RemovalAnswer['findings']> {
-  const drain: Change = { type: 'drain-node', node, actor: ASKER };
-  const view = await cluster.look(drain, objects);
+export function judgeDrain(cluster: Judge, view: ClusterView, node: Node): RemovalAnswer['findings'] {
   const { config: settings } = cluster;
-  const ofPods = view
-    .list('Pod')
-    .filter((pod) => pod.spec.nodeName === node.metadata.name && servicesSelecting(view, pod, settings).length > 0)
-    .sort((a, b) => compare(nameOf(a), nameOf(b)))
-    .flatMap((pod) => {
-      const findings = answer(cluster, view, podQuestion(pod.metadata), nameOf(pod));
-      return isReplacedFirst(view, pod, { now: cluster.now(), settings }) ? findings.map(asRemark) : findings;
-    });
+  const pods = (view.derive(PODS_BY_NODE).get(node.metadata.name) ?? [])
+    .map((pod) => ({ pod, services: servicesSelecting(view, pod, settings).map(({ service }) => service) }))
+    .filter(({ services }) => services.length > 0)
+    .sort((a, b) => compare(nameOf(a.pod), nameOf(b.pod)));
+  const ofPods = pods.flatMap(({ pod, services }) => {
+    const own = aroundPod(view, pod, services);
+    const findings = answer(cluster, own, podQuestion(pod.metadata), nameOf(pod));
+    const waits = findings.some(({ verdict }) => verdict === 'wait');
+    return waits && isReplacedFirst(own, pod, { now: cluster.now(), settings }) ? findings.map(asRemark) : findings;
+  });
   return [
-    ...answer(cluster, view, drain, nameOf(node)),
+    ...answer(cluster, view, drainOf(node), nameOf(node)),
     ...ofPods,
-    ...servicesOnlyOn(view, node.metadata.name, settings),
+    ...[...new Set(pods.flatMap(({ services }) => services))].flatMap((service) => ifOnlyOn(view, node, service)),
   ];
+}
+
+/** Only what bears on this pod's eviction, so that judging every pod takes linear time. */
+function aroundPod(view: ClusterView, pod: Pod, services: readonly Service[]): ClusterView {
+  const budgets = view.derive(BUDGETS).selecting(pod, ownLabels(pod));
+  const ofServices = services.map((service) => narrowedTo(view, service));
+  const pods = [
+    ...ofServices.flatMap((own) => own.list('Pod')),
+    ...budgets.flatMap((budget) => view.derive(PODS_BY_BUDGET).get(budget) ?? []),
+  ];
+  return listingOnly(view, {
+    Pod: [...new Set(pods)],
+    EndpointSlice: ofServices.flatMap((own) => own.list('EndpointSlice')),
+    PodDisruptionBudget: budgets,
+  });
 }
 
 /** Only the eviction starts the replacement, so waiting for one beforehand would never end. */
@@ -92,22 +123,21 @@ function asRemark<T extends Finding>(finding: T): T {
   };
 }
 
-function answer(cluster: OpenCluster, view: ClusterView, change: Change, object: string): RemovalAnswer['findings'] {
+export function answer(cluster: Judge, view: ClusterView, change: Change, object: string): RemovalAnswer['findings'] {
   const { features, config } = cluster;
   const now = cluster.now();
   const findings = judge(rulesOf(features), view, change, { now, settings: config });
   return excused(findings, policyForChange(view, config, now, change)).map((finding) => ({ ...finding, object }));
 }
 
-/** Each of these pods has a ready sibling, so no question about one pod shows that they all go together. */
-function servicesOnlyOn(view: ClusterView, node: string, settings: Settings): RemovalAnswer['findings'] {
-  return allProtected(view, settings).flatMap(({ service }): RemovalAnswer['findings'] => {
-    const backends = readyBackends(narrowedTo(view, service), service);
-    if (backends.length < 2 || backends.some(({ spec }) => spec.nodeName !== node)) return [];
-    const message = `all ${backends.length} of its ready backends are on ${node}, so the last must wait for a replacement.`;
-    const remedy = 'Drain with the guard enforcing, or move one of them first.';
-    return [{ rule: 'last-backend', verdict: 'allow', warning: true, object: nameOf(service), message, remedy }];
-  });
+/** Each of its pods has a ready sibling, so no question about one pod shows that they all go together. */
+function ifOnlyOn(view: ClusterView, { metadata: { name } }: Node, service: Service): RemovalAnswer['findings'] {
+  const backends = readyBackends(narrowedTo(view, service), service);
+  if (backends.length < 2 || backends.some(({ spec }) => spec.nodeName !== name)) return [];
+  const { namespace, name: serviceName } = service.metadata;
+  const message = `all ${backends.length} ready backends of Service ${namespace}/${serviceName} are on ${name}, so the last must wait for a replacement.`;
+  const remedy = 'Drain with the guard enforcing, or move one of them first.';
+  return [{ rule: 'last-backend', verdict: 'allow', warning: true, object: nameOf(service), message, remedy }];
 }
 
 async function answerUnseen(cluster: OpenCluster, target: Target, objects: Store): Promise<RemovalAnswer['findings']> {

@@ -73,8 +73,12 @@ function annotationsFor(rulings: readonly Ruling[]): Record<string, string> {
 }
 
 function refusal(asked: Change, judged: Change, findings: Finding[]): AdmissionResponse['status'] {
-  const lines = findings.flatMap(({ rule, message, remedy }) => [`${rule}: ${message}`, remedy ?? []].flat());
-  lines.push(`To go ahead anyway: kubectl interlock override ${shellWord(targetOf(judged))} --reason "…" --for 30m`);
+  const lines = findings.every(isRoutine)
+    ? findings.map(({ rule, message, remedy = '' }) => `${rule}: ${message} ${remedy}`.trim())
+    : [
+        ...findings.flatMap(({ rule, message, remedy }) => [`${rule}: ${message}`, remedy ?? []].flat()),
+        `To go ahead anyway: kubectl interlock override ${shellWord(targetOf(judged))} --reason "…" --for 30m`,
+      ];
   const message = lines.join('\n').split('\n').map(printable).join('\n');
   // Any code but 429 makes a drain give up.
   const evicting = asked.type === 'remove-pod' && asked.by === 'eviction';
@@ -86,6 +90,11 @@ function refusal(asked: Change, judged: Change, findings: Finding[]): AdmissionR
     message,
     details: retryAfterSeconds ? { retryAfterSeconds } : undefined,
   };
+}
+
+/** It passes by itself, and its remedy has no command to run. kubectl prints it again at every retry. */
+function isRoutine({ verdict, remedy }: Finding): boolean {
+  return verdict === 'wait' && !remedy?.includes('\n');
 }
 
 function warningFor({ finding, outcome }: Ruling, override: Override | undefined): string | undefined {

@@ -71,6 +71,17 @@ export async function expectAnswer(run, name, ask, from = clusterOf(name, ask.fr
         against.some(({ rule }) => ask.rules.includes(rule)),
         label,
       ).toBe(true);
+  } else if (ask.plan) {
+    const { code, output, label } = await interlock('plan', ...ask.plan);
+    expectWording(output.blocked);
+    const waves = output.waves.map(({ nodes }) => nodes);
+    const waveOf = (node) => waves.findIndex((nodes) => nodes.includes(node));
+    expect(output.blocked.map(({ node }) => node).sort(), label).toEqual(ask.blocked.toSorted());
+    expect(code, label).toBe(ask.blocked.length > 0 ? 1 : 0);
+    expect(waves.length, label).toBeLessThanOrEqual(ask.mostWaves ?? Infinity);
+    for (const node of ask.alone ?? []) expect(waves, label).toContainEqual([node]);
+    for (const [first, then] of ask.before ?? []) expect(waves.slice(0, waveOf(then)).flat(), label).toContain(first);
+    for (const nodes of ask.apart ?? []) expect(new Set([-1, ...nodes.map(waveOf)]).size, label).toBe(nodes.length + 1);
   } else if (ask.review) {
     const soon = new Date(Date.now() + 600_000).toISOString();
     const review = readFileSync(join(ROOT, name, ask.review), 'utf8').replace('$IN_TEN_MINUTES', soon);

@@ -79,7 +79,7 @@ function printHistory(segments: Segment[], namespace: string, filter: Filter, fl
   const screen = new Screen();
   if (flags.summary) {
     const [since, summary] = [new Date(filter.since ?? 0).toISOString(), summarize(decisions)];
-    if (flags.output === 'json') printJson({ since, oldest, summary });
+    if (flags.output === 'json') printJson({ since, oldest, ...summary });
     else print(summaryText(screen, summary, since));
   } else if (flags.output === 'json') {
     printJson({ decisions });

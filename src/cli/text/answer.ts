@@ -2,7 +2,7 @@ import type { Verdict } from '../../engine/rule.ts';
 import type { RemovalAnswer } from '../removal.ts';
 import type { Colour, Screen } from './screen.ts';
 
-const VERDICT_COLOURS: Record<Verdict, Colour> = {
+export const VERDICT_COLOURS: Record<Verdict, Colour> = {
   allow: 'green',
   wait: 'yellow',
   unknown: 'yellow',

@@ -1,5 +1,5 @@
 import type { MergedEntry } from '../../audit/history.ts';
-import type { SummaryRow } from '../../audit/summary.ts';
+import type { Summary, SummaryRow } from '../../audit/summary.ts';
 import { formatDuration } from '../../base/duration.ts';
 import { count } from '../../base/text.ts';
 import type { Colour, Screen } from './screen.ts';
@@ -24,22 +24,30 @@ export function decisionText(screen: Screen, decision: Omit<MergedEntry, 'replic
   ];
 }
 
-export function summaryText(screen: Screen, rows: SummaryRow[], since: string): string[] {
+export function summaryText(screen: Screen, { summary, unprotected }: Summary, since: string): string[] {
   const some = (names: string[]): string =>
     names.slice(0, MOST_NAMES).join(', ') + (names.length > MOST_NAMES ? ` and ${names.length - MOST_NAMES} more` : '');
-  const section = (heading: string, enforced: boolean): string[] => {
-    const lines = rows
-      .filter((row) => row.enforced === enforced)
-      .flatMap(({ rule, effect, requests, objects, users }) => [
-        `  ${screen.paint('bold', rule)}: ${count(requests, 'request')} ${effect}`,
-        ...screen.wrap(`on ${some(objects)}`, '    '),
-        ...screen.wrap(`by ${some(users)}`, '    '),
-      ]);
-    return [`${heading}:${lines.length > 0 ? '' : ' nothing'}`, ...lines];
-  };
+  const section = (heading: string, rows: SummaryRow[]): string[] => [
+    `${heading}:${rows.length > 0 ? '' : ' nothing'}`,
+    ...rows.flatMap((row) => [
+      `  ${screen.paint('bold', row.rule)}: ${count(row.requests, 'request')}${manner(row)}`,
+      ...screen.wrap(`on ${some(row.objects)}`, '    '),
+      ...screen.wrap(`by ${some(row.users)}`, '    '),
+    ]),
+  ];
+  const stopped = (effect: SummaryRow['effect'], enforced: boolean): SummaryRow[] =>
+    summary.filter((row) => row.effect === effect && row.enforced === enforced);
   return [
     screen.paint('bold', `Since ${toSeconds(since)}`),
-    ...section('Enforce mode would have stopped', false),
-    ...section('Enforce mode stopped', true),
+    ...section('Would have been refused in enforce mode', stopped('refused', false)),
+    ...section('Would have been delayed in enforce mode', stopped('delayed', false)),
+    ...section('Refused', stopped('refused', true)),
+    ...section('Delayed', stopped('delayed', true)),
+    ...section('Let through unprotected', unprotected),
   ];
+}
+
+function manner({ effect, enforced }: SummaryRow): string {
+  if (effect === 'refused' || effect === 'delayed') return '';
+  return `${effect === 'overridden' ? ' by an override' : ''}${enforced ? '' : ', which enforcing would not change'}`;
 }

@@ -27,13 +27,13 @@ type Reading = Pick<Sources, 'client' | 'now' | 'namespace'>;
 export function guardGatherer(sources: Reading): Gatherer {
   return {
     async gather(view, { type }, signal) {
-      if (type === 'survey' || type === 'drain-node') await survey(sources, view, signal);
+      if (type === 'survey' || type === 'drain-node') await surveyGuard(sources, view, signal);
       if (type === 'survey') await readMarked(sources, view, signal);
     },
   };
 }
 
-async function survey(sources: Reading, view: Store, signal: AbortSignal): Promise<void> {
+export async function surveyGuard(sources: Reading, view: Store, signal: AbortSignal): Promise<void> {
   let reading: Query = { kind: 'ValidatingWebhookConfiguration', name: GUARD_NAME };
   try {
     const validate = await readRegistration(sources.client, 'validate', signal);

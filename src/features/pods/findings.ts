@@ -10,6 +10,9 @@ import { isEviction, nextStep, type Removal, type Step } from './step.ts';
 
 type Words = Omit<Finding, 'rule'>;
 
+/** Working endpoint controllers drop a pod well within this. */
+const ROUTINE_MS = 10_000;
+
 export const PRE_STOP =
   'Unless the server goes on serving after SIGTERM, give it a preStop sleep that outlasts the time its balancer takes to drop a Node.';
 
@@ -78,17 +81,21 @@ function wordsFor(step: Step, { name, by }: Removal, { now, settings }: Context)
     case 'refused':
       return warn(`${name} is not withdrawn, because a dry run of its removal was refused: ${step.why}.`);
     case 'withdraw': {
-      const message = `${name} is an endpoint of ${service} (${reason}), so it is taken out of rotation before it stops.`;
-      if (by === 'question') return { verdict: 'allow', message };
+      if (by === 'question') {
+        const message = `${name} is an endpoint of ${service} (${reason}), so it is taken out of rotation before it stops.`;
+        return { verdict: 'allow', message };
+      }
       const otherBackends = step.others.slice(0, 10).map(({ metadata }) => metadata.name);
-      return { ...wait(message, 'Try again in a moment.'), evidence: { by: step.how.by, otherBackends } };
+      const evidence = { by: step.how.by, otherBackends, reason };
+      return { ...wait(`${name} must leave ${service} first.`, 'Try again in a moment.'), evidence };
     }
     case 'unrouting': {
+      if (now - since < ROUTINE_MS) return wait(`${name} is leaving ${service}.`, 'Try again in a moment.');
       const message = `${name} is withdrawn, but the endpoints of ${service} still list it.`;
       return wait(message, `Try again; if this lasts, check kube-controller-manager. ${deadline}`);
     }
     case 'settling': {
-      const message = `${name} has left the endpoints of ${service}, and its clients need a moment to notice.`;
+      const message = `${name} has left ${service}, and its clients are moving.`;
       return wait(message, `Try again in ${formatDuration(step.leftMs)}.`);
     }
     case 'budget': {

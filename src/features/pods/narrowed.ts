@@ -27,7 +27,10 @@ const OWN_OBJECTS: Derivation<(service: Service) => Partial<Record<Kind, KubeObj
 
 /** The view, listing only this Service's pods and EndpointSlices, so that checking every Service takes linear time. */
 export function narrowedTo(view: ClusterView, service: Service): ClusterView {
-  const own = view.derive(OWN_OBJECTS)(service);
+  return listingOnly(view, view.derive(OWN_OBJECTS)(service));
+}
+
+export function listingOnly(view: ClusterView, own: Partial<Record<Kind, KubeObject[]>>): ClusterView {
   return {
     saved: view.saved,
     evidence: view.evidence,

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { amount, many, maybe, text } from './fields.ts';
+import { amount, cpuAndMemory, many, maybe, text } from './fields.ts';
 
 /** Other flags and variables may carry credentials. */
 const KEPT_FLAG =
@@ -20,6 +20,7 @@ export const container = z.object({
   command: flags,
   args: flags,
   ports: many(z.object({ name: text, containerPort: amount })),
+  resources: maybe(z.object({ requests: maybe(cpuAndMemory) })),
   /** Only whether there is a preStop hook. */
   lifecycle: maybe(z.object({ preStop: maybe(z.object({})) })),
   env: many(variable).transform((variables) => variables.filter(({ name }) => KEPT_VARIABLE.test(name))),

@@ -39,6 +39,7 @@ export const text = maybe(z.string());
 export const flag = maybe(z.boolean());
 export const amount = maybe(z.number());
 export const intOrString = maybe(z.union([z.number(), z.string()]));
+export const cpuAndMemory = z.object({ cpu: maybe(z.coerce.string()), memory: maybe(z.coerce.string()) });
 
 /** Any other annotation may hold anything, a whole manifest with its secrets included. */
 const KEPT_ANNOTATION =

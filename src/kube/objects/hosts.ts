@@ -1,13 +1,24 @@
 import * as z from 'zod';
-import { amount, conditions, flag, many, maybe, objectFields, part, text } from './fields.ts';
+import { amount, conditions, cpuAndMemory, flag, many, maybe, objectFields, part, text } from './fields.ts';
 
 const addresses = many(z.object({ type: text, address: z.string() }));
 const nodeRef = maybe(z.object({ name: z.string() }));
 
 export const node = z.object({
   ...objectFields,
-  spec: part({ providerID: text, unschedulable: flag }),
+  spec: part({
+    providerID: text,
+    unschedulable: flag,
+    /** Only those that keep pods away for good. Kubernetes' own follow from the conditions, or from a cordon. */
+    taints: many(z.object({ key: z.string(), effect: text })).transform((taints) =>
+      taints.filter(
+        ({ key, effect }) =>
+          effect !== 'PreferNoSchedule' && !/^node\.kubernetes\.io\/(unschedulable|not-ready|unreachable)$/.test(key),
+      ),
+    ),
+  }),
   status: part({
+    allocatable: part(cpuAndMemory.shape),
     addresses,
     conditions: conditions.transform((all) => all.filter(({ type }) => type === 'Ready' || type === 'EtcdIsVoter')),
     nodeInfo: part({ kubeletVersion: text, osImage: text }),

@@ -52,7 +52,7 @@ test.each([
 
 test('the summary tells what enforce mode would have stopped from what it did', () => {
   const observed = (ifEnforced) => ({ mode: 'audit', outcome: 'observed', evidence: { ifEnforced } });
-  const rows = summarize([
+  const { summary: rows, unprotected } = summarize([
     entry({ ...observed('refused'), count: 2 }),
     entry({ ...observed('refused'), mode: 'warn', outcome: 'warned', count: 3, object: 'node/cp-1', user: 'bob' }),
     entry({ ...observed('delayed'), verdict: 'unknown' }),
@@ -62,6 +62,16 @@ test('the summary tells what enforce mode would have stopped from what it did', 
     entry({ ...observed('overridden') }),
     entry({ outcome: 'overridden' }),
     entry({ outcome: 'warned', verdict: 'unknown' }),
+    entry({ ...observed('warned'), mode: 'warn', outcome: 'warned', verdict: 'allow', object: 'pod/web/b' }),
+    // Neither of these is a request that went through.
+    entry({ outcome: 'warned', user: 'kube-interlock' }),
+    entry({ outcome: 'warned', evidence: { step: 'refused' } }),
+  ]);
+  expect(unprotected).toMatchObject([
+    { effect: 'warned', enforced: false, requests: 2, objects: ['pod/web/a', 'pod/web/b'] },
+    { effect: 'warned', enforced: true, requests: 1 },
+    { effect: 'overridden', enforced: false, requests: 1 },
+    { effect: 'overridden', enforced: true, requests: 1 },
   ]);
   expect(rows).toMatchObject([
     {
