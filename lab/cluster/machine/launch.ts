@@ -8,7 +8,8 @@ import { checkRequirements } from './requirements.ts';
 import { FIRST_ID, Sandbox } from './sandbox.ts';
 
 /** Nothing else of the checkout is copied, so no key or kubeconfig that lies in it reaches the cluster. */
-const COPIED = 'dist docs lab manifests scripts test README.md package.json tsconfig.json vitest.config.js'.split(' ');
+const COPIED =
+  'dist docs examples lab manifests scripts test README.md package.json tsconfig.json vitest.config.js'.split(' ');
 
 /**
  * Runs a command beside the cluster, in a copy of the checkout, and resolves to its exit code. It uses the cluster that
