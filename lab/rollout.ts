@@ -2,6 +2,7 @@ import { ApiTraffic, type TrafficOptions, type TrafficResult } from './api-traff
 import type { ClusterApi } from './cluster-api/cluster-api.ts';
 import { hooksOf, type Machine, PRE_DRAIN_HOOK, PRE_TERMINATE_HOOK } from './cluster-api/objects.ts';
 import type { Guard } from './guard.ts';
+import type { Lab } from './lab.ts';
 import { sleep, until } from './wait.ts';
 
 /** The first release under which KCP waits for other hooks. The lab's own programs may be older. */
@@ -27,6 +28,18 @@ export async function guardControlPlane(capi: ClusterApi, retire: boolean, setti
 export function guardHooks(machine: Machine): string[] {
   const hooks = [PRE_DRAIN_HOOK, PRE_TERMINATE_HOOK].flatMap((prefix) => hooksOf(machine, prefix));
   return hooks.filter((hook) => hook.includes('interlock'));
+}
+
+/** etcd drops a proposal that arrives while it hands leadership over, guard or no guard. Says if one may have. */
+export function watchHandovers({ controlPlane }: Lab): (sentAt: number) => boolean {
+  const handovers: { from: number; to: number }[] = [];
+  const moveLeader = controlPlane.moveLeader.bind(controlPlane);
+  controlPlane.moveLeader = async (host) => {
+    const from = Date.now() - 1000;
+    await moveLeader(host);
+    handovers.push({ from, to: Date.now() });
+  };
+  return (sentAt) => handovers.some(({ from, to }) => from <= sentAt && sentAt <= to);
 }
 
 /** Replaces every host, under one stream of requests for each of the routes. `start` is tried until it succeeds. */

@@ -7,10 +7,15 @@ import { messageOf } from '../wait.ts';
 import { addressDemo } from './address.ts';
 import { drainDemo } from './drain.ts';
 import { say } from './output.ts';
+import { kubeProxyLacks, type Part, runParts } from './parts.ts';
 import { rolloutDemo } from './rollout.ts';
 import { savedClustersDemo } from './saved-clusters.ts';
 
-const DEMOS = { drain: drainDemo, rollout: rolloutDemo, address: addressDemo };
+const PARTS: Part[] = [
+  { name: 'drain', run: drainDemo },
+  { name: 'rollout', run: rolloutDemo },
+  { name: 'address', run: addressDemo, lacks: kubeProxyLacks },
+];
 
 async function main(names: string[]): Promise<number> {
   if (names.includes('cluster')) {
@@ -18,7 +23,7 @@ async function main(names: string[]): Promise<number> {
     console.error('The cluster demo needs root and a cluster of its own. Run it alone.');
     return 2;
   }
-  const choices = [...Object.keys(DEMOS), 'all'];
+  const choices = [...PARTS.map(({ name }) => name), 'all'];
   const unknown = names.find((name) => !choices.includes(name));
   if (unknown !== undefined) {
     console.error(`There is no demo ${JSON.stringify(unknown)}. Choose from: ${choices.join(', ')}, cluster.`);
@@ -26,11 +31,8 @@ async function main(names: string[]): Promise<number> {
   }
   if (!insideSandbox()) return enterSandbox(names);
 
-  const failed: string[] = [];
-  for (const [name, demo] of Object.entries(DEMOS)) {
-    const chosen = names.length === 0 || names.includes('all') || names.includes(name);
-    if (chosen && !(await demo())) failed.push(name);
-  }
+  const all = names.length === 0 || names.includes('all');
+  const failed = await runParts(PARTS.filter(({ name }) => all || names.includes(name)));
   if (failed.length === 0) return 0;
   console.error(`\nThe guard did not do what it should in: ${failed.join(', ')}.`);
   return 1;

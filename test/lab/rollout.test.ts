@@ -3,7 +3,14 @@ import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest'
 import { waitsForPreTerminateHooks } from '../../lab/cluster-api/machine-controller.ts';
 import { PRE_TERMINATE_HOOK } from '../../lab/cluster-api/objects.ts';
 import { installClusterApi, outputOf, QUICK, startLab, until } from '../../lab/index.ts';
-import { guardControlPlane, guardHooks, HOOK_VERSION, NEXT_VERSION, rollOut } from '../../lab/rollout.ts';
+import {
+  guardControlPlane,
+  guardHooks,
+  HOOK_VERSION,
+  NEXT_VERSION,
+  rollOut,
+  watchHandovers,
+} from '../../lab/rollout.ts';
 import { helperName } from '../../src/features/control-plane/retirement/helper-pod.ts';
 import { deployGuard, untilRolledOut } from '../support/install.ts';
 import { startLabForTest } from '../support/lab.ts';
@@ -19,18 +26,6 @@ function watchOrder(capi) {
     if (what === 'member removed') retiredFirst[machine] = !servers.includes(capi.workload.host(machine).url);
   };
   return retiredFirst;
-}
-
-/** etcd drops a proposal that arrives while it hands leadership over, guard or no guard. Says if one may have. */
-function watchHandovers({ controlPlane }) {
-  const handovers = [];
-  const moveLeader = controlPlane.moveLeader.bind(controlPlane);
-  controlPlane.moveLeader = async (host) => {
-    const from = Date.now() - 1000;
-    await moveLeader(host);
-    handovers.push({ from, to: Date.now() });
-  };
-  return (sentAt) => handovers.some(({ from, to }) => from <= sentAt && sentAt <= to);
 }
 
 describe('three hosts, with retire on', () => {
