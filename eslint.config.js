@@ -50,7 +50,7 @@ const layers = [
 ];
 
 export default defineConfig(
-  { ignores: ['dist', 'test/cases', 'test/fixtures'] },
+  { ignores: ['build', 'dist', 'test/cases', 'test/fixtures'] },
   { languageOptions: { globals: globals.node } },
   js.configs.recommended,
   ts.configs.recommended,

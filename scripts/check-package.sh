@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs the package outside the checkout, from `npm pack` and from a git URL, and runs both of its commands.
+# It uses the oldest Node.js release line that `engines` allows, with that release's npm, and fails on any warning.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -7,10 +8,10 @@ checkout=$PWD
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 fail() { echo "check-package: $*" >&2; exit 1; }
-export npm_config_audit=false npm_config_fund=false npm_config_prefer_offline=true npm_config_loglevel=error
+export npm_config_audit=false npm_config_fund=false npm_config_prefer_offline=true npm_config_update_notifier=false
 
 # The lab's programs include kubectl.
-PATH=$(npx tsx --eval "import('./lab/programs.ts').then((lab) => console.log([...lab.controlPlaneFolders(), ''].join(':')))")$PATH
+PATH=$(node --import tsx scripts/program-folders.ts oldest-node control-plane)$PATH
 version=$(node --print "require('./package.json').version")
 
 # A repository of the files as they are now: packing rebuilds dist/, which other checks may be using.
@@ -29,21 +30,30 @@ expect_installed() {
     [[ $(PATH=$bin:$PATH $command can-remove node/worker-1 --from "$work/saved" -o json) == *'"allow"'* ]] ||
       fail "$how: $command can-remove gave no answer"
   done
-  for file in LICENSE dist/THIRD-PARTY-NOTICES.txt manifests/kustomization.yaml manifests/chart/Chart.yaml; do
+  for file in LICENSE dist/THIRD-PARTY-NOTICES.txt schemas/config.json manifests/kustomization.yaml manifests/chart/Chart.yaml; do
     [ -s "$package/$file" ] || fail "$how: the package lacks $file"
   done
   kubectl kustomize "$package/manifests" >/dev/null || fail "$how: the package's manifests do not build"
-  echo "check-package: $how: interlock and kubectl interlock run."
+  echo "check-package: $how: interlock and kubectl interlock run on Node.js $(node --version)."
+}
+
+quiet_npm() {
+  npm "$@" >"$work/npm.log" 2>&1 || fail "npm $* failed: $(cat "$work/npm.log")"
+  if grep -i 'warn' "$work/npm.log"; then fail "npm $* gave a warning"; fi
 }
 
 cd "$work/source"
 ln -s "$checkout/node_modules" node_modules
-npm pack --pack-destination "$work" >/dev/null
+quiet_npm pack --pack-destination "$work"
 cd "$work"
-npm install --global --prefix "$work/packed" "$work/kube-interlock-$version.tgz" >/dev/null
-expect_installed 'from npm pack' "$work/packed/bin" "$work/packed/lib/node_modules/kube-interlock"
+quiet_npm install --global --prefix "$work/global" "$work/kube-interlock-$version.tgz"
+expect_installed 'from npm pack' "$work/global/bin" "$work/global/lib/node_modules/kube-interlock"
 
-# Into a project: npm passes --global on to the install that should fetch a git package's build tools.
+# Over an earlier install, npm itself fails before any script of the package runs.
+quiet_npm uninstall --global --prefix "$work/global" kube-interlock
+quiet_npm install --global --prefix "$work/global" "git+file://$work/source"
+expect_installed 'from a git URL, globally' "$work/global/bin" "$work/global/lib/node_modules/kube-interlock"
+
 mkdir project && cd project && echo '{}' >package.json
-npm install "git+file://$work/source" >/dev/null
+quiet_npm install "git+file://$work/source"
 expect_installed 'from a git URL' "$PWD/node_modules/.bin" "$PWD/node_modules/kube-interlock"

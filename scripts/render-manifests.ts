@@ -1,9 +1,10 @@
 // Generates the chart's values schema and the plain manifests. With --check, changes nothing and fails if any is stale.
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { stringify } from 'yaml';
 import { CHART, renderChart } from './chart.ts';
+import { updateFiles } from './update-files.ts';
 import { valuesSchema } from './values-schema.ts';
 
 const MANIFESTS = dirname(CHART);
@@ -48,29 +49,21 @@ function generate(): Map<string, string> {
   return files;
 }
 
-function textAt(path: string): string | undefined {
-  return existsSync(join(MANIFESTS, path)) ? readFileSync(join(MANIFESTS, path), 'utf8') : undefined;
-}
-
 function generatedEarlier(): string[] {
   return readdirSync(MANIFESTS, { recursive: true, encoding: 'utf8' }).filter(
-    (path) => path.endsWith('.yaml') && textAt(path)?.startsWith(HEADER),
+    (path) => path.endsWith('.yaml') && readFileSync(join(MANIFESTS, path), 'utf8').startsWith(HEADER),
   );
-}
-
-/** Gives each file its text, and removes one whose text is undefined. */
-function update(files: Map<string, string | undefined>, checkOnly: boolean): void {
-  for (const [path, text] of files) {
-    if (textAt(path) === text) continue;
-    if (checkOnly) {
-      console.error(`manifests/${path} is stale. Run: npm run manifests`);
-      process.exitCode = 1;
-    } else if (text === undefined) rmSync(join(MANIFESTS, path));
-    else writeFileSync(join(MANIFESTS, path), text);
-  }
 }
 
 const { check = false } = parseArgs({ options: { check: { type: 'boolean' } } }).values;
 // First, because Helm holds the values to it.
-update(new Map([['chart/values.schema.json', `${JSON.stringify(valuesSchema(), null, 2)}\n`]]), check);
-update(new Map([...generatedEarlier().map((path) => [path, undefined] as const), ...generate()]), check);
+updateFiles(
+  'manifests',
+  new Map([['chart/values.schema.json', `${JSON.stringify(valuesSchema(), null, 2)}\n`]]),
+  check,
+);
+updateFiles(
+  'manifests',
+  new Map([...generatedEarlier().map((path) => [path, undefined] as const), ...generate()]),
+  check,
+);

@@ -26,4 +26,8 @@ const argv = process.argv.slice(2);
 // Node would exit 1, which a script takes for `deny`. A crash of the server keeps its stack trace, for the log.
 if (!argv.includes('serve')) process.on('uncaughtException', (error) => process.exit(fail(error)));
 
-process.exitCode = await runProgram(argv).catch(fail);
+// The single executable is CommonJS, which has no top-level await. A command that never settles must not exit 0.
+process.exitCode = 2;
+void runProgram(argv)
+  .catch(fail)
+  .then((code) => (process.exitCode = code));

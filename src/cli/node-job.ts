@@ -28,6 +28,11 @@ export interface JobResult {
   until?: string;
 }
 
+export interface JobOutput extends JobResult {
+  target: string;
+  done: boolean;
+}
+
 /** The job cannot be done, and the command exits 1. */
 export class JobFailure extends Error {}
 
@@ -106,7 +111,7 @@ export async function runNodeJob(
       })
       .finally(() => job.progress.clear());
     const lines = result.message.split('\n');
-    if (flags.output === 'json') printJson({ target: targetName(target), ...result });
+    if (flags.output === 'json') printJson({ target: targetName(target), ...result } satisfies JobOutput);
     else if (result.done) print(lines.map(printable));
     else lines.forEach(note);
     return result.done ? 0 : 1;

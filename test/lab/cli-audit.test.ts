@@ -3,12 +3,16 @@ import { Daemon, INTERLOCK, outputOf, referenceTo, startLab, until } from '../..
 import { Ring } from '../../src/audit/ring.ts';
 import { KubeClient } from '../../src/kube/api/client.ts';
 import { findCluster } from '../../src/kube/api/kubeconfig.ts';
+import { expectSchema } from '../support/schemas.ts';
 
 let lab;
 let guard;
 let backend;
 
-const json = async (...args) => JSON.parse(outputOf(await lab.interlock([...args, '-o', 'json'])));
+async function json(...args) {
+  const output = JSON.parse(outputOf(await lab.interlock([...args, '-o', 'json'])));
+  return expectSchema(args.includes('--summary') ? 'audit-summary' : args[0], output);
+}
 
 function follow(log, ...args) {
   const command = [process.execPath, INTERLOCK, 'audit', '-f', '--kubeconfig', lab.kubeconfig, ...args];
@@ -77,6 +81,7 @@ test('a follower rides out a restart of the API server, and repeats nothing', as
   expect((await lab.api.delete('Node', 'cp-1')).status).toBe(403);
   await until('the new decision', () => printed('node/cp-1'));
   expect(printed('configmap/kube-public/cluster-info')).toBe(1);
+  expectSchema('audit-follow', JSON.parse(/^{.*$/m.exec(following.output())[0]));
 });
 
 test('the summary says what enforce mode would have stopped', async () => {

@@ -18,6 +18,7 @@ import {
   withdrawOne,
 } from '../support/install.ts';
 import { holdOn, isGated } from '../support/pod-lab.ts';
+import { expectSchema } from '../support/schemas.ts';
 
 const CALLER = 'system:serviceaccount:kube-system:api-server';
 
@@ -149,7 +150,7 @@ describe("with an administrator's kubeconfig and an address", () => {
 
   test('uninstall stops a live guard and puts its pod back; serve by hand installs again', async () => {
     await withdrawOne(lab, backend);
-    const result = JSON.parse(outputOf(await lab.interlock(['uninstall', '-o', 'json'])));
+    const result = expectSchema('uninstall', JSON.parse(outputOf(await lab.interlock(['uninstall', '-o', 'json']))));
     expect(result.done).toEqual(expect.arrayContaining(['stopped 1 replica', expect.stringContaining('put back')]));
     await untilNothingHeld(lab, backend);
     expect(guard.replicas[0].running).toBe(true);

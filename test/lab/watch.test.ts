@@ -4,6 +4,7 @@ import { createServer } from 'node:http';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { referenceTo, sleep, startLab, until } from '../../lab/index.ts';
 import { regate } from '../support/pod-lab.ts';
+import { expectSchema } from '../support/schemas.ts';
 
 let lab, api;
 beforeAll(async () => {
@@ -24,7 +25,7 @@ async function watched(during, ...flags) {
   await until('the command to start', () => readFileSync(started, 'utf8'));
   await during().finally(() => lab.site.write(over.split('/').at(-1), ''));
   const result = await running;
-  const receipt = JSON.parse(readFileSync(report, 'utf8'));
+  const receipt = expectSchema('watch', JSON.parse(readFileSync(report, 'utf8')));
   return { ...result, receipt, of: (name) => receipt.targets.find(({ target }) => target === name) };
 }
 

@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { CORE_SCHEMA, loadAll } from 'js-yaml';
 import { expect } from 'vitest';
 import { folderOf } from './cli.ts';
+import { expectSchema } from './schemas.ts';
 
 const ROOT = fileURLToPath(new URL('../cases', import.meta.url));
 const EXIT_CODES = { allow: 0, deny: 1, wait: 3, unknown: 4 };
@@ -54,6 +55,7 @@ export async function expectAnswer(run, name, ask, from = clusterOf(name, ask.fr
   const interlock = async (...args) => {
     const { code, stdout, stderr } = await run([...args, '--from', from, '-o', 'json']);
     expect(stdout, stderr).not.toBe('');
+    expectSchema(args[0], JSON.parse(stdout));
     return { code, output: JSON.parse(stdout), label: `${name} ${JSON.stringify(ask)}: ${stdout}` };
   };
   const expectWording = (said) => {

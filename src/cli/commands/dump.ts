@@ -2,8 +2,19 @@ import { count, printable } from '../../base/text.ts';
 import { type Features, savedFormatOf } from '../../engine/features.ts';
 import { requireEmpty, writeDump } from '../../kube/saved/dump.ts';
 import { DUMP_FORMAT } from '../../kube/saved/manifest.ts';
+import type { Gap } from '../../kube/view.ts';
 import { openCluster, type OpenFlags } from '../open.ts';
 import { note, type OutputFlags, print, printJson } from '../output.ts';
+
+export interface DumpResult {
+  directory: string;
+  formatVersion: number;
+  /** How many were saved. */
+  objects: number;
+  workloads: string[];
+  /** What could not be read, and why. */
+  gaps: Gap[];
+}
 
 export async function run([dir = '']: string[], flags: OpenFlags & OutputFlags, features: Features): Promise<number> {
   await requireEmpty(dir);
@@ -20,7 +31,8 @@ export async function run([dir = '']: string[], flags: OpenFlags & OutputFlags, 
     ];
     for (const { what, cause } of gaps) note(`not saved: ${what}: ${cause}`);
     const others = workloads.length > 0 ? ` and ${count(workloads.length, 'workload cluster')}` : '';
-    if (flags.output === 'json') printJson({ directory: dir, formatVersion: DUMP_FORMAT, objects, workloads, gaps });
+    if (flags.output === 'json')
+      printJson({ directory: dir, formatVersion: DUMP_FORMAT, objects, workloads, gaps } satisfies DumpResult);
     else print([printable(`Saved ${count(objects, 'object')} of ${cluster.name}${others} in ${dir}`)]);
     return 0;
   } finally {

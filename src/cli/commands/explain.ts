@@ -4,11 +4,13 @@ import { ruleNamed } from '../flags.ts';
 import { type OutputFlags, print, printJson } from '../output.ts';
 import { Screen } from '../text/screen.ts';
 
+export type RuleDescription = { rule: string } & Rule['about'];
+
 export function run([name]: string[], flags: OutputFlags, features: Features): Promise<number> {
   const rules = rulesOf(features);
   const id = name === undefined ? undefined : ruleNamed(name, ruleIdsOf(features));
   const rule = rules.find((one) => one.id === id);
-  const asJson = ({ id, about }: Rule): object => ({ rule: id, ...about });
+  const asJson = ({ id, about }: Rule): RuleDescription => ({ rule: id, ...about });
   if (flags.output === 'json') printJson(rule ? asJson(rule) : { rules: rules.map(asJson) });
   else print(rule ? ruleText(new Screen(), rule) : listText(new Screen(), rules));
   return Promise.resolve(0);

@@ -23,6 +23,9 @@ interface Flags extends ClusterFlags, OutputFlags {
   remove?: boolean;
 }
 
+export type OverrideResult =
+  { object: string; reason: string; until?: string; by?: string } | { object: string; removed: true };
+
 const LONGEST_REASON = 1000;
 
 export async function run(args: string[], flags: Flags): Promise<number> {
@@ -42,7 +45,9 @@ export async function run(args: string[], flags: Flags): Promise<number> {
       [OVERRIDE_BY]: by ?? null,
     });
     if (flags.output === 'json')
-      printJson(terms ? { object, reason: terms.reason, until, by } : { object, removed: true });
+      printJson(
+        (terms ? { object, reason: terms.reason, until, by } : { object, removed: true }) satisfies OverrideResult,
+      );
     else
       print([printable(terms ? `${object} is overridden until ${until}, by ${by}` : `${object} has no override now`)]);
     return 0;

@@ -13,7 +13,7 @@ import { AddressObserver, type Observation } from '../../features/api-address/re
 import { planRepairs, type Refusal, type Repair } from '../../features/api-address/repair/plan.ts';
 import { carryOut, type Outcome } from '../../features/api-address/repair/repair.ts';
 import { StoredCopy } from '../../features/api-address/repair/stored-copy.ts';
-import { failureOf, isGood, type Site, wantedAt } from '../../features/api-address/site.ts';
+import { failureOf, isGood, type Site, type Wanted, wantedAt } from '../../features/api-address/site.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
 import type { Query } from '../../kube/query.ts';
 import { snapshot } from '../../kube/read.ts';
@@ -43,6 +43,13 @@ interface Entry {
   restarts?: string;
   outcome?: Outcome | 'failed' | 'not-tried';
   error?: string;
+}
+
+export interface RepairResult {
+  wanted?: Wanted;
+  applied: boolean;
+  repairs: Entry[];
+  refused: { object: string; reason: string }[];
 }
 
 const QUERIES: Query[] = [
@@ -98,7 +105,7 @@ export async function run(_: string[], flags: Flags, features: Features): Promis
         applied: flags.yes === true,
         repairs: planned.map(({ entry }) => entry),
         refused,
-      });
+      } satisfies RepairResult);
     }
     return refused.length > 0 || planned.some(({ entry }) => (entry.outcome ?? 'done') !== 'done') ? 1 : 0;
   } finally {

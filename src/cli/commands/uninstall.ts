@@ -10,6 +10,12 @@ import { reach } from '../open-live.ts';
 import type { OpenFlags } from '../open.ts';
 import { note, type OutputFlags, print, printJson } from '../output.ts';
 
+export interface UninstallResult {
+  uninstalled: boolean;
+  done: string[];
+  failed: string[];
+}
+
 /** In this order. If one fails, the later ones still run: each releases something that is better not left held. */
 function stepsOf(features: Features): [what: string, step: Release][] {
   return [
@@ -43,7 +49,7 @@ export async function run(_args: string[], flags: OpenFlags & OutputFlags, featu
   } finally {
     connection.close();
   }
-  if (json) printJson({ uninstalled: failed.length === 0, done, failed });
+  if (json) printJson({ uninstalled: failed.length === 0, done, failed } satisfies UninstallResult);
   else if (failed.length === 0)
     print(['kube-interlock is uninstalled, and holds nothing. Its manifests can be deleted.']);
   else for (const line of [...failed, 'Not finished. It is safe to run uninstall again.']) note(line);
