@@ -11,6 +11,12 @@ import { thirdPartyNotices } from './notices.js';
 const FUSE = 'NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2';
 /** From the folder of `node`: in the archive for Windows, in the other archives, and in a .deb or .rpm. */
 const NODE_LICENCES = ['LICENSE', '../LICENSE', '../share/doc/nodejs/LICENSE'];
+/** Libraries try to require optional packages, and inside an executable Node.js prints a warning at the first try. */
+const BUILT_INS_ONLY = `'use strict';
+require = ((load) => (id) => {
+  if (load('node:module').isBuiltin(id)) return load(id);
+  throw Object.assign(new Error('Cannot find module ' + id), { code: 'MODULE_NOT_FOUND' });
+})(require);`;
 
 function refuse(reason) {
   console.error(`build:binary: ${reason} Run it with one of the Node.js project's own builds.`);
@@ -25,7 +31,7 @@ function nodeLicence() {
 /** Node.js takes one CommonJS file. The code cache saves compiling it at each start. */
 async function prepareBlob(parts) {
   const [main, output, config] = ['interlock.cjs', 'interlock.blob', 'sea.json'].map((name) => join(parts, name));
-  const metafile = await bundle({ outfile: main, format: 'cjs' });
+  const metafile = await bundle({ outfile: main, format: 'cjs', banner: { js: BUILT_INS_ONLY } });
   writeFileSync(config, JSON.stringify({ main, output, useCodeCache: true, disableExperimentalSEAWarning: true }));
   execFileSync(process.execPath, ['--experimental-sea-config', config], { stdio: 'pipe' });
   return { metafile, blob: output };

@@ -37,6 +37,9 @@ archive=${uri#"https://git.example.test/Owner/project/releases/download/v$versio
 grep -qx "$sum  $archive" "$assets/SHA256SUMS" || fail "the krew manifest names $uri with the sum $sum"
 mkdir "$work/plugin" && tar -xzf "$assets/$archive" -C "$work/plugin"
 [ "$(PATH='' "$work/plugin/$bin" --version)" = "$version" ] || fail 'the executable in the archive does not run'
+# serve loads the most libraries before it finds that it has no cluster.
+said=$(PATH='' "$work/plugin/$bin" serve --kubeconfig "$work/none" 2>&1) || true
+[[ $said == interlock:*"$work/none"* && $said != *Warning* ]] || fail "serve with no kubeconfig said: $said"
 for file in LICENSE LICENSE-Node.js.txt THIRD-PARTY-NOTICES.txt; do
   [ -s "$work/plugin/$file" ] || fail "the archive lacks $file"
 done
