@@ -4,7 +4,7 @@ import { defineConfig } from 'eslint/config';
 import globals from 'globals';
 import ts from 'typescript-eslint';
 
-/** The folders of src/, each of which may import those before it. docs/architecture.md gives the reasons. */
+/** The folders of src/, each of which may import those before it. docs/contributing/architecture.md describes them. */
 const CORE = ['base', 'config', 'kube', 'topology', 'engine'];
 const MAY_IMPORT = {
   ...Object.fromEntries(CORE.map((folder, index) => [folder, CORE.slice(0, index)])),

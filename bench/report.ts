@@ -14,21 +14,21 @@ export interface Result {
   targets: Target[];
 }
 
-const PAGE = join(REPOSITORY, 'docs', 'performance.md');
+const PAGE = join(REPOSITORY, 'docs', 'contributing', 'figures.md');
 
 export function render({ tables, targets }: Result): string {
   const verdicts = targets.map(({ target, measured, met }) => [target, measured, met ? 'met' : '**missed**']);
   return [...tables, [['Target', 'Measured', 'Result'], ...verdicts]].map(table).join('\n\n');
 }
 
-/** Replaces what stands between a measure's two markers, if the page has them. The method is written by hand. */
+/** Puts the tables between a measure's two markers, if the page has them. The method is written by hand. */
 export function publish(name: string, result: Result): void {
   const [open, close] = [`<!-- bench:${name} -->`, `<!-- /bench:${name} -->`];
   const page = readFileSync(PAGE, 'utf8');
   if (!page.includes(open) || !page.includes(close)) return;
   writeFileSync(
     PAGE,
-    `${page.slice(0, page.indexOf(open))}${open}\n\n${render(result)}\n\n${page.slice(page.indexOf(close))}`,
+    `${page.slice(0, page.indexOf(open))}${open}\n\n${result.tables.map(table).join('\n\n')}\n\n${page.slice(page.indexOf(close))}`,
   );
 }
 

@@ -2,7 +2,7 @@
 # Usage: patch-cluster.sh COMMAND [ARGUMENT...]
 # Runs COMMAND for every Node, with the Node's name as its last argument, while that Node is out of service. COMMAND
 # patches the host and reboots it. If the script stops, run it again: it goes on with the Nodes that are left.
-# It needs kubectl, kubectl-interlock and jq. docs/patching.md explains it.
+# It needs kubectl, kubectl-interlock and jq. docs/guides/patch.md explains it.
 set -euo pipefail
 [ $# -gt 0 ] || { echo "Usage: $0 COMMAND [ARGUMENT...]" >&2; exit 2; }
 

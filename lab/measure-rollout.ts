@@ -1,5 +1,5 @@
 // Usage: tsx lab/run.ts tsx lab/measure-rollout.ts SETUP
-// Replaces three hosts under two streams of requests, and prints what docs/rollout-results.md reports.
+// Replaces three hosts under two streams of requests, and prints what docs/contributing/figures.md reports.
 import { installClusterApi } from './cluster-api/cluster-api.ts';
 import { QUICK } from './cluster-api/loop.ts';
 import { HAPROXY_NAMES, startHaproxy } from './haproxy.ts';

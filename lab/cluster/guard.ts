@@ -54,7 +54,7 @@ export class Guard {
     outputOf(await run('helm', ['uninstall', NAME, '--namespace', NAME, '--wait']));
   }
 
-  /** Makes the Secret that docs/install.md describes, and returns the values that use it. */
+  /** Makes the Secret that docs/guides/adopt.md describes, and returns the values that use it. */
   async etcdCertificate(): Promise<object> {
     const read = (file: string): string =>
       readFileSync(this.cluster.host('cp-1').path(`/etc/kubernetes/pki/etcd/${file}`), 'utf8');

@@ -1,6 +1,6 @@
 // Usage: npm run measure:patching > receipts.json
 // Restarts every Node with examples/patch-cluster.sh, and then with plain drains and no guard, each under `watch` and an
-// independent load. Prints the table of docs/patching.md on stderr, and both receipts on stdout.
+// independent load. Prints a table of docs/contributing/figures.md on stderr, and both receipts on stdout.
 import type { V1Node } from '@kubernetes/client-node';
 import { readFileSync } from 'node:fs';
 import { Agent } from 'node:https';

@@ -1,5 +1,5 @@
 // Usage: npm run measure:reboots
-// Prints the table of docs/real-cluster.md: every control-plane host restarted in turn, in four ways.
+// Prints a table of docs/contributing/figures.md: every control-plane host restarted in turn, in four ways.
 import { Cluster } from './cluster.ts';
 import {
   type ApiResult,

@@ -6,7 +6,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The guard's configuration file (docs/configuration.md). Running replicas reload it.
+# The guard's configuration file (docs/reference/settings.md). Running replicas reload it.
 config:
   mode: enforce
 
@@ -18,7 +18,7 @@ certificate:
     enabled: false
     issuerRef: {} # a CA of the chart's own
 
-# Each of these needs more than the default permissions (docs/install.md).
+# Each of these needs more than the default permissions (docs/guides/adopt.md).
 workloadClusters:
   # Read the kubeconfig and etcd CA Secrets of Cluster API workload clusters.
   enabled: false

@@ -24,7 +24,7 @@ function repeatable(flags: string, description: string): Option {
   return new Option(flags, `${description}; repeatable`).argParser((one, all: string[] = []) => [...all, one]);
 }
 
-function declarations(): Declaration[] {
+export function declarations(): Declaration[] {
   const from = new Option('--from <dir>', 'read a saved cluster instead of a live one');
   const output = new Option('-o, --output <format>', 'how to print the result').choices(['text', 'json']);
   const targetNamespace = new Option('-n, --namespace <name>', "the target's namespace");
@@ -174,6 +174,7 @@ function declarations(): Declaration[] {
     {
       usage: 'repair',
       summary: 'Show the repair of stale API addresses',
+      details: 'Exits 1 if a repair fails, or if the wanted address is not good.',
       options: [
         output,
         new Option('--yes', 'apply it'),
@@ -217,7 +218,7 @@ function declarations(): Declaration[] {
     {
       usage: 'completion <shell>',
       summary: 'Print the completion script for a shell',
-      details: 'The shell is bash, zsh or fish; "kubectl" prints the kubectl_complete-interlock program.',
+      details: 'The shell is bash, zsh or fish; "kubectl" prints the kubectl_complete-interlock program, for the PATH.',
       examples: ['completion bash >> ~/.bash_completion'],
       load: () => import('./commands/completion.ts'),
     },

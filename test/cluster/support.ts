@@ -35,7 +35,7 @@ export async function problems(cluster, ...flags) {
   );
 }
 
-/** A replica on a host that is lost stays in its Service for most of a minute, and calls to it fail open (docs/limits.md). */
+/** A replica on a host that is lost stays in its Service for most of a minute, and calls to it fail open. */
 export async function hostWithoutReplica(cluster) {
   const taken = (await cluster.guard.replicas()).map((pod) => pod.spec.nodeName);
   return cluster.controlPlane.find(({ name }) => !taken.includes(name));

@@ -280,7 +280,7 @@ describe('under the shipped ServiceAccount', () => {
     const hook = 'pre-terminate.delete.hook.machine.cluster.x-k8s.io/kube-interlock';
     await capi.api.patch(capi.kinds.machine, 'default/cp-1', { metadata: { annotations: { [hook]: '' } } });
 
-    const script = commandsIn('docs/operations.md', 'Break glass').join('\n');
+    const script = commandsIn('docs/guides/break-glass.md', 'With kubectl alone').join('\n');
     // As pasted, without -e: putting a pod back makes its ReplicaSet delete another, which the loop then misses.
     outputOf(await run('sh', ['-c', script], { env: { KUBECONFIG: lab.kubeconfig } }));
     expect(await registrations(lab)).toEqual([undefined, undefined]);

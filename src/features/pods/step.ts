@@ -1,4 +1,4 @@
-// What a request for a pod's removal calls for: the first table in docs/pods.md.
+// What a request for a pod's removal calls for: the table in docs/concepts/pods.md.
 import type { Context } from '../../engine/rule.ts';
 import type { Actor, PodRemoval } from '../../kube/change.ts';
 import { controllerOf } from '../../kube/objects/fields.ts';

@@ -1,4 +1,4 @@
-// What becomes of a hold between requests: the second table in docs/pods.md.
+// What becomes of a hold between requests, as docs/concepts/pods.md describes.
 import { formatDuration } from '../../base/duration.ts';
 import type { Settings } from '../../config/config.ts';
 import type { Context } from '../../engine/rule.ts';

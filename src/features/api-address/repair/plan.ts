@@ -1,4 +1,4 @@
-// Which copies to repair: the table in docs/api-address.md. Pure.
+// Which copies to repair, as docs/guides/move-address.md describes. Pure.
 import type { Address } from '../../../base/address.ts';
 import { formerUrl, isCutOff, isDoubtful, lastChange, staleConsumers } from '../consumers.ts';
 import { type AddressCopy, lastWriteOf } from '../copies.ts';
