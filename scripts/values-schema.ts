@@ -44,7 +44,7 @@ const values = z.strictObject({
     alerts: z.strictObject({ enabled, labels: strings }),
     dashboard: z.strictObject({ enabled, labels: strings }),
   }),
-  uninstallHook: z.strictObject({ enabled }),
+  uninstallHook: z.strictObject({ enabled, keepHistory: z.boolean().optional() }),
   // Helm adds this to the values of a chart that another depends on.
   global: passedOn.optional(),
 });

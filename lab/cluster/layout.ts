@@ -10,6 +10,8 @@ export const INSIDE = {
   scripts: '/scripts',
   kubeconfig: '/state/admin.conf',
   productArchive: '/shared/product.tar',
+  /** With CLUSTER_RELEASED=COMMIT, that commit's `manifests`, its `image.tar` and that image's `tag`. */
+  released: '/shared/released',
 };
 
 export const CONTROL_PLANE_NAMES = ['cp-1', 'cp-2', 'cp-3'] as const;

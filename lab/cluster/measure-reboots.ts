@@ -32,11 +32,11 @@ async function measure(title: string, delay: string | undefined, reboot: Reboot)
 }
 
 await cluster.recover();
-await cluster.guard.install();
 console.log('| Each host in turn | Shutdown delay | Failed over the Service | Failed through haproxy | Writes lost |');
 console.log('| --- | --- | --- | --- | --- |');
-await measure('Drain, `retire`, restart, `restore`', undefined, retiredReboot);
-await measure('Drain, `retire`, restart, `restore`', '10s', retiredReboot);
-await cluster.guard.uninstall();
-await measure('No guard: drain, restart, uncordon', '10s', plainReboot);
-await measure('No guard: drain, restart, uncordon', undefined, plainReboot);
+for (const delay of ['10s', undefined]) {
+  await cluster.guard.install();
+  await measure('Drain, `retire`, restart, `restore`', delay, retiredReboot);
+  await cluster.guard.uninstall();
+  await measure('No guard: drain, restart, uncordon', delay, plainReboot);
+}

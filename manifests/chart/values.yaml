@@ -98,3 +98,5 @@ monitoring:
 # Runs `interlock uninstall` before Helm deletes anything, so that no pod or Machine stays held.
 uninstallHook:
   enabled: true
+  # Leave the audit history in the namespace.
+  keepHistory: false

@@ -22,12 +22,15 @@ function fail(error: unknown): number {
   return 2;
 }
 
+/** Nothing left open may keep it alive. gRPC, for one, cannot close a connection to a frozen etcd member. */
+function exit(code: number): void {
+  process.stdout.write('', () => process.stderr.write('', () => process.exit(code)));
+}
+
 const argv = process.argv.slice(2);
 // Node would exit 1, which a script takes for `deny`. A crash of the server keeps its stack trace, for the log.
 if (!argv.includes('serve')) process.on('uncaughtException', (error) => process.exit(fail(error)));
 
 // The single executable is CommonJS, which has no top-level await. A command that never settles must not exit 0.
 process.exitCode = 2;
-void runProgram(argv)
-  .catch(fail)
-  .then((code) => (process.exitCode = code));
+void runProgram(argv).catch(fail).then(exit);

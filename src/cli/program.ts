@@ -211,7 +211,7 @@ export function declarations(): Declaration[] {
       usage: 'uninstall',
       summary: 'Stop and unregister the guard; release its holds',
       details: 'Works with the guard dead.',
-      options: [output, guardNamespace],
+      options: [output, guardNamespace, new Option('--purge', 'have the audit history deleted with the manifests')],
       examples: ['uninstall'],
       load: () => import('./commands/uninstall.ts'),
     },

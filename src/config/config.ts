@@ -24,8 +24,10 @@ export type ConfigSchema = z.ZodType<Config>;
 
 export function configSchemaFor(rules: readonly RuleId[], sections: readonly z.ZodRawShape[]): ConfigSchema {
   const schema: z.ZodType = section({
-    mode: z.enum(MODES).exclude(['off']).default('enforce').describe("`audit`, `warn` or `enforce`."),
-    rules: section(Object.fromEntries(rules.map((id) => [id, z.enum(MODES).optional()]))).describe("The mode of single rules, by id. A rule can also be `off`."),
+    mode: z.enum(MODES).exclude(['off']).default('enforce').describe('`audit`, `warn` or `enforce`.'),
+    rules: section(Object.fromEntries(rules.map((id) => [id, z.enum(MODES).optional()]))).describe(
+      'The mode of single rules, by id. A rule can also be `off`.',
+    ),
     ...Object.fromEntries([...sections, servingSettings].flatMap((one) => Object.entries(one))),
   });
   return schema as ConfigSchema;

@@ -7,14 +7,16 @@ import {
   PHASES,
   registrationPath,
   secretPath,
+  SETTINGS_CONFIG_MAP,
 } from '../engine/installation/installation.ts';
 import { ignoring } from '../kube/api/errors.ts';
 import { list } from '../kube/api/list.ts';
 import { pathTo } from '../kube/api/paths.ts';
 import { isKind } from '../kube/kinds.ts';
-import { GUARD_NAME } from '../kube/marks.ts';
-import { nameOf } from '../kube/objects/fields.ts';
+import { GUARD_NAME, OWN_LABELS } from '../kube/marks.ts';
+import { type KubeObject, nameOf } from '../kube/objects/fields.ts';
 import { RESERVATION, unreserve } from '../kube/reservation.ts';
+import { selectorText } from '../kube/selectors.ts';
 import type { Sources } from '../topology/sources.ts';
 import { ReplicaList } from './replicas.ts';
 
@@ -68,6 +70,20 @@ export async function removeState({ client, namespace }: Sources): Promise<strin
     if (await client.delete(path).catch(ignoring(404))) lines.push(`deleted ${name}`);
   }
   return lines;
+}
+
+/**
+ * Makes what `removeState` leaves go with the guard's manifests. Deleted at once, the mark would no longer stop the
+ * replicas that are still running.
+ */
+export async function tieToManifests({ client, namespace }: Sources): Promise<string[]> {
+  const { metadata } = await client.get<KubeObject>(pathTo('ConfigMap', namespace, SETTINGS_CONFIG_MAP));
+  const ownerReferences = [{ apiVersion: 'v1', kind: 'ConfigMap', name: metadata.name, uid: metadata.uid }];
+  const { objects } = await list(client, { kind: 'ConfigMap', namespace, labelSelector: selectorText(OWN_LABELS) });
+  for (const { metadata: left } of objects) {
+    await client.patch(pathTo('ConfigMap', namespace, left.name), 'merge', { metadata: { ownerReferences } });
+  }
+  return objects.map((object) => `${nameOf(object)} will be deleted with the manifests`);
 }
 
 export async function removeReservations(sources: Sources): Promise<string[]> {

@@ -5,21 +5,45 @@ import { section } from '../config/section.ts';
 
 export const controlPlaneSettings = {
   controlPlane: section({
-    retire: z.boolean().default(false).describe("Stop a Machine's API server before Cluster API removes its etcd member."),
-    failClosed: z.boolean().default(false).describe("Refuse deleting a control-plane Machine while the guard is down."),
-    guardPods: z.boolean().default(true).describe("In enforce mode, keep a pod on each host that holds up an unsafe drain."),
-    helperImage: z.string().min(1).optional().describe("The image of the guard pods and of the pod that stops an API server. It defaults to the guard's own, so a guard outside the cluster needs it."),
-    helperTimeout: duration('2m').describe("How long the helper has to be pulled and to stop the API server."),
-    settle: duration('5s').describe("The wait after an API server has left the endpoints and its shutdown delay is over."),
-    restoreAfter: duration('2m').describe("If the member is still there this much later, the helper starts the API server again."),
+    retire: z
+      .boolean()
+      .default(false)
+      .describe("Stop a Machine's API server before Cluster API removes its etcd member."),
+    failClosed: z.boolean().default(false).describe('Refuse deleting a control-plane Machine while the guard is down.'),
+    guardPods: z
+      .boolean()
+      .default(true)
+      .describe('In enforce mode, keep a pod on each host that holds up an unsafe drain.'),
+    helperImage: z
+      .string()
+      .min(1)
+      .optional()
+      .describe(
+        "The image of the guard pods and of the pod that stops an API server. It defaults to the guard's own, so a guard outside the cluster needs it.",
+      ),
+    helperTimeout: duration('2m').describe('How long the helper has to be pulled and to stop the API server.'),
+    settle: duration('5s').describe(
+      'The wait after an API server has left the endpoints and its shutdown delay is over.',
+    ),
+    restoreAfter: duration('2m').describe(
+      'If the member is still there this much later, the helper starts the API server again.',
+    ),
   }),
   etcd: section({
-    endpoints: z.array(z.url({ protocol: /^https?$/ })).default([]).describe("Client URLs to start from, with their ports, besides those of the etcd pods."),
-    caFile: z.string().optional().describe("etcd's CA, for the guard's own cluster. The three files are read again for each probe."),
-    certFile: z.string().optional().describe("A client certificate for etcd."),
-    keyFile: z.string().optional().describe("The key of that certificate."),
-    timeout: duration('1500ms').describe("How long a member has to answer before it counts as down."),
-    checkEvery: duration('20s').describe("How often the members' data is compared, at most one cluster a second. `0s` turns that off."),
+    endpoints: z
+      .array(z.url({ protocol: /^https?$/ }))
+      .default([])
+      .describe('Client URLs to start from, with their ports, besides those of the etcd pods.'),
+    caFile: z
+      .string()
+      .optional()
+      .describe("etcd's CA, for the guard's own cluster. The three files are read again for each probe."),
+    certFile: z.string().optional().describe('A client certificate for etcd.'),
+    keyFile: z.string().optional().describe('The key of that certificate.'),
+    timeout: duration('1500ms').describe('How long a member has to answer before it counts as down.'),
+    checkEvery: duration('20s').describe(
+      "How often the members' data is compared, at most one cluster a second. `0s` turns that off.",
+    ),
   }).refine(({ certFile, keyFile }) => !certFile === !keyFile, 'certFile and keyFile must be set together'),
 };
 

@@ -155,6 +155,8 @@ describe('a Helm release', () => {
       async () => (await lab.api.list('Pod', { namespace: NAME })).length === 0,
       60_000,
     );
+    const left = () => lab.kubectl(['get', 'configmaps,secrets,leases', '-n', NAME, '-o', 'name']);
+    await until('its state to be gone', async () => outputOf(await left()).trim() === 'configmap/kube-root-ca.crt');
   });
 });
 

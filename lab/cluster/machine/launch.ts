@@ -3,7 +3,7 @@ import { createReadStream } from 'node:fs';
 import type { Readable } from 'node:stream';
 import { REPOSITORY } from '../../paths.ts';
 import { INSIDE } from '../layout.ts';
-import { type ProductImage, productImage } from './product-image.ts';
+import { packRelease, type ProductImage, productImage } from './product-image.ts';
 import { checkRequirements } from './requirements.ts';
 import { FIRST_ID, Sandbox } from './sandbox.ts';
 
@@ -54,6 +54,11 @@ async function withCluster<T>(use: (sandbox: Sandbox) => Promise<T>): Promise<T>
       ['dd', 'status=none', 'bs=1M', `of=${INSIDE.productArchive}`],
       createReadStream(archive),
     );
+    const { CLUSTER_RELEASED } = process.env;
+    if (CLUSTER_RELEASED) {
+      const into = `rm -rf ${INSIDE.released}; mkdir ${INSIDE.released}; tar --extract --no-same-owner -C ${INSIDE.released}`;
+      await step('copy the release', ['bash', '-ec', into], createReadStream(packRelease(CLUSTER_RELEASED)));
+    }
     await step('start the cluster', ['tsx', 'lab/cluster/boot.ts', tag]);
     return await use(sandbox);
   } finally {

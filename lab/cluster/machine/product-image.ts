@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
-import { mkdirSync, readdirSync, readFileSync, rmSync, statfsSync, statSync, utimesSync } from 'node:fs';
-import { join, relative } from 'node:path';
+import { mkdirSync, readdirSync, readFileSync, rmSync, statfsSync, statSync, utimesSync, writeFileSync } from 'node:fs';
+import { dirname, join, relative } from 'node:path';
 import { CACHE, cached, digestOf } from '../../cache.ts';
+import { REPOSITORY } from '../../paths.ts';
 import { LabUnavailable, which } from '../../programs.ts';
 import { NODE_IMAGE, PRODUCT_REPOSITORY } from '../layout.ts';
 import { call } from './call.ts';
@@ -53,6 +54,21 @@ export function productImage(checkout: string): ProductImage {
   utimesSync(folder, new Date(), new Date());
   removeOldArchives();
   return { tag, archive: join(folder, 'image.tar') };
+}
+
+/** An archive of an earlier commit's manifests and image, for testing an upgrade from it. */
+export function packRelease(commit: string): string {
+  const id = call('git', ['-C', REPOSITORY, 'rev-parse', '--verify', `${commit}^{commit}`]).trim();
+  const folder = cached('release', [id], (draft) => {
+    const checkout = join(draft, 'checkout');
+    call('git', ['-C', REPOSITORY, 'archive', '--prefix=checkout/', `--output=${checkout}.tar`, id]);
+    call('tar', ['--extract', '--file', `${checkout}.tar`, '--directory', draft]);
+    const { tag, archive } = productImage(checkout);
+    writeFileSync(join(checkout, 'tag'), tag);
+    const contents = ['-C', checkout, 'manifests', 'tag', '-C', dirname(archive), 'image.tar'];
+    call('tar', ['--create', '--file', join(draft, 'release.tar'), ...contents]);
+  });
+  return join(folder, 'release.tar');
 }
 
 function digestOfSources(checkout: string): string {

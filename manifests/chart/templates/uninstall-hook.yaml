@@ -24,6 +24,6 @@ spec:
       containers:
         - name: uninstall
           # No configuration and no volumes: a bad edit or a missing Secret must not stand in the way of leaving.
-          args: [uninstall]
+          args: [uninstall{{ if not .Values.uninstallHook.keepHistory }}, --purge{{ end }}]
           {{- include "interlock.container" . | nindent 10 }}
 {{- end }}

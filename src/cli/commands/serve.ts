@@ -38,8 +38,6 @@ export async function run(_args: string[], flags: ServeFlags, features: Features
     await service.run({ webhooks, opsAddress }, signal);
   } finally {
     ops.close().closeAllConnections();
-    // Whatever a feature left open must not keep a stopped guard alive.
-    setTimeout(() => process.exit(), 1000).unref();
   }
   log.info('stopped');
   return 0;

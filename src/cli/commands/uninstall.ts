@@ -5,10 +5,14 @@ import { connect } from '../../engine/connect.ts';
 import type { Release } from '../../engine/feature.ts';
 import { configSchemaOf, type Features } from '../../engine/features.ts';
 import { homeOf, PHASES, readRegistration } from '../../engine/installation/installation.ts';
-import { removeReservations, removeState, stopReplicas, unregister } from '../../manager/uninstall.ts';
+import { removeReservations, removeState, stopReplicas, tieToManifests, unregister } from '../../manager/uninstall.ts';
 import { reach } from '../open-live.ts';
 import type { OpenFlags } from '../open.ts';
 import { note, type OutputFlags, print, printJson } from '../output.ts';
+
+interface Flags extends OpenFlags, OutputFlags {
+  purge?: boolean;
+}
 
 export interface UninstallResult {
   uninstalled: boolean;
@@ -17,17 +21,18 @@ export interface UninstallResult {
 }
 
 /** In this order. If one fails, the later ones still run: each releases something that is better not left held. */
-function stepsOf(features: Features): [what: string, step: Release][] {
+function stepsOf(features: Features, { purge }: Flags): [what: string, step: Release][] {
   return [
     ['stop the guard', stopReplicas],
     ['unregister', unregister],
     ...features.flatMap(({ name, release }): [string, Release][] => (release ? [[`release ${name}`, release]] : [])),
     ['remove reservations', removeReservations],
     ["remove the guard's state", removeState],
+    ...(purge ? [['purge the audit history', tieToManifests] as [string, Release]] : []),
   ];
 }
 
-export async function run(_args: string[], flags: OpenFlags & OutputFlags, features: Features): Promise<number> {
+export async function run(_args: string[], flags: Flags, features: Features): Promise<number> {
   const config = await loadConfig(configSchemaOf(features), flags.config);
   const connection = connect(flags, features, () => config);
   const json = flags.output === 'json';
@@ -37,7 +42,7 @@ export async function run(_args: string[], flags: OpenFlags & OutputFlags, featu
     await reach(connection.client);
     const registrations = await Promise.all(PHASES.map((phase) => readRegistration(connection.client, phase)));
     const sources = { ...connection, namespace: flags.namespace ?? homeOf(registrations) ?? connection.namespace };
-    for (const [what, step] of stepsOf(features)) {
+    for (const [what, step] of stepsOf(features, flags)) {
       try {
         const lines = await step(sources);
         done.push(...lines);

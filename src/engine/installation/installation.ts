@@ -7,6 +7,7 @@ import type { Match } from '../../kube/match.ts';
 /** What the guard keeps in its own namespace. */
 export const IDENTITY_SECRET = `${GUARD_NAME}-identity`;
 export const LEADER_LEASE = `${GUARD_NAME}-leader`;
+export const SETTINGS_CONFIG_MAP = `${GUARD_NAME}-config`;
 export const STATE_CONFIG_MAP = `${GUARD_NAME}-state`;
 
 /** On the leader's Lease, for `check`. */

@@ -19,7 +19,12 @@ const listed = z.strictObject({
 });
 
 export const criticalObjectSettings = {
-  protectedObjects: z.preprocess((value) => value ?? [], z.array(listed)).prefault([]).describe("More objects that may not be deleted, each a `resource` such as `storageclasses.storage.k8s.io`, a `namespace` and a `name`. Not pods, Nodes, Machines, namespaces, APIServices or Leases."),
+  protectedObjects: z
+    .preprocess((value) => value ?? [], z.array(listed))
+    .prefault([])
+    .describe(
+      'More objects that may not be deleted, each a `resource` such as `storageclasses.storage.k8s.io`, a `namespace` and a `name`. Not pods, Nodes, Machines, namespaces, APIServices or Leases.',
+    ),
 };
 
 declare module '../../config/config.ts' {

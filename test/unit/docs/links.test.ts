@@ -19,7 +19,12 @@ const linksIn = (page) =>
 
 /** As GitHub makes them. */
 const anchorsOf = (page) =>
-  [...proseOf(page).matchAll(/^#+ (.*)/gm)].map(([, title]) => title.toLowerCase().replace(/[^\w -]/g, '').replaceAll(' ', '-'));
+  [...proseOf(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+    title
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  );
 
 test('every link leads to a file, and to a heading in it', () => {
   const links = PAGES.flatMap((page) => linksIn(page).map((link) => ({ page, ...link })));

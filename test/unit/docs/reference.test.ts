@@ -31,7 +31,8 @@ test('the page of rules is current', async () => {
 
 test('the page of settings is current, and describes every one', async () => {
   const rowsOf = ({ properties, description, default: byDefault }, key) => {
-    if (description) return `| \`${key}\` | ${typeof byDefault === 'object' || byDefault === undefined ? '' : `\`${byDefault}\``} | ${description} |`;
+    if (description)
+      return `| \`${key}\` | ${typeof byDefault === 'object' || byDefault === undefined ? '' : `\`${byDefault}\``} | ${description} |`;
     expect(properties, `${key} has no description`).toBeDefined();
     return Object.entries(properties).flatMap(([name, part]) => rowsOf(part, key ? `${key}.${name}` : name));
   };
@@ -45,12 +46,18 @@ test('the page of commands is current', async () => {
   await expectPageToEndWith(
     'commands',
     declarations().flatMap(({ usage, summary, details = '', options = [] }) => {
-      const isCommon = ({ long, description }) => ['--from', '--output'].includes(long) || /^the guard's own/.test(description);
+      const isCommon = ({ long, description }) =>
+        ['--from', '--output'].includes(long) || /^the guard's own/.test(description);
       const common = options.filter(isCommon).map(({ long }) => `\`${long}\``);
       return [
         `## ${usage.split(' ')[0]}`,
-        `\`${usage}\`: ${summary.replace(/\w$/, '$&.')} ${details}${common.length > 0 ? ` It takes ${common.join(', ')}.` : ''}`.replaceAll('  ', ' ').trim(),
-        options.filter((option) => !isCommon(option)).map(line).join('\n'),
+        `\`${usage}\`: ${summary.replace(/\w$/, '$&.')} ${details}${common.length > 0 ? ` It takes ${common.join(', ')}.` : ''}`
+          .replaceAll('  ', ' ')
+          .trim(),
+        options
+          .filter((option) => !isCommon(option))
+          .map(line)
+          .join('\n'),
       ].filter(Boolean);
     }),
   );

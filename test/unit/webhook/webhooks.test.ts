@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import fc from 'fast-check';
 import { pino } from 'pino';
 import { describe, expect, test } from 'vitest';
@@ -9,6 +10,8 @@ import { FEATURES } from '../../../src/features/index.ts';
 import { parseJson } from '../../../src/webhook/json.ts';
 import { parseReview } from '../../../src/webhook/review.ts';
 import { createWebhooks } from '../../../src/webhook/webhooks.ts';
+import { clusterOf } from '../../support/cases.ts';
+import { inProcess } from '../../support/cli.ts';
 import { configSchema, RULES } from '../../support/features.ts';
 import {
   ago,
@@ -76,16 +79,28 @@ describe('modes', () => {
 });
 
 describe('a refusal', () => {
-  test('names the rule, the cause and the way past', async () => {
+  test('that is a routine wait is one line, with the rule and the cause', async () => {
     const { response, records } = await ask(evictionReview());
     expect(response.status.message).toMatch(
-      /^endpoint-withdrawal: a is an endpoint.*override pod\/monitoring\/a --reason/s,
+      /^endpoint-withdrawal: a must leave Service \S+ first. Try again in a moment.$/,
     );
     expect(records[0]).toMatchObject({
       user: 'kubernetes-admin',
       action: 'evict',
       object: { kind: 'Pod', metadata: { uid: 'uid-a' } },
     });
+  });
+
+  test('that waiting will not end offers the override', async () => {
+    const { stdout } = await inProcess([
+      'review',
+      join(clusterOf('hosts-one-down'), '..', 'cordon.json'),
+      '--from',
+      clusterOf('hosts-one-down'),
+    ]);
+    expect(JSON.parse(stdout).response.status.message).toMatch(
+      /^etcd-quorum: .*\nTo go ahead anyway: kubectl interlock override \S+cp-2 --reason/s,
+    );
   });
 
   test.each([

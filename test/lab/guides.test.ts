@@ -1,0 +1,62 @@
+// Runs the `sh` blocks of the quick start and the guides, in the order in which a reader would meet them.
+import { mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { helm, installClusterApi, INTERLOCK, processRuntime, REPOSITORY, run, startLab } from '../../lab/index.ts';
+
+const NEW_NAME = 'new-api.lab.test';
+let lab, env, cwd;
+
+beforeAll(async () => {
+  lab = await startLab({ hosts: 3, workers: 2, certSANs: [NEW_NAME] });
+  await lab.startBalancer({ name: NEW_NAME });
+  await lab.deployService({ name: 'web', namespace: 'shop' });
+  // The lab's pods share one network, so each guard is told to listen on its own address only.
+  const launch = processRuntime(({ args }, { address }) => {
+    const listen = args[0] === 'serve' ? [`--listen=${address}:8443`, `--ops-listen=${address}:8080`] : [];
+    return { command: [process.execPath, INTERLOCK, ...args, ...listen] };
+  });
+  lab.images.set('lab.test/guard', launch);
+  cwd = lab.site.path('reader');
+  mkdirSync(cwd);
+  const linked = { 'kubectl-interlock': INTERLOCK, helm: helm(), manifests: join(REPOSITORY, 'manifests') };
+  for (const [name, target] of Object.entries(linked)) symlinkSync(target, join(cwd, name));
+  env = {
+    PATH: `${cwd}:${process.env.PATH}`,
+    HOME: cwd,
+    KUBECONFIG: lab.kubeconfig,
+    ETCDCTL_ENDPOINTS: lab.host('cp-1').etcdUrl,
+    ETCDCTL_CACERT: lab.etcdClient.caFile,
+    ETCDCTL_CERT: lab.etcdClient.certFile,
+    ETCDCTL_KEY: lab.etcdClient.keyFile,
+    IMAGE: 'lab.test/guard',
+    NEW_ADDRESS: `https://${NEW_NAME}:6443`,
+  };
+});
+afterAll(() => lab?.stop());
+beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(lab.diagnostics())));
+
+/** What each page must print, and what its reader already has. */
+const PAGES = {
+  'quick-start.md': { prints: /may be removed now.*Wave 4 {2}worker-1, worker-2.*No outage/s },
+  'guides/diagnose.md': { prints: /Cluster evidence.*Cluster saved.*3 of 3 voters healthy/s },
+  'guides/patch.md': { prints: /none blocked.*worker-2 drained/s },
+  'guides/move-address.md': { prints: /\+.*new-api\.lab\.test.*--yes/s },
+  'guides/adopt.md': { prints: /Would have been refused.*has been upgraded.*uninstalled/s },
+  'guides/cluster-api.md': { prints: /prod annotated/, given: () => installClusterApi(lab, { controllers: false }) },
+  'guides/break-glass.md': { prints: /disk swap.*is uninstalled/s, given: () => lab.startGuard() },
+};
+
+test('every guide is run', () => {
+  const guides = readdirSync(join(REPOSITORY, 'docs/guides')).map((name) => `guides/${name}`);
+  expect(Object.keys(PAGES)).toEqual(expect.arrayContaining(guides));
+});
+
+test.each(Object.entries(PAGES))('the commands of %s work', async (page, { prints, given }) => {
+  await given?.();
+  const blocks = [...readFileSync(join(REPOSITORY, 'docs', page), 'utf8').matchAll(/```sh\n(.*?)```/gs)];
+  const script = `exec 2>&1\n${blocks.map(([, commands]) => commands).join('')}`;
+  const { code, stdout } = await run('bash', ['-ec', script], { env, cwd });
+  expect(code, stdout).toBe(0);
+  expect(stdout).toMatch(prints);
+});
