@@ -60,12 +60,9 @@ function readsOf(path: string): Load {
 
 /** The Services are loaded from the first host to have been restarted, which then stays up. */
 async function loadServices(): Promise<{ stop(): Promise<Counts> }[]> {
-  const firstDone = async (): Promise<string | undefined> => {
-    const nodes = await cluster.api.list<V1Node>('Node');
-    const done = nodes.filter((node) => !node.metadata?.labels?.[PENDING]);
-    return done.length < nodes.length ? done[0]?.metadata?.name : undefined;
-  };
-  const name = await until('a host to be done', firstDone, 300_000);
+  const unlabelled = async (): Promise<V1Node[]> => cluster.api.list<V1Node>('Node', { labelSelector: `!${PENDING}` });
+  await until('every Node to be labelled', async () => (await unlabelled()).length === 0);
+  const name = await until('a host to be done', async () => (await unlabelled())[0]?.metadata?.name, 300_000);
   const client = await cluster.client(HOST_NAMES.find((one) => one === name));
   return Promise.all([web, lone].map((app) => client.load(app.stream('new', 20))));
 }

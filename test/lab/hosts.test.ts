@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { existsSync, writeFileSync } from 'node:fs';
 import { hasCondition, installClusterApi, Load, outputOf, sleep, startLab, until } from '../../lab/index.ts';
+import { ALL_TESTS } from '../support/slow.ts';
 
 const HOOK = 'pre-terminate.delete.hook.machine.cluster.x-k8s.io/kube-interlock';
 const RETIREMENT = 'kube-interlock.dev/retirement';
@@ -162,7 +163,8 @@ describe('a self-hosted cluster, with a client certificate for etcd', () => {
     await untilRemovable('cp-3');
   });
 
-  test('of two simultaneous deletions through two replicas exactly one passes, 50 times in 50', async () => {
+  test('of two simultaneous deletions through two replicas exactly one passes, every time', async () => {
+    const rounds = ALL_TESTS ? 50 : 10;
     // An API server keeps its connection to the webhook, so each can be tied to a replica of its own.
     const { balancer, replicas } = guard;
     const reviews = (replica) => replica.metric('kube_interlock_reviews_total');
@@ -181,19 +183,19 @@ describe('a self-hosted cluster, with a client certificate for etcd', () => {
 
     const names = ['cp-2', 'cp-3'];
     let retried = 0;
-    for (let round = 0; round < 50;) {
+    for (let round = 0; round < rounds;) {
       const answers = await Promise.all(names.map((name, index) => deleteMachine(name, {}, apis[index])));
       const passed = names.filter((_, index) => answers[index].ok);
       expect(passed.length, `round ${round}`).toBeLessThan(2);
       // Neither passes only if a probe missed its deadline, and then the reservation was not what decided.
-      if (passed.length === 0) expect(++retried, answers.map(({ message }) => message).join('\n')).toBeLessThan(25);
+      if (passed.length === 0) expect(++retried, answers.map(({ message }) => message).join('\n')).toBeLessThan(rounds / 2);
       await untilNoTurn();
       for (const name of passed) await bringBack(name);
       round += passed.length;
     }
-    console.log(`One of two passed in 50 rounds; neither did in ${retried} more.`);
+    console.log(`One of two passed in ${rounds} rounds; neither did in ${retried} more.`);
     for (const [index, replica] of replicas.entries())
-      expect(await reviews(replica)).toBeGreaterThan(before[index] + 25);
+      expect(await reviews(replica)).toBeGreaterThan(before[index] + rounds / 2);
   }, 400_000);
 
   test('with failClosed, a dead guard stops the deletion of control-plane Machines, and nothing else', async () => {

@@ -14,6 +14,7 @@ import {
 import { helperName } from '../../src/features/control-plane/retirement/helper-pod.ts';
 import { deployGuard, untilRolledOut } from '../support/install.ts';
 import { startLabForTest } from '../support/lab.ts';
+import { slow } from '../support/slow.ts';
 
 const names = (items) => items.map((item) => item.metadata?.name ?? item.name).sort();
 
@@ -97,7 +98,7 @@ describe('three hosts, with retire on', () => {
   });
 });
 
-test('in a ClusterClass upgrade with maxSurge 0, each host is retired first', { timeout: 400_000 }, async () => {
+slow('in a ClusterClass upgrade with maxSurge 0, each host is retired first', { timeout: 400_000 }, async () => {
   const lab = await startLabForTest({ hosts: 3, workers: 0 });
   const capi = await installClusterApi(lab, { kubernetesVersion: HOOK_VERSION, clusterClass: true, timeScale: QUICK });
   await guardControlPlane(capi, true);
@@ -144,7 +145,7 @@ describe('one host, with retire on', () => {
     expect((await untilRolledOut(capi.workload)).map(({ spec }) => spec.nodeName)).toEqual(['cp-2', 'cp-2']);
   });
 
-  test('below 1.31, where KCP does not wait for hooks, a v1beta1 rollout finishes', async () => {
+  slow('below 1.31, where KCP does not wait for hooks, a v1beta1 rollout finishes', async () => {
     const capi = await startCluster({ kubernetesVersion: 'v1.30.3', apiVersion: 'v1beta1' });
     await guardControlPlane(capi, true);
     expect(await replaceTheOnlyHost(capi)).toHaveProperty('cp-1');
