@@ -14,7 +14,7 @@ import { run, type RunResult } from '../process.ts';
 import { until } from '../wait.ts';
 import { Cluster } from './cluster.ts';
 import { HOST_NAMES, INSIDE } from './layout.ts';
-import { setShutdownDelay } from './reboots.ts';
+import { setApiServerFlags } from './reboots.ts';
 
 const PATIENCE_MS = 900_000;
 const RECEIPT = join(INSIDE.state, 'receipt');
@@ -38,7 +38,8 @@ done`;
 const cluster = new Cluster();
 await cluster.recover();
 await cluster.guard.install();
-for (const host of cluster.controlPlane) await setShutdownDelay(cluster, host, '10s');
+// As the guide advises, and for both runs.
+await setApiServerFlags(cluster, { 'shutdown-delay-duration': '10s', 'enable-aggregator-routing': 'true' });
 const [web, api, lone] = await Promise.all([
   cluster.deploy({ name: 'web', protect: true }),
   cluster.deploy({ name: 'api', protect: true, expose: 'aggregated-api' }),

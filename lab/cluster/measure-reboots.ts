@@ -6,7 +6,7 @@ import {
   plainReboot,
   type Reboot,
   retiredReboot,
-  setShutdownDelay,
+  setApiServerFlags,
   underApiTraffic,
 } from './reboots.ts';
 
@@ -17,8 +17,7 @@ function cell({ failed, sent }: ApiResult): string {
 }
 
 async function measure(title: string, delay: string | undefined, reboot: Reboot): Promise<void> {
-  for (const host of cluster.controlPlane) await setShutdownDelay(cluster, host, delay);
-  await cluster.untilWhole();
+  await setApiServerFlags(cluster, { 'shutdown-delay-duration': delay });
   const { service, haproxy } = await underApiTraffic(cluster, async () => {
     for (const host of cluster.controlPlane) await reboot(cluster, host);
   });

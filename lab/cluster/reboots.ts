@@ -22,8 +22,9 @@ export interface ApiResult extends StreamResult {
   lost: number;
 }
 
+type Flags = Record<string, string | undefined>;
+
 const RATE = 10;
-const DELAY_FLAG = '--shutdown-delay-duration=';
 const MANIFEST = '/etc/kubernetes/manifests/kube-apiserver.yaml';
 const PATIENCE = { timeoutMs: 240_000 };
 
@@ -67,12 +68,21 @@ export async function underApiTraffic(cluster: Cluster, work: () => Promise<void
   return { service: withLosses(service), haproxy: withLosses(haproxy) };
 }
 
-/** Gives an API server that `--shutdown-delay-duration`, or none, and resolves once it runs with it. */
-export async function setShutdownDelay(cluster: Cluster, host: Host, delay: string | undefined): Promise<void> {
+/** Restarts every API server at once with these flags, or without those that are undefined, unless it has them. */
+export async function setApiServerFlags(cluster: Cluster, flags: Flags): Promise<void> {
+  await Promise.all(cluster.controlPlane.map((host) => restartWith(cluster, host, flags)));
+  await cluster.untilWhole();
+  // For haproxy's checks.
+  await sleep(4000);
+}
+
+async function restartWith(cluster: Cluster, host: Host, flags: Flags): Promise<void> {
   const pod = parse(readFileSync(host.path(MANIFEST), 'utf8')) as V1Pod;
   const { command = [] } = pod.spec?.containers[0] ?? {};
-  const wanted = [...command.filter((word) => !word.startsWith(DELAY_FLAG)), ...(delay ? [DELAY_FLAG + delay] : [])];
-  if (wanted.join() === command.join()) return;
+  const added = Object.entries(flags).flatMap(([name, value]) => (value ? `--${name}=${value}` : []));
+  const kept = command.filter((word) => !Object.keys(flags).some((name) => word.startsWith(`--${name}=`)));
+  const wanted = [...kept, ...added];
+  if (wanted.toSorted().join() === command.toSorted().join()) return;
   const [old] = await host.processes('kube-apiserver');
   command.splice(0, Infinity, ...wanted);
   host.write('/etc/kubernetes/draft', stringify(pod));
@@ -83,8 +93,5 @@ export async function setShutdownDelay(cluster: Cluster, host: Host, delay: stri
     const mirror = await cluster.api.get<V1Pod>('Pod', `kube-system/kube-apiserver-${host.name}`);
     return mirror?.spec?.containers[0]?.command?.join() === wanted.join();
   };
-  await until('its mirror pod', mirrored, 120_000);
-  await cluster.untilWhole();
-  // For haproxy's checks.
-  await sleep(4000);
+  await until('its mirror pod', mirrored, 180_000);
 }
