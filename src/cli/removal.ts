@@ -85,6 +85,7 @@ export function judgeDrain(cluster: Judge, view: ClusterView, node: Node): Remov
   const ofPods = pods.flatMap(({ pod, services }) => {
     const own = aroundPod(view, pod, services);
     const findings = answer(cluster, own, podQuestion(pod.metadata), nameOf(pod));
+    if (view.saved && findings.some(({ verdict }) => verdict === 'unknown')) return withoutEndpoints(pod);
     const waits = findings.some(({ verdict }) => verdict === 'wait');
     return waits && isReplacedFirst(own, pod, { now: cluster.now(), settings }) ? findings.map(asRemark) : findings;
   });
@@ -108,6 +109,13 @@ function aroundPod(view: ClusterView, pod: Pod, services: readonly Service[]): C
     EndpointSlice: ofServices.flatMap((own) => own.list('EndpointSlice')),
     PodDisruptionBudget: budgets,
   });
+}
+
+/** `kubectl cluster-info dump` has none. The webhook lets such a pod go, so it would not stop the drain. */
+function withoutEndpoints(pod: Pod): RemovalAnswer['findings'] {
+  const message = `no endpoints were saved, so it is not known whether ${pod.metadata.name} is its Service's last backend.`;
+  const remedy = 'Save them into the folder:\nkubectl get endpointslices -A -o yaml > endpointslices.yaml';
+  return [{ rule: 'last-backend', verdict: 'allow', warning: true, object: nameOf(pod), message, remedy }];
 }
 
 /** Only the eviction starts the replacement, so waiting for one beforehand would never end. */

@@ -6,7 +6,9 @@ import { retryAfter } from './findings.ts';
 import type { Hold } from './holds.ts';
 import { isOwner } from './parties.ts';
 import { type Action, isEviction, type Removal } from './step.ts';
-import { HOLD_LASTS_MS } from './transition.ts';
+
+/** `kubectl drain` asks again 5 s after a review that may have lasted nearly 4 s. */
+const HOLD_LASTS_MS = 10_000;
 
 /** The hold that carries out a step. `lastRequestedAt` is from an earlier hold of the pod that lapsed, if any. */
 export function holdFor(

@@ -21,8 +21,6 @@ export interface Circumstances extends Context {
   admittedAt?: number;
 }
 
-/** `kubectl drain` asks again 5 s after a review that may have lasted nearly 4 s. */
-export const HOLD_LASTS_MS = 10_000;
 /** Long enough for a removal that was admitted to reach the pod. */
 const ADMITTED_MS = 3000;
 
@@ -63,8 +61,8 @@ export function nextTransition(
   return hold.withdrawnBy && !noted ? { type: 'note-routing', unroutedAt: routed ? undefined : now } : undefined;
 }
 
-/** How long a hold outlives the last request for the pod's removal. */
-export function lifetimeOf({ lastsMs = HOLD_LASTS_MS }: Hold, { pods }: Settings): number {
+/** How long a hold outlives the last request for the pod's removal. Release 0.1.0 wrote no `lastsMs`, and renewed rarely. */
+export function lifetimeOf({ lastsMs = Infinity }: Hold, { pods }: Settings): number {
   return Math.min(pods.putBackAfter, lastsMs);
 }
 

@@ -141,3 +141,10 @@ describe('--wait', () => {
     expect(waiting.written).toEqual(['\r\x1b[Kwaiting 0ms: etcd-quorum: de…', '\r\x1b[K']);
   });
 });
+
+test('with no endpoints saved, a protected pod is unknown, and its Node may go with a warning', async () => {
+  const from = edited('pods-two-replicas', ({ objects }) => objects.filter(({ kind }) => !kind.startsWith('Endpoint')));
+  expect(await ask(from, 'pod/monitoring/metrics-server-a')).toMatchObject({ verdict: 'unknown' });
+  const { verdict, findings } = await ask(from, 'node/worker-1');
+  expect([verdict, findings[0].remedy]).toEqual(['allow', expect.stringContaining('kubectl get endpointslices')]);
+});
