@@ -188,7 +188,8 @@ describe('a self-hosted cluster, with a client certificate for etcd', () => {
       const passed = names.filter((_, index) => answers[index].ok);
       expect(passed.length, `round ${round}`).toBeLessThan(2);
       // Neither passes only if a probe missed its deadline, and then the reservation was not what decided.
-      if (passed.length === 0) expect(++retried, answers.map(({ message }) => message).join('\n')).toBeLessThan(rounds / 2);
+      if (passed.length === 0)
+        expect(++retried, answers.map(({ message }) => message).join('\n')).toBeLessThan(rounds / 2);
       await untilNoTurn();
       for (const name of passed) await bringBack(name);
       round += passed.length;
