@@ -126,7 +126,8 @@ describe('a Helm release', () => {
     ['no', 'list configmaps -n kube-system'],
     ['no', 'update lease/kube-scheduler -n kube-system'],
     ['no', 'create pods -n kube-system'],
-    ['no', 'patch nodes'],
+    ['yes', 'patch nodes'],
+    ['no', 'delete nodes'],
   ])('RBAC says %s to its account: %s', async (answer, request) => {
     const { stdout } = await lab.kubectl(['auth', 'can-i', `--as=${ACCOUNT}`, ...request.split(' ')]);
     expect(stdout.trim()).toBe(answer);

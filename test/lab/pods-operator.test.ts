@@ -106,7 +106,7 @@ describe.concurrent('left in rotation is', () => {
     const spec = { endpointSelector: { matchLabels: { app: 'pay' } } };
     const body = { apiVersion: 'cilium.io/v2', kind: 'CiliumNetworkPolicy', metadata: { name: 'pay' }, spec };
     const warnings = async (options) => (await lab.api.evict(referenceTo(pod), options)).warnings.join();
-    await expect.poll(() => warnings({ dryRun: true }), { timeout: 20_000 }).toContain('taken out of rotation');
+    await expect.poll(() => warnings({ dryRun: true }), { timeout: 20_000 }).toContain('must leave Service');
     await lab.api.request('POST', '/apis/cilium.io/v2/namespaces/pay/ciliumnetworkpolicies', { body });
     await expect.poll(() => warnings({ dryRun: true }), { timeout: 20_000 }).toContain('network policy');
     expect(await warnings()).toContain('network policy');
