@@ -44,7 +44,7 @@ const PAGES = {
   'guides/move-address.md': { prints: /\+.*new-api\.lab\.test.*--yes/s },
   'guides/adopt.md': { prints: /Would have been refused.*has been upgraded.*uninstalled/s },
   'guides/cluster-api.md': { prints: /prod annotated/, given: () => installClusterApi(lab, { controllers: false }) },
-  'guides/break-glass.md': { prints: /disk swap.*is uninstalled/s, given: () => lab.startGuard() },
+  'guides/break-glass.md': { prints: /is overridden.*is working.*is uninstalled/s, given: () => lab.startGuard() },
 };
 
 test('every guide is run', () => {
