@@ -6,12 +6,15 @@ const expect = { requireAssertions: true };
 const inLab = { expect, fileParallelism: false, testTimeout: 180_000, hookTimeout: 180_000 };
 // One cluster serves every file, and a test may wait for a host to come back.
 const inCluster = { ...inLab, testTimeout: 300_000, hookTimeout: 300_000 };
+// With these, CI would not end within 40 minutes on two cores. LAB_TESTS=all runs them.
+const SLOW_FILES = 'test/lab/{address-pace,address-repair,cli,install,pods-operator,pods-recovery,rollout}.test.ts';
+const exclude = process.env.LAB_TESTS === 'all' ? [] : [SLOW_FILES];
 
 export default defineConfig({
   test: {
     projects: [
       { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 60_000, expect } },
-      { test: { name: 'lab', include: ['test/lab/**/*.test.ts'], ...inLab } },
+      { test: { name: 'lab', include: ['test/lab/**/*.test.ts'], exclude, ...inLab } },
       { test: { name: 'faults', include: ['test/faults/**/*.test.ts'], ...inLab } },
       { test: { name: 'cluster', include: ['test/cluster/*.test.ts'], ...inCluster } },
       { test: { name: 'cluster-launcher', include: ['test/cluster/launcher/*.test.ts'], ...inCluster } },
