@@ -1,6 +1,5 @@
 import { afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { sleep, until } from '../../lab/cluster/index.ts';
-import { ALL_TESTS } from '../support/slow.ts';
 import { hostWithoutReplica, useCluster } from './support.ts';
 
 const cluster = useCluster();
@@ -17,7 +16,7 @@ afterEach(() => cluster.recover());
 
 describe.each([
   ['no etcd certificate', async () => ({})],
-  ...(ALL_TESTS ? [['an etcd certificate', () => cluster.guard.etcdCertificate()]] : []),
+  ['an etcd certificate', () => cluster.guard.etcdCertificate()],
 ])('with %s', (_, values) => {
   beforeAll(async () => cluster.guard.install(await values()));
 

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { afterEach, expect, test } from 'vitest';
 import { outputOf, run, until } from '../../lab/cluster/index.ts';
-import { problems, useCluster } from './support.ts';
+import { hostWithoutReplica, problems, useCluster } from './support.ts';
 
 const cluster = useCluster();
 
@@ -28,8 +28,9 @@ test('the guard finds nothing wrong with a new kubeadm cluster, whose DNS works'
 });
 
 test('a host that loses power comes back with its disk, and its member catches up', async () => {
-  const host = cluster.host('cp-3');
-  const ready = async () => (await cluster.apiAt('cp-3').request('GET', '/readyz', { timeoutMs: 1000 })).ok;
+  const host = await hostWithoutReplica(cluster);
+  const other = cluster.controlPlane.find((one) => one !== host);
+  const ready = async () => (await cluster.apiAt(host.name).request('GET', '/readyz', { timeoutMs: 1000 })).ok;
   writeFileSync(host.path('/root/note'), 'kept');
   outputOf(await host.run(['touch', '/run/note']));
 
@@ -39,14 +40,14 @@ test('a host that loses power comes back with its disk, and its member catches u
   const at = String(Date.now());
   await until('a write', () =>
     cluster
-      .apiAt('cp-1')
+      .apiAt(other.name)
       .apply({ ...written, data: { at } })
       .then(() => true),
   );
   await host.start();
   await until('its API server', ready, 120_000);
 
-  expect((await cluster.apiAt('cp-3').get('ConfigMap', 'default/meanwhile')).data).toEqual({ at });
+  expect((await cluster.apiAt(host.name).get('ConfigMap', 'default/meanwhile')).data).toEqual({ at });
   expect(await host.run(['cat', '/root/note'])).toMatchObject({ code: 0, stdout: 'kept' });
   expect(await host.run(['ls', '/run/note'])).toMatchObject({ code: 2 });
 });
