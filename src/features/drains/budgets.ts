@@ -1,6 +1,6 @@
 // Whether a disruption budget lets a pod go, as the eviction API decides it, and whether waiting would help.
 import { count, listOf, shellWord } from '../../base/text.ts';
-import { type DisruptionBudget, isLive, type Pod } from '../../kube/objects/workloads.ts';
+import { desiredHealthyOf, type DisruptionBudget, isLive, type Pod } from '../../kube/objects/workloads.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { isFinished, isReady, PODS_BY_BUDGET, stuckAs } from './pods.ts';
 
@@ -23,14 +23,10 @@ export function budgetName({ metadata }: DisruptionBudget): string {
 
 /** Its status, or for a manifest that has none, what its pods show. */
 export function standingOf(view: ClusterView, budget: DisruptionBudget): Standing {
-  const { spec, status } = budget;
+  const { status } = budget;
   const pods = view.derive(PODS_BY_BUDGET).get(budget) ?? [];
   const expected = status.expectedPods ?? pods.filter(isLive).length;
-  const scaled = (value: number | string): number =>
-    typeof value === 'number' ? value : Math.ceil((parseInt(value) * expected) / 100);
-  const wanted =
-    spec.maxUnavailable === undefined ? scaled(spec.minAvailable ?? 0) : expected - scaled(spec.maxUnavailable);
-  const desired = status.desiredHealthy ?? Math.max(0, wanted);
+  const desired = status.desiredHealthy ?? Math.max(0, desiredHealthyOf(budget, expected));
   const healthy = status.currentHealthy ?? pods.filter(isReady).length;
   return { pods, expected, desired, healthy, allowed: status.disruptionsAllowed ?? Math.max(0, healthy - desired) };
 }

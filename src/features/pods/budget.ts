@@ -1,5 +1,5 @@
 import { isTrue } from '../../kube/objects/fields.ts';
-import { type DisruptionBudget, isLive, type Pod } from '../../kube/objects/workloads.ts';
+import { desiredHealthyOf, type DisruptionBudget, isLive, type Pod } from '../../kube/objects/workloads.ts';
 import { keysOf, selects } from '../../kube/selectors.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { isServing } from './backends.ts';
@@ -38,11 +38,8 @@ function spare(view: ClusterView, budget: DisruptionBudget): number {
  * How many healthy pods the budget would want with one more replica. Its status takes a detached pod for a spare one,
  * and so would allow what `maxUnavailable: 0` or `minAvailable: 100%` never does.
  */
-function desiredWithSurge({ spec, status }: DisruptionBudget): number {
-  const total = (status.expectedPods ?? 0) + 1;
-  const scaled = (value: number | string): number =>
-    typeof value === 'number' ? value : Math.ceil((parseInt(value) * total) / 100);
-  return spec.maxUnavailable === undefined ? scaled(spec.minAvailable ?? 0) : total - scaled(spec.maxUnavailable);
+function desiredWithSurge(budget: DisruptionBudget): number {
+  return desiredHealthyOf(budget, (budget.status.expectedPods ?? 0) + 1);
 }
 
 /** Whether the budget would spare a pod once one more is ready. */
