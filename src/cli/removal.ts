@@ -4,7 +4,7 @@ import { rulesOf } from '../engine/features.ts';
 import { judge } from '../engine/judge.ts';
 import { excused, policyForChange } from '../engine/policy.ts';
 import { type Finding, type Verdict, VERDICTS, worstOf } from '../engine/rule.ts';
-import { BUDGETS, PODS_BY_BUDGET, PODS_BY_NODE } from '../features/drains/pods.ts';
+import { BUDGETS, PODS_BY_BUDGET, podsOn } from '../features/drains/pods.ts';
 import { readyBackends } from '../features/pods/backends.ts';
 import { ownLabels } from '../features/pods/holds.ts';
 import { listingOnly, narrowedTo } from '../features/pods/narrowed.ts';
@@ -78,7 +78,7 @@ function podQuestion({ namespace, name }: { namespace: string; name: string }): 
 /** Whether the drain would finish, and what each protected pod's eviction would meet. */
 export function judgeDrain(cluster: Judge, view: ClusterView, node: Node): RemovalAnswer['findings'] {
   const { config: settings } = cluster;
-  const pods = (view.derive(PODS_BY_NODE).get(node.metadata.name) ?? [])
+  const pods = podsOn(view, node)
     .map((pod) => ({ pod, services: servicesSelecting(view, pod, settings).map(({ service }) => service) }))
     .filter(({ services }) => services.length > 0)
     .sort((a, b) => compare(nameOf(a.pod), nameOf(b.pod)));

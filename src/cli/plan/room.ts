@@ -1,5 +1,5 @@
 // Whether the other Nodes have the CPU and memory that a wave's pods request.
-import { isEvicted, isFinished, PODS_BY_NODE } from '../../features/drains/pods.ts';
+import { isEvicted, isFinished, podsOn } from '../../features/drains/pods.ts';
 import type { Node } from '../../kube/objects/hosts.ts';
 import { isLive, type Pod } from '../../kube/objects/workloads.ts';
 import { parseQuantity } from '../../kube/quantity.ts';
@@ -57,10 +57,6 @@ export function shortagesOf(view: ClusterView, wave: readonly Node[]): string[] 
 /** By half a millicore or more, so that rounding in the sums does not count. */
 function exceeds(needed: number, free: number): boolean {
   return needed - free >= 0.0005;
-}
-
-function podsOn(view: ClusterView, { metadata }: Node): Pod[] {
-  return view.derive(PODS_BY_NODE).get(metadata.name) ?? [];
 }
 
 function requestOf(pods: readonly Pod[], resource: Resource): number {

@@ -15,7 +15,7 @@ import {
   isFinished,
   isReady,
   meetsBudgets,
-  PODS_BY_NODE,
+  podsOn,
   silentSince,
   STUCK_AFTER_MS,
 } from './pods.ts';
@@ -28,9 +28,8 @@ export type Handles = (view: ClusterView, pod: Pod, context: Context) => boolean
 /** Past its grace period, a pod gets this long for its volumes and finalizers. */
 const OVERDUE_MS = 5 * 60_000;
 
-export function evictedFrom(view: ClusterView, { metadata }: Node): Pod[] {
-  const pods = view.derive(PODS_BY_NODE).get(metadata.name) ?? [];
-  return pods.filter(isEvicted).sort((a, b) => compare(nameOf(a), nameOf(b)));
+export function evictedFrom(view: ClusterView, node: Node): Pod[] {
+  return podsOn(view, node).filter(isEvicted).sort((a, b) => compare(nameOf(a), nameOf(b)));
 }
 
 export function blockersOn(view: ClusterView, node: Node, context: Context, handles: Handles): Answer[] {

@@ -23,10 +23,14 @@ export const PODS_BY_BUDGET: Derivation<Map<DisruptionBudget, Pod[]>> = {
   compute: (view) => view.derive(BUDGETS).group(view.list('Pod')),
 };
 
-export const PODS_BY_NODE: Derivation<Map<string | undefined, Pod[]>> = {
+const PODS_BY_NODE: Derivation<Map<string | undefined, Pod[]>> = {
   kinds: ['Pod'],
   compute: (view) => groupBy(view.list('Pod'), ({ spec }) => spec.nodeName),
 };
+
+export function podsOn(view: ClusterView, { metadata }: Node): Pod[] {
+  return view.derive(PODS_BY_NODE).get(metadata.name) ?? [];
+}
 
 export function isFinished({ status }: Pod): boolean {
   return status.phase === 'Succeeded' || status.phase === 'Failed';
