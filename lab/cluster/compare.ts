@@ -1,7 +1,8 @@
 import { sleep, until } from '../wait.ts';
 import type { App, AppOptions } from './app.ts';
-import type { Traffic } from './client.ts';
+import type { Client, Traffic } from './client.ts';
 import type { Cluster } from './cluster.ts';
+import type { HostName } from './layout.ts';
 import type { Maintenance } from './maintenance.ts';
 import type { ClientKind, StreamResult } from './pods/protocol.ts';
 
@@ -53,11 +54,13 @@ export class Comparison<A extends Arm> {
     const arms = Object.keys(apps) as A[];
     const balanced = arms.some((arm) => apps[arm].options.expose === 'local-balancer');
     const untilInUse = (): Promise<void> => sleep(KUBE_PROXY_LAG_MS + (balanced ? BALANCER_LAG_MS : 0));
-    const client = await cluster.client();
-    const start = async (app: App, caller: Caller): Promise<Traffic> =>
-      caller === 'api' ? app.loadApi() : client.load(app.stream(caller));
+    const clients = await recordOf(callers, (caller) => cluster.client(hostOf(caller)));
+    const start = async (app: App, caller: C): Promise<Traffic> =>
+      caller === 'api' ? app.loadApi() : clients[caller].load(app.stream(caller));
 
-    await recordOf(arms, (arm) => until(`${arm} to answer`, () => client.call(apps[arm].stream())));
+    for (const client of Object.values<Client>(clients)) {
+      await recordOf(arms, (arm) => until(`${arm} to answer`, () => client.call(apps[arm].stream())));
+    }
     await untilInUse();
     const traffic = await recordOf(arms, (arm) => recordOf(callers, (caller) => start(apps[arm], caller)));
     const stop = (): Promise<Results<A, C>> =>
@@ -78,6 +81,14 @@ export class Comparison<A extends Arm> {
   async remove(): Promise<void> {
     await Promise.all(Object.values<App>(this.apps).map((app) => app.remove()));
   }
+}
+
+/**
+ * A pod that exits resets its keep-alive connections. For 10 s conntrack then sends a new connection that reuses the
+ * source port of one to the same pod. From one address, the losses of one client would be counted against the other.
+ */
+function hostOf(caller: Caller): HostName {
+  return caller === 'keep-alive' ? 'cp-2' : 'cp-1';
 }
 
 async function recordOf<K extends string, V>(keys: readonly K[], make: (key: K) => Promise<V>): Promise<Record<K, V>> {

@@ -8,9 +8,6 @@ const cluster = useCluster();
 /** A request on an open connection can only be cut off. One that was refused or lost went to a pod that had gone. */
 const CUT_OFF = /ECONNRESET|EPIPE|socket hang up/;
 
-/** About one round in ten loses a single request, with a preStop sleep as with the guard. No guard loses dozens a round. */
-const STRAY = 2;
-
 describe('a server that exits at once', () => {
   slow('loses over UDP only the answers that were under way when kube-proxy forgot their flows', async () => {
     const comparison = await compareForTest(cluster, ['unguarded', 'guarded'], { expose: 'udp' });
@@ -23,22 +20,20 @@ describe('a server that exits at once', () => {
     expect(lost('guarded')).toBeLessThan(lost('unguarded'));
   });
 
-  test('loses at most a stray new connection to rolling updates and drains, and what its open ones were asking', async () => {
+  test('loses no new connection to rolling updates or drains, and only what its open ones were asking', async () => {
     const comparison = await compareForTest(cluster, ['unguarded', 'guarded']);
-    const lostGuarded = [];
     let lostUnguarded = 0;
     for (const maintenance of [rollingUpdate, drain]) {
       const { guarded, unguarded } = await comparison.measure(maintenance, 2, ['new', 'keep-alive']);
 
       expect(guarded.new.sent).toBeGreaterThan(300);
-      lostGuarded.push(
-        ...guarded.new.failures,
-        ...guarded['keep-alive'].failures.filter(({ error }) => !CUT_OFF.test(error)),
-      );
+      expect(guarded.new.failures).toEqual([]);
+      // The connection that replaces one that was reset may draw its source port, and conntrack's entry with it.
+      const misrouted = guarded['keep-alive'].failures.filter(({ error }) => !CUT_OFF.test(error));
+      expect(misrouted.length, JSON.stringify(misrouted)).toBeLessThanOrEqual(1);
       lostUnguarded += unguarded.new.failed;
     }
-    expect(lostGuarded.length, JSON.stringify(lostGuarded)).toBeLessThanOrEqual(STRAY);
-    expect(lostUnguarded).toBeGreaterThan(5 * STRAY);
+    expect(lostUnguarded).toBeGreaterThan(10);
   });
 });
 
@@ -50,10 +45,10 @@ test('an aggregated API answers throughout a drain while the endpoint controller
   expect(unguarded.api.failed).toBeGreaterThan(5);
 });
 
-test('under a Local policy, a pod that outlasts the balancer is not cut off by being guarded', async () => {
+test('under a Local policy, a pod that outlasts the balancer loses nothing by being guarded', async () => {
   const comparison = await compareForTest(cluster, ['guarded-pre-stop'], { expose: 'local-balancer' });
   const results = await comparison.measure(drain, 1, ['new']);
 
   expect(results['guarded-pre-stop'].new.sent).toBeGreaterThan(300);
-  expect(results['guarded-pre-stop'].new.failed).toBeLessThanOrEqual(STRAY);
+  expect(results['guarded-pre-stop'].new.failures).toEqual([]);
 });

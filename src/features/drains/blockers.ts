@@ -9,16 +9,7 @@ import { type DisruptionBudget, isLive, type Pod } from '../../kube/objects/work
 import { hasOtherNode } from '../../kube/scheduling.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { budgetName, lets, overlapOf, refusalBy, standingOf } from './budgets.ts';
-import {
-  BUDGETS,
-  isEvicted,
-  isFinished,
-  isReady,
-  meetsBudgets,
-  podsOn,
-  silentSince,
-  STUCK_AFTER_MS,
-} from './pods.ts';
+import { BUDGETS, isEvicted, isFinished, isReady, meetsBudgets, podsOn, silentSince, STUCK_AFTER_MS } from './pods.ts';
 
 export type Answer = Omit<Finding, 'rule'>;
 
@@ -29,7 +20,9 @@ export type Handles = (view: ClusterView, pod: Pod, context: Context) => boolean
 const OVERDUE_MS = 5 * 60_000;
 
 export function evictedFrom(view: ClusterView, node: Node): Pod[] {
-  return podsOn(view, node).filter(isEvicted).sort((a, b) => compare(nameOf(a), nameOf(b)));
+  return podsOn(view, node)
+    .filter(isEvicted)
+    .sort((a, b) => compare(nameOf(a), nameOf(b)));
 }
 
 export function blockersOn(view: ClusterView, node: Node, context: Context, handles: Handles): Answer[] {
