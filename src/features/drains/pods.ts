@@ -5,7 +5,7 @@ import { conditionOf, controllerOf, isTrue } from '../../kube/objects/fields.ts'
 import type { Node } from '../../kube/objects/hosts.ts';
 import { type DisruptionBudget, isLive, isMirror, type Pod } from '../../kube/objects/workloads.ts';
 import { SelectorIndex } from '../../kube/selectors.ts';
-import type { Derivation } from '../../kube/view.ts';
+import type { ClusterView, Derivation } from '../../kube/view.ts';
 
 /** A pod that has been unready for longer will not be ready soon. It is a Deployment's default progress deadline. */
 export const STUCK_AFTER_MS = 10 * 60_000;
