@@ -2,7 +2,8 @@
 import { mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { helm, installClusterApi, INTERLOCK, processRuntime, REPOSITORY, run, startLab } from '../../lab/index.ts';
+import { helm, installClusterApi, INTERLOCK, REPOSITORY, run, startLab } from '../../lab/index.ts';
+import { guardRuntime } from '../support/guard-runtime.ts';
 
 const NEW_NAME = 'new-api.lab.test';
 let lab, env, cwd;
@@ -11,12 +12,7 @@ beforeAll(async () => {
   lab = await startLab({ hosts: 3, workers: 2, certSANs: [NEW_NAME] });
   await lab.startBalancer({ name: NEW_NAME });
   await lab.deployService({ name: 'web', namespace: 'shop' });
-  // The lab's pods share one network, so each guard is told to listen on its own address only.
-  const launch = processRuntime(({ args }, { address }) => {
-    const listen = args[0] === 'serve' ? [`--listen=${address}:8443`, `--ops-listen=${address}:8080`] : [];
-    return { command: [process.execPath, INTERLOCK, ...args, ...listen] };
-  });
-  lab.images.set('lab.test/guard', launch);
+  lab.images.set('lab.test/guard', guardRuntime);
   cwd = lab.site.path('reader');
   mkdirSync(cwd);
   const linked = { 'kubectl-interlock': INTERLOCK, helm: helm(), manifests: join(REPOSITORY, 'manifests') };

@@ -1,10 +1,11 @@
 import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { stringify } from 'yaml';
-import { helm, INTERLOCK, outputOf, processRuntime, REPOSITORY, run, startLab, until } from '../../lab/index.ts';
+import { helm, outputOf, REPOSITORY, run, startLab, until } from '../../lab/index.ts';
 import { resourcePath } from '../../lab/resources.ts';
 import { CHART } from '../../scripts/chart.ts';
 import { EVERY_OPTION, objectsOf } from '../support/chart.ts';
+import { guardRuntime } from '../support/guard-runtime.ts';
 
 const NAME = 'kube-interlock';
 const ACCOUNT = `system:serviceaccount:${NAME}:${NAME}`;
@@ -18,13 +19,10 @@ const hookPods = [];
 
 beforeAll(async () => {
   lab = await startLab();
-  // The lab's pods share one network, so each guard is told to listen on its own address only.
-  const launch = processRuntime(({ args }, { pod, address }) => {
-    if (args[0] === 'uninstall') hookPods.push(pod);
-    const listen = args[0] === 'serve' ? [`--listen=${address}:8443`, `--ops-listen=${address}:8080`] : [];
-    return { command: [process.execPath, INTERLOCK, ...args, ...listen] };
+  lab.images.set(NAME, (context) => {
+    if (context.pod.spec.containers[0].args[0] === 'uninstall') hookPods.push(context.pod);
+    return guardRuntime(context);
   });
-  lab.images.set(NAME, launch);
   await lab.api.apply(objectsOf({ createNamespace: true }).find(({ kind }) => kind === 'Namespace'));
   backend = await lab.deployService({
     serviceAnnotations: { 'kube-interlock.dev/protect': 'true', 'kube-interlock.dev/settle': '60s' },

@@ -3,17 +3,8 @@ import { readFileSync } from 'node:fs';
 import https from 'node:https';
 import { join } from 'node:path';
 import { text as readText } from 'node:stream/consumers';
-import {
-  hasCondition,
-  INTERLOCK,
-  Load,
-  outputOf,
-  processRuntime,
-  REPOSITORY,
-  referenceTo,
-  shippedManifests,
-  until,
-} from '../../lab/index.ts';
+import { hasCondition, Load, outputOf, REPOSITORY, referenceTo, shippedManifests, until } from '../../lab/index.ts';
+import { guardRuntime } from './guard-runtime.ts';
 import { GATE, holdOn, isGated } from './pod-lab.ts';
 
 export const NAME = 'kube-interlock';
@@ -92,17 +83,12 @@ export function commandsIn(page, heading) {
 }
 
 /**
- * Applies the shipped manifests, Deployment and all, so that API servers reach the guard through its Service. Pods
- * share one network here, so each listens on its own address. The stand-in kubelet runs no probes, so a container
- * counts as started once it is ready.
+ * Applies the shipped manifests, Deployment and all, so that API servers reach the guard through its Service. The
+ * stand-in kubelet runs no probes, so a container counts as started once it is ready.
  */
 export async function deployGuard(lab, { config, optional = [] } = {}) {
-  const start = processRuntime(({ args }, { address }) => {
-    const listeners = args[0] === 'serve' ? [`--listen=${address}:8443`, `--ops-listen=${address}:8080`] : [];
-    return { command: [process.execPath, INTERLOCK, ...args, ...listeners] };
-  });
   lab.images.set('lab.test/guard', async (context) => {
-    const container = await start(context);
+    const container = await guardRuntime(context);
     if (context.pod.spec.containers[0].args[0] !== 'serve') return container;
     const ready = async () => (await fetch(`http://${context.address}:8080/readyz`)).ok;
     await until('the guard to be ready', ready, 90_000).catch(() => console.error(container.output()));
