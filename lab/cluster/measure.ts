@@ -53,7 +53,7 @@ const SCENARIOS: Record<string, Scenario> = {
     app: { expose: 'local-balancer' },
     maintenance: { drains: drain },
     callers: { new: 'Local policy, through a balancer' },
-    rounds: 3,
+    rounds: 6,
   },
 };
 
