@@ -43,18 +43,18 @@ export function neverAllows(budget: DisruptionBudget, { allowed, expected, desir
   // A status of zeros is also what a budget starts with.
   const isJudged = (budget.status.observedGeneration ?? Infinity) >= (metadata.generation ?? 0);
   if (allowed > 0 || desired < expected || !isJudged) return undefined;
-  const subject = `PodDisruptionBudget ${budgetName(budget)} can never allow an eviction`;
+  const subject = `PodDisruptionBudget ${budgetName(budget)}`;
   if (expected === 0) {
     return {
-      message: `${subject}: the disruption controller cannot tell how many pods it should have.`,
-      remedy: `Where pods have no owner that can be scaled, only minAvailable with a plain number works. See why:\n${describe(budget)}`,
+      message: `${subject} allows no eviction: its status does not say how many pods it should have.`,
+      remedy: `Have it counted again, and read its events. Where pods have no owner that can be scaled, only minAvailable with a plain number works.\n${recount([budget])}\n${describe(budget)}`,
     };
   }
   const setting =
     spec.maxUnavailable === undefined ? `minAvailable: ${spec.minAvailable}` : `maxUnavailable: ${spec.maxUnavailable}`;
   const grows = typeof spec.minAvailable === 'number' ? 'Add a replica, or let' : 'Let';
   return {
-    message: `${subject}: with ${setting} it needs ${count(desired, 'healthy pod')} of ${expected}.`,
+    message: `${subject} can never allow an eviction: with ${setting} it needs ${count(desired, 'healthy pod')} of ${expected}.`,
     remedy: `${grows} the budget spare one pod. If an operator manages the budget, change it there. Otherwise:\n${patch(budget, { minAvailable: null, maxUnavailable: 1 })}`,
   };
 }
@@ -80,6 +80,14 @@ export function refusalBy(
   const finished = typeof budget.spec.minAvailable === 'number' ? pods.filter(isFinished).length : 0;
   const needed = anyReady ? desired + 1 : Math.max(1, desired);
   const message = `${names} cannot be evicted: PodDisruptionBudget ${budgetName(budget)} needs ${count(desired, 'healthy pod')} and has ${healthy}.`;
+  const ready = pods.filter(isReady).length;
+  if (ready > healthy && ready >= needed) {
+    return {
+      verdict: 'wait',
+      message: `${message} Its status lags behind its ${count(ready, 'ready pod')}.`,
+      remedy: `If that lasts, have the budget counted again:\n${recount([budget])}`,
+    };
+  }
   if (expected - stuck.length - finished >= needed || (stuck.length === 0 && finished === 0 && expected === 0)) {
     return {
       verdict: 'wait',
@@ -100,18 +108,29 @@ export function refusalBy(
 }
 
 export function overlapOf(budgets: readonly DisruptionBudget[], pods: readonly Pod[]): Words {
-  const { namespace = '' } = budgets[0]?.metadata ?? {};
-  const names = budgets.map(({ metadata }) => shellWord(metadata.name)).sort();
   return {
     message: `the PodDisruptionBudgets ${listOf(budgets.map(budgetName))} each select ${listOf(pods.map(({ metadata }) => metadata.name))}, and the API server evicts no pod that has more than one.`,
-    remedy: `Keep one, or narrow their selectors:\nkubectl -n ${shellWord(namespace)} describe pdb ${names.join(' ')}`,
+    remedy: `Bring their counts up to date, then keep one or narrow their selectors:\n${recount(budgets)}\n${kubectl('describe', budgets)}`,
   };
 }
 
-function describe({ metadata }: DisruptionBudget): string {
-  return `kubectl -n ${shellWord(metadata.namespace)} describe pdb ${shellWord(metadata.name)}`;
+function kubectl(verb: string, budgets: readonly DisruptionBudget[]): string {
+  const names = budgets.map(({ metadata }) => shellWord(metadata.name)).sort();
+  return `kubectl -n ${shellWord(budgets[0]?.metadata.namespace ?? '')} ${verb} pdb ${names.join(' ')}`;
 }
 
-function patch({ metadata }: DisruptionBudget, spec: object): string {
-  return `kubectl -n ${shellWord(metadata.namespace)} patch pdb ${shellWord(metadata.name)} --type=merge -p '${JSON.stringify({ spec })}'`;
+function describe(budget: DisruptionBudget): string {
+  return kubectl('describe', [budget]);
+}
+
+function patch(budget: DisruptionBudget, spec: object): string {
+  return `${kubectl('patch', [budget])} --type=merge -p '${JSON.stringify({ spec })}'`;
+}
+
+/**
+ * When a pod changes, the disruption controller counts only one of its budgets again, so the others can stay wrong
+ * even after the overlap is gone. Any change to a budget has it counted.
+ */
+function recount(budgets: readonly DisruptionBudget[]): string {
+  return `${kubectl('annotate', budgets)} --overwrite recounted="$(date +%s)"`;
 }
