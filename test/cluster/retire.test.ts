@@ -22,8 +22,11 @@ async function isLeader(host) {
 }
 
 test('the leader is drained, retired, restarted and restored under reads and writes', async () => {
-  const leading = await Promise.all(cluster.controlPlane.map(isLeader));
-  const host = cluster.controlPlane[leading.indexOf(true)];
+  // An API server may drop its first connections to kubelets while it loads its client certificate.
+  const host = await until('a member to lead', async () => {
+    const leading = await Promise.all(cluster.controlPlane.map(isLeader));
+    return cluster.controlPlane[leading.indexOf(true)];
+  });
 
   const { service, haproxy } = await underApiTraffic(cluster, () => retiredReboot(cluster, host));
 
