@@ -11,6 +11,7 @@ const NAME = 'kube-interlock';
 const ACCOUNT = `system:serviceaccount:${NAME}:${NAME}`;
 const MANIFESTS = join(REPOSITORY, 'manifests');
 const REGISTRATIONS = ['ValidatingWebhookConfiguration', 'MutatingWebhookConfiguration'];
+const DELETION_COST = 'controller.kubernetes.io/pod-deletion-cost';
 
 let lab;
 let backend;
@@ -140,6 +141,8 @@ describe('a Helm release', () => {
   it('puts a withdrawn pod back and unregisters, through its pre-delete hook', async () => {
     const [{ metadata }] = await backend.pods();
     const pod = `${metadata.namespace}/${metadata.name}`;
+    // It loses a label and is replaced. Once it is back, its ReplicaSet has one too many and could delete either.
+    outputOf(await lab.kubectl(['annotate', 'pod', '-n', metadata.namespace, metadata.name, `${DELETION_COST}=1`]));
     await lab.untilAdmissionSynced();
     expect((await lab.api.evict(pod)).status).toBe(429);
     await until('the pod to be withdrawn', async () => !(await backend.routed()).includes(metadata.name));
