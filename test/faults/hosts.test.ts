@@ -82,6 +82,8 @@ thorough('etcd without quorum', async ({ task }) => {
 thorough("killed at each step of an API server's retirement", async ({ task }) => {
   const capi = await installClusterApi(lab, { controllers: false, kubernetesVersion: HOOK_VERSION, timeScale: QUICK });
   await lab.controlPlane.moveLeader(lab.host('cp-3'));
+  // After an etcd fault the guard talks to another API server for a while, and the tap would miss its writes.
+  await guard.restart();
   const ask = await askingGuard(lab, 'cp-2');
   const crashes = crashAtEveryStep(tap, guard);
   guard.configure({ ...config, controlPlane: { retire: true, settle: '2s', helperImage: 'kube-interlock:lab' } });
