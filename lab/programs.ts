@@ -17,6 +17,7 @@ const PROGRAMS = [
 ];
 const DEFAULT_VERSION = '1.34.3';
 const PATCH_RELEASES: Record<string, string> = {
+  '1.29': '1.29.4',
   '1.30': '1.30.3',
   '1.31': '1.31.4',
   '1.32': '1.32.3',

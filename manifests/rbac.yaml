@@ -87,13 +87,25 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [kube-interlock]
     verbs: [update, delete]
-  # Withdrawing a pod, putting it back, and finishing a removal that its caller will not retry.
+  # Withdrawing a pod and putting it back. Changing its owner can take `delete`, and so do the guard pods.
   - apiGroups: ['']
     resources: [pods]
-    verbs: [patch, delete]
+    verbs: [get, patch, delete]
+  # Making a pod ready that still has the guard's old readiness gate.
   - apiGroups: ['']
     resources: [pods/status]
     verbs: [patch]
+  # Taking a pod that has ended out of rotation, when the endpoint controllers are late.
+  - apiGroups: ['']
+    resources: [endpoints]
+    verbs: [update]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [update]
+  # OpenShift asks for this of whoever writes a pod's address there.
+  - apiGroups: ['', discovery.k8s.io]
+    resources: [endpoints/restricted, endpointslices/restricted]
+    verbs: [create]
   # Only ever as a dry run, to learn whether an eviction would succeed.
   - apiGroups: ['']
     resources: [pods/eviction]

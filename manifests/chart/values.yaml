@@ -18,6 +18,10 @@ certificate:
     enabled: false
     issuerRef: {} # a CA of the chart's own
 
+endpoints:
+  # The right to update Endpoints and EndpointSlices, so that a late one can be corrected (docs/concepts/security.md).
+  correct: true
+
 # Each of these needs more than the default permissions (docs/guides/adopt.md).
 workloadClusters:
   # Read the kubeconfig and etcd CA Secrets of Cluster API workload clusters.

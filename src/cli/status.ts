@@ -5,7 +5,7 @@ import { guardEvidenceIn, overrides } from '../engine/installation/check.ts';
 import type { Context } from '../engine/rule.ts';
 import { readyBackends } from '../features/pods/backends.ts';
 import { allProtected } from '../features/pods/protection.ts';
-import { unwithdrawable } from '../features/pods/rules/endpoint-withdrawal.ts';
+import { NOT_COVERED, type Sleepless, sleeplessWorkloads } from '../features/pods/sleep/coverage.ts';
 import { nameOf } from '../kube/objects/fields.ts';
 import type { ClusterView } from '../kube/view.ts';
 import { guardPodOf, hostNodes } from '../topology/guard-pods.ts';
@@ -23,9 +23,12 @@ export interface Status {
     reason: string;
     /** Absent where its pods were not read. */
     readyBackends?: number;
-    /** Some of its pods would stop while they are still routed. */
+    /** Some of its pods have no sleep. This is all of `withoutSleep` in one text. */
     notYet?: { message: string; remedy: string };
+    withoutSleep: Sleepless[];
   }[];
+  /** What can fail even with a sleep. */
+  notCovered: string[];
   hosts: { node: string; guardPod: boolean; cordoned: boolean }[];
   held: { object: string; since?: string; forSeconds?: number; waitingFor: string }[];
   overrides: { object: string; message: string }[];
@@ -41,16 +44,18 @@ export function statusOf(features: Features, cluster: string, view: ClusterView,
     guard: evidence && { ...describeGuard(evidence), modes: evidence.leader?.modes },
     protected: allProtected(view, context.settings)
       .map((via) => {
-        const [unready] = unwithdrawable(view, via);
+        const withoutSleep = sleeplessWorkloads(view, via.service, context.settings);
         const read = view.covers('Pod', via.service.metadata.namespace);
         return {
           service: nameOf(via.service),
           reason: via.reason,
           readyBackends: read ? readyBackends(view, via.service).length : undefined,
-          notYet: unready && { message: unready.message, remedy: unready.remedy },
+          notYet: withoutSleep.length > 0 ? inOneText(withoutSleep) : undefined,
+          withoutSleep,
         };
       })
       .sort((a, b) => compare(a.service, b.service)),
+    notCovered: NOT_COVERED,
     hosts: hostNodes(view).map((node) => {
       const { namespace, name } = guardPodOf(view, node);
       const guardPod = view.get('Pod', namespace, name) !== undefined;
@@ -69,5 +74,12 @@ export function statusOf(features: Features, cluster: string, view: ClusterView,
       .sort((a, b) => compare(a.object, b.object)),
     overrides: overrides(view, context).map(({ object, message }) => ({ object, message })),
     gaps: view.gaps.map(({ what, cause }) => `${what}: ${cause}`),
+  };
+}
+
+function inOneText(workloads: readonly Sleepless[]): { message: string; remedy: string } {
+  return {
+    message: workloads.map(({ message }) => message).join(' '),
+    remedy: [...new Set(workloads.map(({ remedy }) => remedy))].join('\n'),
   };
 }

@@ -17,8 +17,6 @@ export interface Finding {
   remedy?: string;
   /** An `allow` that the caller is warned about and that is recorded. Without this, it is only a note. */
   warning?: true;
-  /** For a `wait` whose caller retries only when told to, as kubectl does. */
-  retryAfterSeconds?: number;
   /** The facts behind it, for the audit record: small, and never secret. */
   evidence?: Record<string, string | number | boolean | string[]>;
 }

@@ -19,6 +19,10 @@ export interface PodRemoval {
   name: string;
   pod?: Pod;
   preconditions?: { uid?: string; resourceVersion?: string };
+  /** A DELETE with no grace period, as `kubectl delete --force` sends. */
+  forced?: boolean;
+  /** The tool that made the Eviction, if it says. */
+  requestedBy?: string;
 }
 
 export interface PodCreation {

@@ -53,7 +53,7 @@ export const KINDS = {
   EndpointSlice: builtIn('discovery.k8s.io', 'endpointslices', networking.endpointSlice),
   NetworkPolicy: builtIn('networking.k8s.io', 'networkpolicies', networking.networkPolicy),
   Ingress: builtIn('networking.k8s.io', 'ingresses', networking.ingress),
-  StatefulSet: builtIn('apps', 'statefulsets', kubeObject),
+  StatefulSet: builtIn('apps', 'statefulsets', workloads.statefulSet),
   ReplicaSet: builtIn('apps', 'replicasets', workloads.replicaSet),
   Deployment: builtIn('apps', 'deployments', workloads.deployment),
   DaemonSet: builtIn('apps', 'daemonsets', configuration.daemonSet),

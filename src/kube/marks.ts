@@ -25,8 +25,8 @@ export const PREFIX = 'kube-interlock.dev/';
 
 /** What the guard itself writes under that prefix. */
 const OWN_KEYS = new Set(
-  `address-repair audit certificate-expires drained hold image in-rotation managed modes namespace nudge override-by
-   reservation retired retirement retirement-state self-test`
+  `address-repair asked audit certificate-expires drained hold image in-rotation managed modes namespace no-sleep nudge
+   override-by reservation retired retirement retirement-state self-test`
     .split(/\s+/)
     .map((name) => PREFIX + name),
 );
@@ -45,7 +45,7 @@ export const PRE_DRAIN = 'pre-drain.delete.hook.machine.cluster.x-k8s.io/';
 export const PRE_TERMINATE = 'pre-terminate.delete.hook.machine.cluster.x-k8s.io/';
 export const OWN_HOOKS = [PRE_DRAIN + GUARD_NAME, PRE_TERMINATE + GUARD_NAME];
 
-/** The label on every pod that the guard has gated, withdrawn or detached, so that it can find them all again. */
+/** The label on every pod that the guard holds, or that has its old readiness gate, so that it can find them all again. */
 export const MANAGED = 'kube-interlock.dev/managed';
 
 /** The label on the guard's own dry run, which each webhook answers with a warning to show that it was called. */

@@ -17,6 +17,8 @@ export interface Match {
   /** CEL `matchConditions`, all of which must hold. Quote values with `cel`. */
   conditions?: { name: string; expression: string }[];
   failClosed?: boolean;
+  /** Call this mutating webhook again if a later one changes the object. */
+  reinvoke?: true;
 }
 
 export type Operations = Match['rules'][number]['operations'];

@@ -16,6 +16,16 @@ export function isOpen({ spec, status }: Node): boolean {
   return !spec.unschedulable && isTrue(status.conditions, 'Ready');
 }
 
+/** The cluster autoscaler and Karpenter taint a Node that they drain, in place of a cordon. */
+const DRAIN_TAINTS = ['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted'];
+
+export function isBeingDrained(view: ClusterView, name: string | undefined): boolean {
+  const spec = view.get('Node', '', name ?? '')?.spec;
+  return (
+    spec !== undefined && (spec.unschedulable === true || spec.taints.some(({ key }) => DRAIN_TAINTS.includes(key)))
+  );
+}
+
 /** Whether another Node is open. Taints, affinity and room are not looked at. */
 export function hasOtherNode(view: ClusterView, name: string | undefined): boolean {
   return view.derive(OPEN_NODES).some((other) => other !== name);

@@ -50,7 +50,7 @@ export interface ManagerOptions {
   onFatal: (error: unknown) => void;
 }
 
-/** One watch that never fills must not keep gates from being set, or holds from being released. */
+/** One watch that never fills must not keep holds from being released. */
 const FILL_WITHIN_MS = 15_000;
 const CERTIFICATE_REVIEW_MS = 2000;
 

@@ -22,7 +22,7 @@ import { ReplicaList } from './replicas.ts';
 
 /** A living replica notices at once, and its last review is over within 4 s. */
 const STOP_WITHIN_MS = 7000;
-/** For API servers to drop the webhooks, and to store a pod that was given a gate at the last moment. */
+/** For API servers to drop the webhooks, and for the reviews under way to end. */
 const SETTLE_MS = 1000;
 
 /** Tells every replica to stop writing, and waits until each has said that it did. */

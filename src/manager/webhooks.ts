@@ -39,7 +39,7 @@ export function webhooksFor(
       timeoutSeconds: 5,
       admissionReviewVersions: ['v1'],
       matchConditions: [...conditions, ...(match.conditions ?? [])],
-      ...(phase === 'mutate' && { reinvocationPolicy: 'Never' }),
+      ...(phase === 'mutate' && { reinvocationPolicy: match.reinvoke ? 'IfNeeded' : 'Never' }),
     };
   };
   const wanted = matches.filter((match) => match.phase === phase && match.namespaces?.length !== 0);

@@ -12,7 +12,7 @@ import { REVIEW_VERSION } from './review.ts';
 export interface AdmissionResponse {
   uid: string;
   allowed: boolean;
-  status?: { code: number; reason: string; message: string; details?: { retryAfterSeconds: number } };
+  status?: { code: number; reason: string; message: string };
   warnings?: string[];
   auditAnnotations?: Record<string, string>;
   patchType?: 'JSONPatch';
@@ -83,13 +83,8 @@ function refusal(asked: Change, judged: Change, findings: Finding[]): AdmissionR
   // Any code but 429 makes a drain give up.
   const evicting = asked.type === 'remove-pod' && asked.by === 'eviction';
   if (findings[0]?.verdict === 'deny' && !evicting) return { code: 403, reason: 'Forbidden', message };
-  const retryAfterSeconds = findings[0]?.retryAfterSeconds;
-  return {
-    code: 429,
-    reason: 'TooManyRequests',
-    message,
-    details: retryAfterSeconds ? { retryAfterSeconds } : undefined,
-  };
+  // No Retry-After: client-go would then retry ten times in silence.
+  return { code: 429, reason: 'TooManyRequests', message };
 }
 
 /** It passes by itself, and its remedy has no command to run. kubectl prints it again at every retry. */

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { parse } from '../base/parse.ts';
 import type { Actor, Change } from '../kube/change.ts';
 import { isKind, isMachine, kindOf, KINDS } from '../kube/kinds.ts';
-import { type KubeObject, kubeObject, many, part, text } from '../kube/objects/fields.ts';
+import { amount, type KubeObject, kubeObject, many, part, text } from '../kube/objects/fields.ts';
 import { asksMemberRemoval } from '../topology/roles.ts';
 
 export const REVIEW_VERSION = 'admission.k8s.io/v1';
@@ -24,12 +24,15 @@ const reviewSchema = z.object({
     object: z.unknown().optional(),
     oldObject: z.unknown().optional(),
     dryRun: z.boolean().nullish(),
-    options: z.object({ fieldManager: z.string().optional(), preconditions }).nullish(),
+    options: z.object({ fieldManager: z.string().optional(), preconditions, gracePeriodSeconds: amount }).nullish(),
   }),
 });
 type Request = z.output<typeof reviewSchema>['request'];
 
-const eviction = part({ deleteOptions: part({ dryRun: many(z.string()), preconditions }) });
+const eviction = part({
+  metadata: part({ annotations: part({ 'requested-by': text }) }),
+  deleteOptions: part({ dryRun: many(z.string()), preconditions }),
+});
 const scale = z.object({ spec: z.object({ replicas: z.number().default(0) }).prefault({}) });
 
 export interface Review {
@@ -66,8 +69,10 @@ function changeOf(request: Request, actor: Actor): Change | undefined {
   const { operation, subResource, namespace, name } = request;
   const resource = [request.resource.resource, request.resource.group].filter(Boolean).join('.');
   if (resource === 'pods' && subResource === 'eviction') {
-    const { preconditions } = parse(eviction, request.object, 'request.object').deleteOptions;
-    return { actor, type: 'remove-pod', by: 'eviction', namespace, name, preconditions };
+    const { metadata, deleteOptions } = parse(eviction, request.object, 'request.object');
+    const { preconditions } = deleteOptions;
+    const requestedBy = metadata.annotations['requested-by'];
+    return { actor, type: 'remove-pod', by: 'eviction', namespace, name, preconditions, requestedBy };
   }
   if (resource === 'kubeadmcontrolplanes.controlplane.cluster.x-k8s.io' && subResource === 'scale') {
     const from = parse(scale, request.oldObject, 'request.oldObject').spec.replicas;
@@ -92,6 +97,7 @@ function deletion(request: Request, resource: string, actor: Actor): Change {
       name,
       pod: object,
       preconditions: request.options?.preconditions,
+      forced: request.options?.gracePeriodSeconds === 0,
     };
   }
   if (isKind(object, 'Node')) return { actor, type: 'remove-host', step: 'delete-node', node: object };

@@ -6,10 +6,10 @@ export const ago = (ms) => new Date(NOW - ms).toISOString();
 const meta = (name, more = {}) => ({ name, namespace: NAMESPACE, uid: `uid-${name}`, resourceVersion: '1', ...more });
 const addressOf = (name) => `198.51.100.${name.charCodeAt(0)}`;
 
-/** A Ready, gated pod of the Deployment `api`, unless told otherwise. */
+/** A Ready pod of the Deployment `api` that has no sleep, unless told otherwise. */
 export function pod(
   name,
-  { ready = true, gate = true, owner = 'ReplicaSet', hold, labels, volumes, age = 3_600_000, ...more } = {},
+  { ready = true, gate = false, owner = 'ReplicaSet', hold, labels, volumes, age = 3_600_000, ...more } = {},
 ) {
   const held = hold && {
     version: 1,
@@ -33,18 +33,23 @@ export function pod(
       readinessGates: gate ? [{ conditionType: 'kube-interlock.dev/in-rotation' }] : [],
       volumes,
       nodeName: more.node ?? `node-of-${name}`,
-      containers: more.containers,
+      containers: more.containers ?? [{ name: 'api' }],
+      terminationGracePeriodSeconds: more.grace,
     },
     status: {
       phase: more.phase ?? 'Running',
       podIP: more.ip ?? addressOf(name),
+      podIPs: (more.ips ?? [more.ip ?? addressOf(name)]).map((ip) => ({ ip })),
       conditions: [{ type: 'Ready', status: ready ? 'True' : 'False' }],
     },
   };
 }
 
-export function node(name, spec) {
-  return { apiVersion: 'v1', kind: 'Node', metadata: { name }, spec };
+export const sleeping = (name, more) =>
+  pod(name, { containers: [{ name: 'api', lifecycle: { preStop: { sleep: { seconds: 5 } } } }], ...more });
+
+export function node(name, spec, kubeletVersion) {
+  return { apiVersion: 'v1', kind: 'Node', metadata: { name }, spec, status: { nodeInfo: { kubeletVersion } } };
 }
 
 export function namespace(annotations) {
@@ -68,25 +73,25 @@ export const apiService = {
 };
 
 /** Endpoints and an EndpointSlice, which may disagree. */
-export function routing(inEndpoints, inSlice = inEndpoints) {
+export function routing(inEndpoints, inSlice = inEndpoints, of = 'api') {
   const target = (name) => ({ kind: 'Pod', name, uid: `uid-${name}` });
   return [
     {
       apiVersion: 'v1',
       kind: 'Endpoints',
-      metadata: meta('api'),
+      metadata: meta(of),
       subsets: [{ addresses: inEndpoints.map((name) => ({ ip: addressOf(name), targetRef: target(name) })) }],
     },
     {
       apiVersion: 'discovery.k8s.io/v1',
       kind: 'EndpointSlice',
-      metadata: meta('api-x', { labels: { 'kubernetes.io/service-name': 'api' } }),
+      metadata: meta(`${of}-x`, { labels: { 'kubernetes.io/service-name': of } }),
       endpoints: inSlice.map((name) => ({ addresses: [addressOf(name)], targetRef: target(name) })),
     },
   ];
 }
 
-export function deployment({ replicas = 1, strategy, annotations, generation = 1, conditions } = {}) {
+export function deployment({ replicas = 1, strategy, annotations, conditions, containers = [{ name: 'api' }] } = {}) {
   const ownerReferences = [{ kind: 'Deployment', name: 'api', controller: true }];
   const selector = { matchLabels: { app: 'api', 'pod-template-hash': 'abc' } };
   return [
@@ -94,11 +99,16 @@ export function deployment({ replicas = 1, strategy, annotations, generation = 1
     {
       apiVersion: 'apps/v1',
       kind: 'ReplicaSet',
-      metadata: meta('api-abc', { ownerReferences, generation }),
-      spec: { replicas, selector },
+      metadata: meta('api-abc', { ownerReferences }),
+      spec: { replicas, selector, template: { spec: { containers } } },
       status: { conditions },
     },
   ];
+}
+
+/** A StatefulSet or DaemonSet, for pods made with that `owner`. */
+export function workload(kind, spec, status) {
+  return { apiVersion: 'apps/v1', kind, metadata: meta('api-abc'), spec, status };
 }
 
 export function budget(status, spec = { minAvailable: status.desiredHealthy }, name = 'api') {
@@ -129,7 +139,25 @@ export const pair = (...more) =>
   viewOf([apiService, service(), deployment({ replicas: 2 }), pod('a'), pod('b'), routing(['a', 'b']), more]);
 export const alone = (...more) => viewOf([apiService, service(), deployment(), pod('a'), routing(['a']), more]);
 
-export const withdrawn = (hold) => pod('a', { ready: false, hold: { withdrawnBy: 'gate', ...hold } });
+export const withdrawn = (hold, name = 'a') =>
+  pod(name, {
+    owner: 'Deployment',
+    labels: { 'pod-template-hash': 'abc' },
+    hold: { withdrawnBy: 'label', removedLabels: { app: 'api' }, detached: true, owner: { name: 'api-abc' }, ...hold },
+  });
+
+/** The annotation that a lapsed hold of pod a leaves. */
+export function askedBefore(more) {
+  const asked = {
+    version: 1,
+    uid: 'uid-a',
+    caller: ADMIN.username,
+    since: ago(120_000),
+    requestedAt: ago(120_000),
+    cordoned: false,
+  };
+  return { 'kube-interlock.dev/asked': JSON.stringify({ ...asked, ...more }) };
+}
 
 export const removal = (more = {}) => ({
   type: 'remove-pod',

@@ -8,7 +8,7 @@ groups:
           severity: critical
         annotations:
           summary: No replica of kube-interlock is running.
-          description: Maintenance is unguarded, and a new pod that was given a readiness gate stays unready. Restore the guard, or run `kubectl interlock uninstall`.
+          description: Drains are unguarded, new pods get no sleep, and a held pod stays as it is. Restore the guard, or run `kubectl interlock uninstall`.
       - alert: KubeInterlockBypassed
         expr: max without (instance, pod) (kube_interlock_self_test_success) == 0
         for: 10m

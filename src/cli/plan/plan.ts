@@ -1,5 +1,9 @@
+import { listOf } from '../../base/text.ts';
+import type { Settings } from '../../config/config.ts';
 import { type Verdict, worstOf } from '../../engine/rule.ts';
 import { isExpendable } from '../../features/control-plane/health.ts';
+import { allProtected } from '../../features/pods/protection.ts';
+import { sleeplessWorkloads } from '../../features/pods/sleep/coverage.ts';
 import { type LabelSelector, nameOf } from '../../kube/objects/fields.ts';
 import type { Node } from '../../kube/objects/hosts.ts';
 import { isOpen } from '../../kube/scheduling.ts';
@@ -78,8 +82,21 @@ export async function planOf(cluster: OpenCluster, { maxParallel, selector }: Pl
       warnings: [...wave.flatMap((node) => remarks.get(node) ?? []), ...(isDump ? [] : shortagesOf(objects, wave))],
     })),
     blocked,
-    notes: isDump ? ['A dump holds only some of the pods, so room for the evicted ones was not checked.'] : [],
+    notes: [
+      ...(isDump ? ['A dump holds only some of the pods, so room for the evicted ones was not checked.'] : []),
+      ...restartNotes(objects, cluster.config),
+    ],
   };
+}
+
+function restartNotes(view: ClusterView, settings: Settings): string[] {
+  const names = allProtected(view, settings).flatMap(({ service }) =>
+    sleeplessWorkloads(view, service, settings)
+      .filter(({ needsRestart }) => needsRestart)
+      .map(({ workload }) => `${workload} in ${service.metadata.namespace}`),
+  );
+  if (names.length === 0) return [];
+  return [`These need a restart to get their sleep: ${listOf(names)}. "interlock status" has the commands.`];
 }
 
 /** The leader goes last, so that leadership moves only once. */

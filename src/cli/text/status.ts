@@ -15,6 +15,7 @@ export function statusText(screen: Screen, status: Status): string[] {
   const notYet = status.protected.flatMap(({ service, notYet: why }) =>
     why ? [...screen.wrap(`${service}: ${why.message}`, '  '), ...screen.remedy(why.remedy, '  ')] : [],
   );
+  const notCovered = services.length > 0 ? status.notCovered.flatMap((limit) => screen.wrap(limit, '  ')) : [];
   const hosts = status.hosts.map((one) => [one.node, one.guardPod ? 'yes' : 'no', one.cordoned ? 'yes' : '']);
   const held = status.held.map(({ object, forSeconds, waitingFor }) => [
     object,
@@ -27,7 +28,8 @@ export function statusText(screen: Screen, status: Status): string[] {
     screen.paint(...headlineOf(status)),
     ...modeText(status.guard?.modes).flatMap((line) => screen.wrap(line)),
     ...section(protects, table(['SERVICE', 'READY', 'BECAUSE'], services), 'No Service is protected.'),
-    ...section('Not yet protected', notYet),
+    ...section('Without a sleep', notYet),
+    ...section('Not covered', notCovered),
     ...section('Control-plane hosts', table(['NODE', 'GUARD POD', 'CORDONED'], hosts)),
     ...section('Held now', table(['OBJECT', 'FOR', 'WAITING FOR'], held), 'Nothing is held.'),
     ...section('Overrides', overrides),

@@ -1,12 +1,12 @@
-import { controllerOf, isTrue } from '../../kube/objects/fields.ts';
+import { isTrue } from '../../kube/objects/fields.ts';
 import type { Service } from '../../kube/objects/networking.ts';
-import { type Deployment, isLive, type Pod, type ReplicaSet } from '../../kube/objects/workloads.ts';
+import { isLive, type Pod } from '../../kube/objects/workloads.ts';
 import { type Route, routesOf } from '../../kube/routing.ts';
 import { hasLabels } from '../../kube/selectors.ts';
 import type { ClusterView } from '../../kube/view.ts';
-import { holdOf, isDetached, ownLabels } from './holds.ts';
+import { holdOf, ownLabels } from './holds.ts';
 
-/** Live, Ready and not withdrawn. The kubelet takes a moment to make a withdrawn pod unready. */
+/** Live, Ready and not withdrawn. */
 export function isServing(pod: Pod): boolean {
   return isLive(pod) && isTrue(pod.status.conditions, 'Ready') && !holdOf(pod)?.withdrawnBy;
 }
@@ -42,53 +42,12 @@ export function readyBackends(view: ClusterView, service: Service): Pod[] {
   return podsOf(view, service).filter((pod) => isServing(pod) && routedEverywhere(pod));
 }
 
-/** The ReplicaSet that owns the pod, or did before the guard took a label. */
-export function ownerOf(pod: Pod): { name: string; uid?: string } | undefined {
-  const controller = controllerOf(pod);
-  return controller?.kind === 'ReplicaSet' ? { name: controller.name, uid: controller.uid } : holdOf(pod)?.owner;
+/** The Service's ready backends besides this pod. */
+export function otherBackends(view: ClusterView, service: Service, pod: Pod): Pod[] {
+  return readyBackends(view, service).filter(({ metadata }) => metadata.name !== pod.metadata.name);
 }
 
-export function replicaSetOf(view: ClusterView, pod: Pod): ReplicaSet | undefined {
-  const owner = ownerOf(pod);
-  const found = owner && view.get('ReplicaSet', pod.metadata.namespace, owner.name);
-  const sameOne = !owner?.uid || !found?.metadata.uid || found.metadata.uid === owner.uid;
-  return sameOne && !found?.metadata.deletionTimestamp ? found : undefined;
-}
-
-export function deploymentOf(view: ClusterView, pod: Pod): Deployment | undefined {
-  const replicaSet = replicaSetOf(view, pod);
-  const owner = replicaSet && controllerOf(replicaSet);
-  return owner?.kind === 'Deployment' ? view.get('Deployment', pod.metadata.namespace, owner.name) : undefined;
-}
-
-/** The kind and name of the workload that decides whether the pod is wanted, if it is one that the guard reads. */
-export function workloadOf(pod: Pod): { kind: 'ReplicaSet' | 'StatefulSet' | 'DaemonSet'; name: string } | undefined {
-  const { kind, name } = controllerOf(pod) ?? {};
-  if (name && (kind === 'StatefulSet' || kind === 'DaemonSet')) return { kind, name };
-  const owner = ownerOf(pod);
-  return owner && { kind: 'ReplicaSet', name: owner.name };
-}
-
-export function generationOf(view: ClusterView, pod: Pod): number | undefined {
-  const workload = workloadOf(pod);
-  return workload && view.get(workload.kind, pod.metadata.namespace, workload.name)?.metadata.generation;
-}
-
-/** Whether the Service has another serving pod that is not itself being scaled away. */
-export function hasOtherBackend(view: ClusterView, service: Service, pod: Pod): boolean {
-  return podsOf(view, service).some(
-    (other) =>
-      other.metadata.name !== pod.metadata.name && isServing(other) && replicaSetOf(view, other)?.spec.replicas !== 0,
-  );
-}
-
-/** Whether the pod's ReplicaSet has more pods than it wants, besides those that the guard is already removing. */
-export function hasSurplus(view: ClusterView, pod: Pod): boolean {
-  const { metadata, spec } = replicaSetOf(view, pod) ?? {};
-  const counted = (other: Pod): boolean =>
-    isLive(other) &&
-    ownerOf(other)?.name === metadata?.name &&
-    !holdOf(other)?.withdrawnBy &&
-    !isDetached(holdOf(other));
-  return !spec || view.list('Pod', pod.metadata.namespace).filter(counted).length > (spec.replicas ?? 1);
+/** The Service's pods besides this one, in whatever state. */
+export function siblingsOf(view: ClusterView, service: Service, pod: Pod): Pod[] {
+  return podsOf(view, service).filter(({ metadata }) => metadata.name !== pod.metadata.name);
 }

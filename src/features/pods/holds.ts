@@ -1,13 +1,12 @@
 import * as z from 'zod';
 import { MANAGED } from '../../kube/marks.ts';
-import { conditionOf, type StringMap } from '../../kube/objects/fields.ts';
+import { jsonAnnotation, type StringMap } from '../../kube/objects/fields.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
 import type { ClusterView } from '../../kube/view.ts';
 
-/** The readiness gate: `True` unless the pod is withdrawn. */
-export const GATE = 'kube-interlock.dev/in-rotation';
-/** The annotation that holds a Hold, as JSON. */
+/** The annotations that hold a Hold and an Asked, as JSON. */
 export const HOLD = 'kube-interlock.dev/hold';
+export const ASKED = 'kube-interlock.dev/asked';
 
 const time = z.codec(z.iso.datetime(), z.number(), { decode: Date.parse, encode: (ms) => new Date(ms).toISOString() });
 
@@ -15,11 +14,13 @@ const holdSchema = z.object({
   version: z.literal(1),
   /** A copy of the pod, such as one restored from a backup, does not inherit its hold. */
   uid: z.string(),
-  /** When its removal was first delayed: `maxWait` counts from here. */
+  /** When its caller first asked for its eviction: `maxWait` counts from here. */
   since: time,
-  /** When its removal was last asked for, and how soon after that its caller should be back. */
+  /** When it last asked, and how soon after that it should be back. */
   requestedAt: time,
   lastsMs: z.number().optional(),
+  caller: z.string().optional(),
+  /** Only holds that an earlier release wrote say `gate`. */
   withdrawnBy: z.enum(['gate', 'label']).optional(),
   /** When it was first seen out of every endpoint: `settle` counts from here. */
   unroutedAt: time.optional(),
@@ -28,34 +29,42 @@ const holdSchema = z.object({
   owner: z.object({ name: z.string(), uid: z.string().optional() }).optional(),
   /** Its Deployment stands in as its controller, so that its ReplicaSet does not count it. */
   detached: z.boolean().optional(),
-  /** It is held for an eviction, which is part of a drain if its Node was cordoned. */
+  /** The eviction is part of a drain if its Node was cordoned. */
   eviction: z.object({ cordoned: z.boolean() }).optional(),
-  /** Its own controller asked, with its spec at this generation. */
-  ownerAsked: z.object({ generation: z.number(), replicas: z.number().optional() }).optional(),
-  /** Nobody will ask again, so the guard deletes the pod once it has settled. */
-  finish: z.boolean().optional(),
 });
 
-/** All that the guard remembers of a pod whose removal it is delaying. */
+/** All that the guard remembers of a pod whose eviction it is delaying. */
 export type Hold = z.output<typeof holdSchema>;
+
+const askedSchema = z.object({
+  version: z.literal(1),
+  uid: z.string(),
+  caller: z.string(),
+  since: time,
+  requestedAt: time,
+  cordoned: z.boolean(),
+});
+
+/** What is left of a hold that lapsed, so that a slow caller does not start over each time. It holds nothing. */
+export type Asked = z.output<typeof askedSchema>;
 
 /** Judging a batch reads each pod's hold once for every other pod. */
 const parsed = new WeakMap<Pod, Hold | undefined>();
 
 export function holdOf(pod: Pod): Hold | undefined {
-  const text = pod.metadata.annotations[HOLD];
-  if (text === undefined) return undefined;
-  if (!parsed.has(pod)) parsed.set(pod, decodeHold(text));
+  if (!(HOLD in pod.metadata.annotations)) return undefined;
+  if (!parsed.has(pod)) parsed.set(pod, jsonAnnotation(pod, HOLD, holdSchema));
   const hold = parsed.get(pod);
   return hold?.uid === pod.metadata.uid ? hold : undefined;
 }
 
-function decodeHold(text: string): Hold | undefined {
-  try {
-    return holdSchema.parse(JSON.parse(text));
-  } catch {
-    return undefined;
-  }
+export function askedOf(pod: Pod): Asked | undefined {
+  const asked = ASKED in pod.metadata.annotations ? jsonAnnotation(pod, ASKED, askedSchema) : undefined;
+  return asked?.uid === pod.metadata.uid ? asked : undefined;
+}
+
+export function encodeAsked(asked: Asked): string {
+  return JSON.stringify(z.encode(askedSchema, asked));
 }
 
 export function encodeHold(hold: Hold): string {
@@ -76,17 +85,6 @@ export function ruleOf(hold: Hold): string {
 export function ownLabels(pod: Pod): StringMap {
   const removed = holdOf(pod)?.removedLabels;
   return removed ? { ...removed, ...pod.metadata.labels } : pod.metadata.labels;
-}
-
-export function hasGate({ spec }: Pod): boolean {
-  return spec.readinessGates.some(({ conditionType }) => conditionType === GATE);
-}
-
-/** What the gate's condition has to become, if it is not that already. */
-export function gateDue(pod: Pod): 'True' | 'False' | undefined {
-  if (!hasGate(pod)) return undefined;
-  const wanted = holdOf(pod)?.withdrawnBy === 'gate' ? 'False' : 'True';
-  return conditionOf(pod.status.conditions, GATE)?.status === wanted ? undefined : wanted;
 }
 
 /** The pods that are withdrawn, detached or waiting for a replacement. */

@@ -9,15 +9,15 @@ import type { Pod } from '../../kube/objects/workloads.ts';
 import { hasLabels, selects } from '../../kube/selectors.ts';
 import type { ClusterView, Derivation } from '../../kube/view.ts';
 import { DISTRIBUTIONS } from '../../topology/distributions/index.ts';
-import { deploymentOf } from './backends.ts';
 import { ownLabels } from './holds.ts';
+import { deploymentOf } from './owners.ts';
 
 export interface ProtectedService {
   service: Service;
   /** `it backs APIService v1beta1.metrics.k8s.io`. */
   reason: string;
-  /** Whether its new pods get the readiness gate. */
-  gated: boolean;
+  /** Someone asked for it, by an annotation or a setting. */
+  optedIn: boolean;
 }
 
 const DNS_SERVICES = [
@@ -48,6 +48,10 @@ export function protectedServices(view: ClusterView, { pods: { protect } }: Sett
   };
   derivations.set(protect, derivation);
   return view.derive(derivation);
+}
+
+export function serviceName({ service }: ProtectedService): string {
+  return `${service.metadata.namespace}/${service.metadata.name}`;
 }
 
 export function allProtected(view: ClusterView, settings: Settings): ProtectedService[] {
@@ -92,23 +96,23 @@ function inherited(view: ClusterView, { metadata }: KubeObject, key: string): st
 }
 
 function findProtected(view: ClusterView, protect: Protect): ByNamespace {
-  const dependents = dependentsOf(view, protect);
-  const found = view.list('Service').flatMap((service): ProtectedService[] => {
+  const called = reasonsByService(callsOfApiServer(view));
+  const exposed = reasonsByService(routesFromOutside(view, protect));
+  const found: ProtectedService[] = [];
+  for (const service of view.list('Service')) {
     const { namespace, name, labels, annotations } = service.metadata;
     const asked = inherited(view, service, PROTECT);
-    const optedIn = annotations[PROTECT] === 'true';
-    const dns = isClusterDns(service);
-    const reason = [
-      dependents.get(`${namespace}/${name}`),
-      dns && 'it is the cluster DNS',
-      asked === 'true' && `${optedIn ? 'it' : 'its Namespace'} is annotated ${PROTECT}`,
-      selects(protect.selector, labels) && 'it matches pods.protect.selector',
-    ].find(Boolean);
     // Without a selector, endpoints do not follow pods.
-    if (!reason || asked === 'false' || Object.keys(service.spec.selector).length === 0) return [];
-    // A dead guard would keep new DNS pods unready, and a gate does nothing where unready addresses are published.
-    return [{ service, reason, gated: (optedIn || !dns) && !service.spec.publishNotReadyAddresses }];
-  });
+    if (asked === 'false' || Object.keys(service.spec.selector).length === 0) continue;
+    const reasonsUnasked = [called.get(`${namespace}/${name}`), isClusterDns(service) && 'it is the cluster DNS'];
+    const reasonsAsked = [
+      exposed.get(`${namespace}/${name}`),
+      asked === 'true' && `${PROTECT in annotations ? 'it' : 'its Namespace'} is annotated ${PROTECT}`,
+      selects(protect.selector, labels) && 'it matches pods.protect.selector',
+    ];
+    const reason = [...reasonsUnasked, ...reasonsAsked].find(Boolean);
+    if (reason) found.push({ service, reason, optedIn: reasonsAsked.some(Boolean) });
+  }
   found.sort((a, b) => compare(a.service.metadata.name, b.service.metadata.name));
   return groupBy(found, ({ service }) => service.metadata.namespace);
 }
@@ -120,36 +124,53 @@ function isClusterDns({ metadata }: Service): boolean {
   );
 }
 
-/** The Services that the API server itself calls or that take traffic from outside, and why. */
-function dependentsOf(view: ClusterView, protect: Protect): Map<string, string> {
+/** Something that sends traffic to a Service, if `target` names one. */
+interface Use {
+  target: { namespace: string; name: string } | undefined;
+  reason: string;
+}
+
+/** By `NAMESPACE/NAME`. Of several reasons the first in order is kept, so that it does not change with each list. */
+function reasonsByService(uses: Iterable<Use>): Map<string, string> {
   const reasons = new Map<string, string>();
-  const note = (target: { namespace: string; name: string } | undefined, reason: string): void => {
-    if (!target) return;
+  for (const { target, reason } of uses) {
+    if (!target) continue;
     const key = `${target.namespace}/${target.name}`;
     const known = reasons.get(key);
     if (known === undefined || reason < known) reasons.set(key, reason);
-  };
-  for (const { metadata, spec } of view.list('APIService')) note(spec.service, `it backs APIService ${metadata.name}`);
+  }
+  return reasons;
+}
+
+function* callsOfApiServer(view: ClusterView): Generator<Use> {
+  for (const { metadata, spec } of view.list('APIService')) {
+    yield { target: spec.service, reason: `it backs APIService ${metadata.name}` };
+  }
   for (const kind of ['ValidatingWebhookConfiguration', 'MutatingWebhookConfiguration'] as const) {
     for (const { metadata, webhooks } of view.list(kind)) {
       if (metadata.name === GUARD_NAME) continue;
-      for (const { name, clientConfig } of webhooks) note(clientConfig.service, `it backs admission webhook ${name}`);
+      for (const { name, clientConfig } of webhooks) {
+        yield { target: clientConfig.service, reason: `it backs admission webhook ${name}` };
+      }
     }
   }
   for (const { metadata, spec } of view.list('CustomResourceDefinition')) {
-    note(spec.conversion.webhook.clientConfig.service, `it converts ${metadata.name}`);
+    yield { target: spec.conversion.webhook.clientConfig.service, reason: `it converts ${metadata.name}` };
   }
+}
+
+function* routesFromOutside(view: ClusterView, protect: Protect): Generator<Use> {
   for (const { metadata, spec } of protect.ingresses ? view.list('Ingress') : []) {
     const backends = [spec.defaultBackend, ...spec.rules.flatMap(({ http }) => http.paths.map((path) => path.backend))];
     for (const { service } of backends) {
-      note(service && { namespace: metadata.namespace, name: service.name }, `it backs Ingress ${metadata.name}`);
+      const target = service && { namespace: metadata.namespace, name: service.name };
+      yield { target, reason: `it backs Ingress ${metadata.name}` };
     }
   }
   for (const { metadata, spec } of protect.httpRoutes ? view.list('HTTPRoute') : []) {
     for (const { kind = 'Service', namespace, name } of spec.rules.flatMap(({ backendRefs }) => backendRefs)) {
       const target = { namespace: namespace ?? metadata.namespace, name };
-      if (kind === 'Service') note(target, `it backs HTTPRoute ${metadata.name}`);
+      if (kind === 'Service') yield { target, reason: `it backs HTTPRoute ${metadata.name}` };
     }
   }
-  return reasons;
 }

@@ -1,23 +1,28 @@
 // What kube-proxy does with a Service's endpoints.
 import { parseDuration } from '../../base/duration.ts';
+import type { Settings } from '../../config/config.ts';
 import { SETTLE } from '../../kube/marks.ts';
 import type { Service } from '../../kube/objects/networking.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
-import { readyBackends } from './backends.ts';
-import type { ProtectedService } from './protection.ts';
 import type { ClusterView } from '../../kube/view.ts';
-import type { Settings } from '../../config/config.ts';
+import { otherBackends } from './backends.ts';
+import type { ProtectedService } from './protection.ts';
 
 /** kube-proxy's own default, which it also uses in place of `0s`. */
 const MIN_SYNC_PERIOD_MS = 1000;
 /** For the sync itself, and for the requests that were routed just before it. */
 const AFTER_SYNC_MS = 1000;
 
+/** What the Service's own annotation asks for. */
+export function askedSettleOf({ metadata }: Service): number | undefined {
+  return parseDuration(metadata.annotations[SETTLE] ?? '');
+}
+
 /** How long a pod stays once its endpoints have dropped it: the longest that any of its Services needs. */
 export function settleOf(view: ClusterView, services: readonly ProtectedService[], settings: Settings): number {
-  const needed = services.flatMap(({ service: { metadata, spec } }) => [
-    parseDuration(metadata.annotations[SETTLE] ?? '') ?? settings.pods.settle,
-    spec.clusterIP && spec.clusterIP !== 'None' ? minSyncPeriod(view) + AFTER_SYNC_MS : 0,
+  const needed = services.flatMap(({ service }) => [
+    askedSettleOf(service) ?? settings.pods.settle,
+    service.spec.clusterIP && service.spec.clusterIP !== 'None' ? minSyncPeriod(view) + AFTER_SYNC_MS : 0,
   ]);
   return Math.max(0, ...needed);
 }
@@ -39,11 +44,6 @@ export function localPolicyOf({ spec }: Service): string | undefined {
  * drops a withdrawn one at once, and its traffic with it.
  */
 export function isLastOnItsNode(view: ClusterView, service: Service, pod: Pod): boolean {
-  const isNeighbour = ({ metadata, spec }: Pod): boolean =>
-    metadata.name !== pod.metadata.name && spec.nodeName === pod.spec.nodeName;
-  return localPolicyOf(service) !== undefined && !readyBackends(view, service).some(isNeighbour);
-}
-
-export function hasPreStop({ spec }: Pod): boolean {
-  return spec.containers.some(({ lifecycle }) => lifecycle?.preStop);
+  if (!localPolicyOf(service)) return false;
+  return !otherBackends(view, service, pod).some(({ spec }) => spec.nodeName === pod.spec.nodeName);
 }

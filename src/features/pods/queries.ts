@@ -1,15 +1,15 @@
 import type { Settings } from '../../config/config.ts';
 import { MANAGED, SURGE } from '../../kube/marks.ts';
 import type { StringMap } from '../../kube/objects/fields.ts';
+import type { Service } from '../../kube/objects/networking.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
 import type { Query } from '../../kube/query.ts';
-import { SERVICE_NAME_LABEL } from '../../kube/routing.ts';
+import { type Route, SERVICE_NAME_LABEL } from '../../kube/routing.ts';
 import { hasLabels, selectorText } from '../../kube/selectors.ts';
 import type { ClusterView } from '../../kube/view.ts';
-import { replicaSetOf, workloadOf } from './backends.ts';
-import { CUSTOM_POLICY_KINDS, isInstalled } from './policies.ts';
+import { CUSTOM_POLICY_KINDS, isInstalled } from './eviction/policies.ts';
+import { replicaSetOf, workloadOf } from './owners.ts';
 import { protectedServices, PROTECTION_KINDS, servicesSelecting, surgeNamespaces } from './protection.ts';
-import { isEviction, type Removal } from './step.ts';
 
 const FOR_WORKLOADS = ['ReplicaSet', 'Deployment', 'PodDisruptionBudget', 'PersistentVolumeClaim'] as const;
 const FOR_SERVICES = ['Endpoints', 'EndpointSlice', 'StatefulSet', 'DaemonSet'] as const;
@@ -25,6 +25,7 @@ export function podQueries(view: ClusterView, settings: Settings): Query[] {
   const { ingresses, httpRoutes } = settings.pods.protect;
   const everywhere = [
     ...PROTECTION_KINDS,
+    'Node' as const,
     ...(ingresses ? (['Ingress'] as const) : []),
     ...(httpRoutes ? (['HTTPRoute'] as const) : []),
     // A policy in any namespace may select this namespace's pods as peers.
@@ -53,34 +54,33 @@ function selectedBy(selectors: readonly StringMap[]): Query['keep'] {
 }
 
 /** All that decides whether these pods may go, to be read afresh. */
-export function surroundingsOf(
-  view: ClusterView,
-  requests: readonly { removal: Removal; pod: Pod }[],
-  settings: Settings,
-): Query[] {
-  const queries = requests.flatMap(({ removal, pod }): Query[] => {
-    const { namespace } = removal;
-    const podsWith = (labels: StringMap): Query => ({
-      kind: 'Pod',
-      namespace,
-      labelSelector: selectorText(some(labels)),
-    });
+export function surroundingsOf(view: ClusterView, pods: readonly Pod[], settings: Settings): Query[] {
+  const queries: Query[] = [];
+  for (const pod of pods) {
+    const { namespace } = pod.metadata;
+    for (const { service } of servicesSelecting(view, pod, settings)) {
+      queries.push(podsWith(namespace, service.spec.selector), ...routingOf(service));
+    }
     const workload = workloadOf(pod);
+    if (workload) queries.push({ ...workload, namespace });
     const ownSelector = replicaSetOf(view, pod)?.spec.selector?.matchLabels;
-    return [
-      ...servicesSelecting(view, pod, settings).flatMap(({ service: { metadata, spec } }): Query[] => [
-        podsWith(spec.selector),
-        { kind: 'Endpoints', namespace, name: metadata.name },
-        { kind: 'EndpointSlice', namespace, labelSelector: `${SERVICE_NAME_LABEL}=${metadata.name}` },
-      ]),
-      ...(workload ? [{ ...workload, namespace }] : []),
-      ...(ownSelector ? [podsWith(ownSelector)] : []),
-      // A pod that has lost a label still counts against its budget.
-      { kind: 'Pod', namespace, labelSelector: MANAGED },
-      ...(isEviction(removal) ? [{ kind: 'PodDisruptionBudget', namespace } as const] : []),
-    ];
-  });
+    if (ownSelector) queries.push(podsWith(namespace, ownSelector));
+    // A pod that has lost a label still counts against its budget.
+    queries.push({ kind: 'Pod', namespace, labelSelector: MANAGED }, { kind: 'PodDisruptionBudget', namespace });
+  }
   return [...new Map(queries.map((query) => [JSON.stringify(query), query])).values()];
+}
+
+/** These pods, and perhaps a few more. */
+export function podsWith(namespace: string, labels: StringMap): Query {
+  return { kind: 'Pod', namespace, labelSelector: selectorText(some(labels)) };
+}
+
+export function routingOf({ metadata: { namespace, name } }: Service): (Query & { kind: Route['source'] })[] {
+  return [
+    { kind: 'EndpointSlice', namespace, labelSelector: `${SERVICE_NAME_LABEL}=${name}` },
+    { kind: 'Endpoints', namespace, name },
+  ];
 }
 
 /** A selector may be too long for a URL or a CEL expression, and a few of its labels narrow nearly as well. */

@@ -16,15 +16,18 @@ const selector = z.strictObject({
 
 export const podSettings = {
   pods: section({
-    settle: duration('1s').describe("The least time between a pod's leaving its endpoints and its removal."),
-    maxWait: duration('90s').describe(
-      'After this the pod goes anyway. The cluster autoscaler gives up after 2 minutes.',
+    sleep: duration('5s').describe('The preStop sleep of new protected pods. `0s` adds none.'),
+    settle: duration('1s').describe(
+      "The least time between a pod's leaving its endpoints and its stopping. It lengthens an opted-in Service's sleep.",
     ),
-    putBackAfter: duration('2m').describe("The longest that a hold outlives the last request for the pod's removal."),
+    maxWait: duration('90s').describe(
+      "This long after its caller's first eviction, the pod goes anyway. The cluster autoscaler gives up after 2 minutes.",
+    ),
+    putBackAfter: duration('2m').describe("The longest that a hold outlives the last request for the pod's eviction."),
     lastBackend: z
       .enum(['allow', 'refuse'])
       .default('allow')
-      .describe('`refuse` keeps a last backend until it has a replacement, even past `maxWait`.'),
+      .describe("`refuse` keeps a last backend past `maxWait`, and from a person's unforced delete."),
     protect: section({
       selector: selector
         .optional()

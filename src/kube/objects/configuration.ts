@@ -2,7 +2,9 @@ import * as z from 'zod';
 import { container } from './containers.ts';
 import { redactClusterConfiguration, redactKubeconfig } from './documents.ts';
 import {
+  amount,
   conditions,
+  intOrString,
   labelSelector,
   many,
   maybe,
@@ -44,14 +46,17 @@ export const daemonSet = z.object({
   metadata,
   spec: part({
     selector: maybe(labelSelector),
+    updateStrategy: part({ rollingUpdate: part({ maxSurge: intOrString }) }),
     template: part({
       spec: part({
+        nodeSelector: stringMap(),
         containers: many(container),
         initContainers: many(container),
         volumes: many(z.object({ configMap: maybe(z.object({ name: text })) })),
       }),
     }),
   }),
+  status: part({ desiredNumberScheduled: amount }),
 });
 export type DaemonSet = z.output<typeof daemonSet>;
 

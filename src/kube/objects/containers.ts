@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { amount, cpuAndMemory, many, maybe, text } from './fields.ts';
+import { amount, cpuAndMemory, many, maybe, part, text } from './fields.ts';
 
 /** Other flags and variables may carry credentials. */
 const KEPT_FLAG =
@@ -14,6 +14,24 @@ const variable = z.object({
   valueFrom: maybe(z.object({ configMapKeyRef: maybe(z.object({ name: text, key: text })) })),
 });
 
+/** Of a hook's command, only whether it sleeps. */
+const hookCommand = many(z.coerce.string()).transform((words) =>
+  words.some((word) => /\bsleep\b/.test(word)) ? ['sleep'] : [],
+);
+
+const lifecycle = maybe(
+  z.object({
+    preStop: maybe(
+      z.object({ sleep: maybe(z.object({ seconds: amount })), exec: maybe(z.object({ command: hookCommand })) }),
+    ),
+  }),
+);
+
+/** Of a workload's template, only its containers' hooks. */
+export const hookTemplate = part({
+  spec: part({ containers: many(z.object({ name: z.string().default(''), lifecycle })) }),
+});
+
 export const container = z.object({
   name: z.string().default(''),
   image: text,
@@ -21,8 +39,7 @@ export const container = z.object({
   args: flags,
   ports: many(z.object({ name: text, containerPort: amount })),
   resources: maybe(z.object({ requests: maybe(cpuAndMemory) })),
-  /** Only whether there is a preStop hook. */
-  lifecycle: maybe(z.object({ preStop: maybe(z.object({})) })),
+  lifecycle,
   env: many(variable).transform((variables) => variables.filter(({ name }) => KEPT_VARIABLE.test(name))),
   envFrom: many(z.object({ configMapRef: maybe(z.object({ name: text })) })),
 });

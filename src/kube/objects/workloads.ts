@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { container } from './containers.ts';
+import { container, hookTemplate } from './containers.ts';
 import {
   amount,
   conditions,
@@ -41,6 +41,7 @@ export const pod = z.object({
   spec: part({
     nodeName: text,
     hostNetwork: flag,
+    terminationGracePeriodSeconds: amount,
     readinessGates: many(z.object({ conditionType: z.string() })),
     containers: many(container),
     /** Only claims and block devices: the volumes that a second pod may be unable to mount. */
@@ -60,10 +61,12 @@ export type Pod = z.output<typeof pod>;
 
 export const replicaSet = z.object({
   ...objectFields,
-  spec: part({ replicas: amount, selector: maybe(labelSelector) }),
+  spec: part({ replicas: amount, selector: maybe(labelSelector), template: hookTemplate }),
   status: part({ conditions }),
 });
 export type ReplicaSet = z.output<typeof replicaSet>;
+
+export const statefulSet = z.object({ ...objectFields, spec: part({ replicas: amount, template: hookTemplate }) });
 
 export const deployment = z.object({
   ...objectFields,
@@ -102,9 +105,13 @@ export function desiredHealthyOf({ spec }: DisruptionBudget, total: number): num
 
 export const volumeClaim = z.object({ ...objectFields, spec: part({ accessModes: many(z.string()) }) });
 
+export function isFinished({ status }: Pod): boolean {
+  return status.phase === 'Succeeded' || status.phase === 'Failed';
+}
+
 /** Neither terminating nor finished. */
-export function isLive({ metadata, status }: Pod): boolean {
-  return !metadata.deletionTimestamp && status.phase !== 'Succeeded' && status.phase !== 'Failed';
+export function isLive(pod: Pod): boolean {
+  return !pod.metadata.deletionTimestamp && !isFinished(pod);
 }
 
 /** The API's copy of a static pod. Deleting it stops nothing. */

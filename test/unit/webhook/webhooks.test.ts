@@ -15,6 +15,7 @@ import { inProcess } from '../../support/cli.ts';
 import { configSchema, RULES } from '../../support/features.ts';
 import {
   ago,
+  alone,
   apiService,
   deletionReview,
   deployment,
@@ -103,17 +104,18 @@ describe('a refusal', () => {
     );
   });
 
+  test('of an eviction is a 429 with no Retry-After, which client-go would follow in silence', async () => {
+    const { status } = (await ask(evictionReview())).response;
+    expect([status.code, status.details]).toEqual([429, undefined]);
+  });
+
   test.each([
-    ['an eviction', evictionReview(), undefined],
-    ['a DELETE', deletionReview(pod('a')), { retryAfterSeconds: 1 }],
-    [
-      "a controller's DELETE",
-      deletionReview(pod('a'), { userInfo: { username: 'system:serviceaccount:kube-system:replicaset-controller' } }),
-      undefined,
-    ],
-  ])('of %s is a 429 that asks for a retry only where none would come', async (_, review, details) => {
-    const { status } = (await ask(review)).response;
-    expect([status.code, status.details]).toEqual([429, details]);
+    [undefined, 403],
+    [0, undefined],
+  ])('of a DELETE under lastBackend: refuse, with a grace period of %s, is %s', async (gracePeriodSeconds, code) => {
+    const view = alone(service({ annotations: { 'kube-interlock.dev/last-backend': 'refuse' } }));
+    const { response } = await ask(deletionReview(pod('a'), { options: { gracePeriodSeconds } }), { view });
+    expect(response.status?.code).toBe(code);
   });
 });
 

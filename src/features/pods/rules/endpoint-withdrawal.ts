@@ -1,19 +1,16 @@
-import { listOf, shellWord } from '../../../base/text.ts';
+import { listOf } from '../../../base/text.ts';
+import type { Settings } from '../../../config/config.ts';
 import type { Diagnosis, Rule } from '../../../engine/rule.ts';
-import { PROTECT } from '../../../kube/marks.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
 import type { Service } from '../../../kube/objects/networking.ts';
-import { isMirror } from '../../../kube/objects/workloads.ts';
 import { type Route, routesOf } from '../../../kube/routing.ts';
 import type { ClusterView } from '../../../kube/view.ts';
-import { hasAddress, isServing, podsOf } from '../backends.ts';
-import { judgeAs, PRE_STOP, serviceName } from '../findings.ts';
-import { hasGate } from '../holds.ts';
-import { podRemovalMatches } from '../matches.ts';
-import { withdrawalFor } from '../means.ts';
+import { hasAddress } from '../backends.ts';
+import { judgeEviction } from '../eviction/findings.ts';
+import { evictionMatch } from '../matches.ts';
 import { narrowedTo } from '../narrowed.ts';
-import { allProtected, type ProtectedService } from '../protection.ts';
-import { hasPreStop, isLastOnItsNode, localPolicyOf } from '../proxy.ts';
+import { allProtected, type ProtectedService, serviceName } from '../protection.ts';
+import { sleeplessWorkloads } from '../sleep/coverage.ts';
 
 const rule = 'endpoint-withdrawal';
 
@@ -21,18 +18,19 @@ export const endpointWithdrawal: Rule = {
   id: rule,
   about: {
     summary: 'A protected pod leaves its endpoints before it stops.',
-    why: 'Deleting a pod stops it and updates its endpoints at the same time, and traffic that loses the race fails. The API server does not fail over to another replica.',
+    why: 'Deleting a pod stops it and updates its endpoints at the same time, and traffic that loses the race fails. So a new protected pod gets a preStop sleep, and the guard corrects endpoints that the controllers are late with.',
     gates:
-      'Evicting or deleting a pod that a protected Service still routes to. The guard withdraws the pod while it serves, and lets it go once the endpoints have dropped it for `pods.settle`.',
-    reports: 'An endpoint whose pod is gone or has another address, and pods that cannot be withdrawn.',
+      'Evicting a protected pod that is routed and has no sleep. The guard withdraws it by a label while it serves, and lets it go once the endpoints have dropped it for `pods.settle`. A DELETE is never held.',
+    reports: 'An endpoint whose pod is gone or has another address, and workloads that have no sleep.',
     remedy: 'Let the drain retry. If it keeps waiting, look at the endpoint controllers in kube-controller-manager.',
   },
-  matches: podRemovalMatches,
-  judge: judgeAs(rule),
+  matches: (view, settings) => [evictionMatch(view, settings)],
+  judge: (view, change, context) => judgeEviction(rule, view, change, context),
   check(view, { settings }) {
-    return allProtected(view, settings).flatMap((via) =>
-      [staleRoutes, unwithdrawable, withoutPreStop].flatMap((report) => report(narrowedTo(view, via.service), via)),
-    );
+    return allProtected(view, settings).flatMap((via) => [
+      ...staleRoutes(narrowedTo(view, via.service), via),
+      ...withoutSleep(view, via.service, settings),
+    ]);
   },
 };
 
@@ -62,38 +60,13 @@ function faultOf(view: ClusterView, { metadata, spec }: Service, { ip, pod: targ
     : undefined;
 }
 
-export function unwithdrawable(view: ClusterView, via: ProtectedService): Diagnosis[] {
-  const { service } = via;
-  const stuck = podsOf(view, service)
-    .filter((pod) => isServing(pod) && !isMirror(pod) && !isLastOnItsNode(view, service, pod))
-    .filter((pod) => 'impossible' in withdrawalFor(view, pod, [service], true));
-  const [first] = stuck;
-  if (!first) return [];
-  const { namespace, name } = service.metadata;
-  const optIn = `kubectl -n ${shellWord(namespace)} annotate service ${shellWord(name)} ${PROTECT}=true`;
-  const remedy =
-    service.spec.publishNotReadyAddresses || hasGate(first)
-      ? 'Turn off publishNotReadyAddresses on the Service.'
-      : via.gated
-        ? 'Restart to protect: with the guard enforcing, a new pod gets a readiness gate.'
-        : `Cluster DNS gets a readiness gate only if it opts in. Restart to protect, after:\n${optIn}`;
-  const names = listOf(stuck.map(({ metadata }) => metadata.name));
-  return [
-    {
-      rule,
-      severity: 'info',
-      object: nameOf(service),
-      message: `${names} cannot be taken out of rotation before stopping.`,
-      remedy,
-    },
-  ];
-}
-
-function withoutPreStop(view: ClusterView, { service }: ProtectedService): Diagnosis[] {
-  const names = podsOf(view, service)
-    .filter((pod) => isServing(pod) && !hasPreStop(pod) && isLastOnItsNode(view, service, pod))
-    .map(({ metadata }) => metadata.name);
-  if (names.length === 0) return [];
-  const message = `${localPolicyOf(service)} is Local, so a Node's last backend is not withdrawn, and no preStop hook keeps ${listOf(names)} serving.`;
-  return [{ rule, severity: 'info', object: nameOf(service), message, remedy: PRE_STOP }];
+function withoutSleep(view: ClusterView, service: Service, settings: Settings): Diagnosis[] {
+  const object = nameOf(service);
+  return sleeplessWorkloads(view, service, settings).map(({ message, remedy }) => ({
+    rule,
+    severity: 'info',
+    object,
+    message,
+    remedy,
+  }));
 }

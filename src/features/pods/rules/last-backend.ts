@@ -6,10 +6,12 @@ import { routesOf } from '../../../kube/routing.ts';
 import { selectorText } from '../../../kube/selectors.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { podsOf, readyBackends } from '../backends.ts';
-import { judgeAs, serviceName } from '../findings.ts';
-import { podRemovalMatches } from '../matches.ts';
+import { isEviction } from '../callers.ts';
+import { judgeDeletion } from '../deletion.ts';
+import { judgeEviction } from '../eviction/findings.ts';
+import { deletionMatch, evictionMatch } from '../matches.ts';
 import { narrowedTo } from '../narrowed.ts';
-import { allProtected, type ProtectedService } from '../protection.ts';
+import { allProtected, type ProtectedService, serviceName } from '../protection.ts';
 
 const rule = 'last-backend';
 
@@ -19,12 +21,15 @@ export const lastBackend: Rule = {
     summary: "A protected Service's last ready pod waits for its replacement.",
     why: 'Without a disruption budget a single replica means an outage at every drain, and with one it means a drain that never ends.',
     gates:
-      'Evicting or deleting the last ready backend. Where its Deployment tolerates an extra pod, the guard detaches it from its ReplicaSet, so that a replacement starts while it serves. With `kube-interlock.dev/surge`, the same for a pod whose disruption budget needs every replica.',
+      "Evicting the last ready backend. Where its Deployment tolerates an extra pod, the guard detaches it from its ReplicaSet, so that a replacement starts while it serves. With `kube-interlock.dev/surge`, the same for a pod whose disruption budget needs every replica. With `lastBackend: refuse`, also a person's unforced delete of it.",
     reports: 'A protected Service with no ready backend, or with several all on one Node.',
     remedy: 'Let the drain retry, and make sure that the replacement can be scheduled. Or run two replicas.',
   },
-  matches: podRemovalMatches,
-  judge: judgeAs(rule),
+  matches: (view, settings) => [evictionMatch(view, settings), deletionMatch(view, settings)],
+  judge(view, change, context) {
+    const isDeletion = change.type === 'remove-pod' && !isEviction(change);
+    return isDeletion ? judgeDeletion(view, change, context) : judgeEviction(rule, view, change, context);
+  },
   check(view, { settings }) {
     const canSpread = view.list('Node').length > 1;
     return allProtected(view, settings).flatMap((via) => {

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { podRemovalMatches } from '../../../../src/features/pods/matches.ts';
-import { policiesIgnore } from '../../../../src/features/pods/policies.ts';
+import { policiesIgnore } from '../../../../src/features/pods/eviction/policies.ts';
+import { creationMatches } from '../../../../src/features/pods/matches.ts';
 import { allProtected } from '../../../../src/features/pods/protection.ts';
 import { apiService, namespace, pod, service } from '../../../support/pods.ts';
 import { contextOf, parsed, viewOf } from '../../../support/view.ts';
@@ -32,13 +32,13 @@ test('Services are protected for what depends on them, or by annotation', () => 
       spec: { conversion: { webhook: { clientConfig: target('converter') } } },
     },
   ]);
-  const found = allProtected(view, settings).map(({ service, gated }) => [service.metadata.name, gated]);
+  const found = allProtected(view, settings).map(({ service, optedIn }) => [service.metadata.name, optedIn]);
   expect(Object.fromEntries(found)).toEqual({
     'kube-dns': false,
-    api: true,
-    validator: true,
-    mutator: true,
-    converter: true,
+    api: false,
+    validator: false,
+    mutator: false,
+    converter: false,
     chosen: true,
   });
 });
@@ -84,7 +84,7 @@ test('no number or size of selectors makes an expression that the API server wou
     const services = Array.from({ length: count }, (_, index) =>
       service({ name: `s${index}`, selector: selector(index) }),
     );
-    const conditions = podRemovalMatches(viewOf([namespace(protect('true')), services]), settings).flatMap(
+    const conditions = creationMatches(viewOf([namespace(protect('true')), services]), settings).flatMap(
       (match) => match.conditions,
     );
     expect(Math.max(...conditions.map(({ expression }) => expression.length))).toBeLessThanOrEqual(10_000);

@@ -1,9 +1,9 @@
-import { mayEnforce } from '../../engine/installation/check.ts';
-import type { Context } from '../../engine/rule.ts';
-import type { Pod } from '../../kube/objects/workloads.ts';
-import { hasOtherNode } from '../../kube/scheduling.ts';
-import type { ClusterView } from '../../kube/view.ts';
-import { holdOf, isDetached } from './holds.ts';
+import { mayEnforce } from '../../../engine/installation/check.ts';
+import type { Context } from '../../../engine/rule.ts';
+import type { Pod } from '../../../kube/objects/workloads.ts';
+import { hasOtherNode } from '../../../kube/scheduling.ts';
+import type { ClusterView } from '../../../kube/view.ts';
+import { holdOf, isDetached } from '../holds.ts';
 import { nextStep } from './step.ts';
 
 /** Whether evicting it makes the guard start a replacement, after which the eviction goes through. */

@@ -1,9 +1,9 @@
 // Network policies select pods by label, so taking a label away could cut a pod off, or open it up.
-import { type Kind, resourceOf } from '../../kube/kinds.ts';
-import type { LabelSelector, StringMap } from '../../kube/objects/fields.ts';
-import type { Pod } from '../../kube/objects/workloads.ts';
-import { selects } from '../../kube/selectors.ts';
-import type { ClusterView } from '../../kube/view.ts';
+import { type Kind, resourceOf } from '../../../kube/kinds.ts';
+import type { LabelSelector, StringMap } from '../../../kube/objects/fields.ts';
+import type { Pod } from '../../../kube/objects/workloads.ts';
+import { selects } from '../../../kube/selectors.ts';
+import type { ClusterView } from '../../../kube/view.ts';
 
 export const CUSTOM_POLICY_KINDS = [
   'CiliumNetworkPolicy',

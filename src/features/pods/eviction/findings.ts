@@ -1,24 +1,17 @@
 // A step, in words.
-import { formatDuration } from '../../base/duration.ts';
-import { count } from '../../base/text.ts';
-import type { Context, Finding, Rule } from '../../engine/rule.ts';
-import type { Hold } from './holds.ts';
-import { isOwner } from './parties.ts';
-import type { ProtectedService } from './protection.ts';
-import { hasPreStop, localPolicyOf } from './proxy.ts';
-import { isEviction, nextStep, type Removal, type Step } from './step.ts';
+import { formatDuration } from '../../../base/duration.ts';
+import { count } from '../../../base/text.ts';
+import type { Context, Finding } from '../../../engine/rule.ts';
+import type { Change } from '../../../kube/change.ts';
+import type { ClusterView } from '../../../kube/view.ts';
+import { isEviction, type Removal } from '../callers.ts';
+import { serviceName } from '../protection.ts';
+import { nextStep, type Step } from './step.ts';
 
 type Words = Omit<Finding, 'rule'>;
 
 /** Working endpoint controllers drop a pod well within this. */
 const ROUTINE_MS = 10_000;
-
-export const PRE_STOP =
-  'Unless the server goes on serving after SIGTERM, give it a preStop sleep that outlasts the time its balancer takes to drop a Node.';
-
-export function serviceName({ service }: ProtectedService): string {
-  return `${service.metadata.namespace}/${service.metadata.name}`;
-}
 
 export function ruleFor(step: Step): string {
   const replacing = ['replace', 'surge', 'irreplaceable'].includes(step.type);
@@ -26,29 +19,16 @@ export function ruleFor(step: Step): string {
 }
 
 /** Both pod rules take the same step, and each speaks for its own part of it. */
-export function judgeAs(rule: string): Rule['judge'] {
-  return (view, change, context) =>
-    change.type === 'remove-pod'
-      ? findingsFor(nextStep(view, change, context), change, context).filter((finding) => finding.rule === rule)
-      : [];
+export function judgeEviction(rule: string, view: ClusterView, change: Change, context: Context): Finding[] {
+  if (change.type !== 'remove-pod' || !isEviction(change)) return [];
+  return findingsFor(nextStep(view, change, context), change, context).filter((finding) => finding.rule === rule);
 }
 
-export function findingsFor(step: Step, removal: Removal, context: Context): Finding[] {
-  const words = wordsFor(step, removal, context);
+export function findingsFor(step: Step, eviction: Removal, context: Context): Finding[] {
+  const words = wordsFor(step, eviction, context);
   if (!words) return [];
   const evidence = { ...('via' in step && { service: serviceName(step.via) }), step: step.type, ...words.evidence };
-  const retryAfterSeconds =
-    words.verdict === 'wait' ? retryAfter(removal, 'hold' in step ? step.hold : undefined, context.now) : undefined;
-  return [{ rule: ruleFor(step), ...words, evidence, retryAfterSeconds }];
-}
-
-/**
- * kubectl retries a DELETE ten times, and only if told when. The pause grows with the wait, so that the ten span
- * the default `maxWait`. Drains and controllers retry by themselves, and client-go would block them in silence.
- */
-export function retryAfter(removal: Removal, hold: Hold | undefined, now: number): number | undefined {
-  if (isEviction(removal) || isOwner(removal.actor)) return undefined;
-  return Math.min(10, Math.max(1, Math.floor((now - (hold?.since ?? now)) / 3000)));
+  return [{ rule: ruleFor(step), ...words, evidence }];
 }
 
 function wordsFor(step: Step, { name, by }: Removal, { now, settings }: Context): Words | undefined {
@@ -56,7 +36,7 @@ function wordsFor(step: Step, { name, by }: Removal, { now, settings }: Context)
   const reason = 'via' in step ? step.via.reason : '';
   const last = `${name} is the last ready backend of ${service} (${reason})`;
   const maxWait = `maxWait (${formatDuration(settings.pods.maxWait)})`;
-  const since = ('hold' in step ? step.hold?.since : undefined) ?? now;
+  const since = 'since' in step ? step.since : now;
   const deadline = `It may go anyway in ${formatDuration(since + settings.pods.maxWait - now)}.`;
   const wait = (message: string, remedy: string): Words => ({ verdict: 'wait', message, remedy });
   const warn = (message: string, remedy?: string): Words => ({ verdict: 'allow', warning: true, message, remedy });
@@ -73,20 +53,20 @@ function wordsFor(step: Step, { name, by }: Removal, { now, settings }: Context)
     case 'unguarded':
       return {
         ...warn(
-          `${name} goes unguarded, because the guard could not withdraw it: ${step.why}.`,
+          `${name} goes unguarded, because the guard could not act: ${step.why}.`,
           "Check the guard's permissions and its connection to the API server.",
         ),
         evidence: { internalError: true },
       };
     case 'refused':
-      return warn(`${name} is not withdrawn, because a dry run of its removal was refused: ${step.why}.`);
+      return warn(`${name} is not withdrawn, because a dry run of its eviction was refused: ${step.why}.`);
     case 'withdraw': {
       if (by === 'question') {
         const message = `${name} is an endpoint of ${service} (${reason}), so it is taken out of rotation before it stops.`;
         return { verdict: 'allow', message };
       }
       const otherBackends = step.others.slice(0, 10).map(({ metadata }) => metadata.name);
-      const evidence = { by: step.how.by, otherBackends, reason };
+      const evidence = { by: 'label', otherBackends, reason };
       return { ...wait(`${name} must leave ${service} first.`, 'Try again in a moment.'), evidence };
     }
     case 'unrouting': {
@@ -122,15 +102,12 @@ function wordsFor(step: Step, { name, by }: Removal, { now, settings }: Context)
         : warn(`${message} Requests fail until another pod is ready.`, 'Run two replicas.');
     }
     case 'unwithdrawable':
-      return warn(`${name} stops while ${service} routes to it, so requests may fail: ${step.why}.`);
-    case 'sole': {
-      const message = `${name} is not withdrawn: ${service} has no other backend, so Kubernetes goes on routing to it while it terminates.`;
-      return { verdict: 'allow', message };
-    }
-    case 'local': {
-      const message = `${name} is not withdrawn: it is its Node's last backend of ${service}, whose ${localPolicyOf(step.via.service)} is Local. Kubernetes goes on routing to it while it terminates.`;
-      return hasPreStop(step.pod) ? { verdict: 'allow', message } : warn(message, PRE_STOP);
-    }
+      return warn(
+        `${name} stops while ${service} routes to it, so requests may fail: it has no sleep, and ${step.why}.`,
+        'Run `kubectl interlock status` to see why it has none.',
+      );
+    case 'sleeps':
+      return { verdict: 'allow', message: `${name} serves through its preStop sleep while it leaves ${service}.` };
     case 'overdue':
       return step.hold?.withdrawnBy
         ? warn(

@@ -1,9 +1,9 @@
-import { isTrue } from '../../kube/objects/fields.ts';
-import { desiredHealthyOf, type DisruptionBudget, isLive, type Pod } from '../../kube/objects/workloads.ts';
-import { keysOf, selects } from '../../kube/selectors.ts';
-import type { ClusterView } from '../../kube/view.ts';
-import { isServing } from './backends.ts';
-import { holdOf, ownLabels } from './holds.ts';
+import { isTrue } from '../../../kube/objects/fields.ts';
+import { desiredHealthyOf, type DisruptionBudget, isLive, type Pod } from '../../../kube/objects/workloads.ts';
+import { keysOf, selects } from '../../../kube/selectors.ts';
+import type { ClusterView } from '../../../kube/view.ts';
+import { isServing } from '../backends.ts';
+import { holdOf, ownLabels } from '../holds.ts';
 
 export function budgetsOf(view: ClusterView, pod: Pod): DisruptionBudget[] {
   const labels = ownLabels(pod);
@@ -62,11 +62,6 @@ export function brokenBudget(view: ClusterView, pod: Pod): DisruptionBudget | un
   const { currentHealthy = 0, desiredHealthy = 0, expectedPods = 0 } = budget.status;
   const isCount = typeof budget.spec.minAvailable === 'number';
   return currentHealthy < desiredHealthy || (!isCount && desiredWithSurge(budget) > expectedPods) ? budget : undefined;
-}
-
-/** A budget that wants no healthy pod exempts no unready one, and with none healthy it allows no disruption. */
-export function wouldTrapIfUnready(view: ClusterView, pod: Pod): boolean {
-  return budgetsOf(view, pod).some(({ status }) => status.desiredHealthy === 0 && (status.currentHealthy ?? 0) <= 1);
 }
 
 /** One other pod of each budget that no longer selects this one, now that it has lost a label. */

@@ -1,0 +1,37 @@
+// A DELETE is never held: every controller answers a refusal differently. One is refused only where that was asked for.
+import { shellWord } from '../../base/text.ts';
+import type { Runtime } from '../../engine/feature.ts';
+import type { Context, Finding } from '../../engine/rule.ts';
+import { isMirror } from '../../kube/objects/workloads.ts';
+import { readInto } from '../../kube/read.ts';
+import type { ClusterView } from '../../kube/view.ts';
+import { isRouted, isServing, otherBackends } from './backends.ts';
+import { isPerson, type Removal } from './callers.ts';
+import { keepsLastBackend, serviceName, servicesSelecting } from './protection.ts';
+import { surroundingsOf } from './queries.ts';
+
+export function judgeDeletion(view: ClusterView, removal: Removal, { settings }: Context): Finding[] {
+  const { pod, namespace, name } = removal;
+  if (removal.by !== 'delete' || removal.forced || !isPerson(removal.actor)) return [];
+  if (!pod || !isServing(pod) || isMirror(pod)) return [];
+  const via = servicesSelecting(view, pod, settings).find(
+    ({ service }) =>
+      keepsLastBackend(view, service, settings) &&
+      isRouted(view, service, pod) &&
+      otherBackends(view, service, pod).length === 0,
+  );
+  if (!via) return [];
+  const message = `${name} is the last ready backend of Service ${serviceName(via)} (${via.reason}), and lastBackend is set to refuse.`;
+  const remedy = `Add a replica first, or force it:\nkubectl -n ${shellWord(namespace)} delete pod ${shellWord(name)} --force`;
+  return [{ rule: 'last-backend', verdict: 'deny', message, remedy, evidence: { service: serviceName(via) } }];
+}
+
+/** `kubectl delete pod a b` outruns any watch, so the backends are read afresh. If they cannot be, the pod goes. */
+export async function judgeDeletionAfresh(runtime: Runtime, removal: Removal, signal: AbortSignal): Promise<Finding[]> {
+  if (!removal.pod) return [];
+  const settings = runtime.config();
+  const view = runtime.cluster.view.fork();
+  const queries = surroundingsOf(view, [removal.pod], settings);
+  const read = await readInto(view, runtime, queries, signal).catch(() => false);
+  return read ? judgeDeletion(view, removal, { now: runtime.now(), settings }) : [];
+}
