@@ -8,6 +8,7 @@ import {
   startLab,
   until,
 } from '../lab/index.ts';
+import { untilSleepsAdded } from '../lab/sleeps.ts';
 
 export async function inLab<T>(options: LabOptions, work: (lab: Lab) => Promise<T>): Promise<T> {
   const lab = await startLab(options);
@@ -24,7 +25,7 @@ export async function inLab<T>(options: LabOptions, work: (lab: Lab) => Promise<
 /** An aggregated API whose pods were created under the running guard. */
 export async function guardedApi(lab: Lab, options: BackendOptions): Promise<Backend> {
   const backend = await lab.deployAggregatedApi(options);
-  await lab.untilGuarded(backend.namespace);
+  await untilSleepsAdded([lab.api], backend.namespace, backend.name);
   await rollOut(lab, backend);
   return backend;
 }
@@ -47,7 +48,7 @@ export async function firstPod(backend: Backend): Promise<V1Pod> {
   return pod;
 }
 
-/** Where the API server sends pod deletions, and the CA that it trusts there. */
+/** Where the API server sends its reviews, and the CA that it trusts there. */
 export async function registered(lab: Lab): Promise<{ url: string; ca: string }> {
   const configuration = await lab.api.get<V1ValidatingWebhookConfiguration>(
     'ValidatingWebhookConfiguration',

@@ -1,13 +1,16 @@
 // Usage: tsx lab/run.ts COMMAND [ARGUMENT...]
+import { metricsServer } from './metrics-server.ts';
 import { helm, LabUnavailable } from './programs.ts';
 import { runInSandbox } from './sandbox.ts';
 
-/** Only the install tests need helm, and they say so themselves if it is missing. */
-function fetchHelm(): void {
-  try {
-    helm();
-  } catch (error) {
-    if (!(error instanceof LabUnavailable)) throw error;
+/** Only some tests need these, and they say so themselves if one is missing. */
+function fetchOptionalPrograms(): void {
+  for (const fetch of process.env.LAB_TESTS === 'all' ? [helm, metricsServer] : [helm]) {
+    try {
+      fetch();
+    } catch (error) {
+      if (!(error instanceof LabUnavailable)) throw error;
+    }
   }
 }
 
@@ -17,7 +20,7 @@ async function main(command: string[]): Promise<number> {
     return 2;
   }
   try {
-    if (process.platform === 'linux') fetchHelm();
+    if (process.platform === 'linux') fetchOptionalPrograms();
     return await runInSandbox(command);
   } catch (error) {
     if (!(error instanceof LabUnavailable)) {

@@ -12,6 +12,9 @@ export type Credentials = KeyPair | { token: string };
 
 const MOST_HOSTS = 30;
 const LAST_ADDRESS = 254;
+/** Of 256 addresses each. Labs take turns at them, and only a few run at once. */
+const POD_BLOCKS = 8;
+const MOST_PODS = POD_BLOCKS * LAST_ADDRESS;
 
 /** What the parts of one lab share: a folder, a range of addresses, names and certificate authorities. */
 export class Site {
@@ -90,13 +93,15 @@ export class Site {
 
   /** Goes round the range, so that a new pod does not answer for one that has just stopped. */
   takePodAddress(): string {
-    for (let tries = 0; tries < LAST_ADDRESS; tries++) {
-      const address = `198.19.${this.id}.${(this.nextPod++ % LAST_ADDRESS) + 1}`;
+    for (let tries = 0; tries < MOST_PODS; tries++) {
+      const index = this.nextPod++ % MOST_PODS;
+      const block = ((this.id * POD_BLOCKS) % 256) + Math.floor(index / LAST_ADDRESS);
+      const address = `198.19.${block}.${(index % LAST_ADDRESS) + 1}`;
       if (this.podAddresses.has(address)) continue;
       this.podAddresses.add(address);
       return address;
     }
-    throw new Error(`A lab runs at most ${LAST_ADDRESS} pods.`);
+    throw new Error(`A lab runs at most ${MOST_PODS} pods.`);
   }
 
   releasePodAddress(address: string): void {

@@ -21,6 +21,7 @@ const values = z.strictObject({
   // The guard's own schema, so that Helm refuses a mistyped setting before any pod sees it.
   config: configSchemaOf(FEATURES),
   certificate: z.strictObject({ secretName: text, certManager: z.strictObject({ enabled, issuerRef: strings }) }),
+  endpoints: z.strictObject({ correct: enabled }),
   workloadClusters: z.strictObject({ enabled, repairKubeconfigs: enabled, namespaces: z.array(name) }),
   etcd: z.strictObject({ secretName: text }),
   readers: z.array(z.looseObject({ kind: z.enum(['User', 'Group', 'ServiceAccount']), name })),

@@ -1,5 +1,6 @@
 import type { V1ValidatingWebhookConfiguration } from '@kubernetes/client-node';
 import { type Answer, type Backend, base64, type Lab, referenceTo } from '../../lab/index.ts';
+import { trialPod } from '../../lab/sleeps.ts';
 import { startPeer } from '../peers.ts';
 import type { Result } from '../report.ts';
 import { firstPod, guardedApi, inLab } from '../scene.ts';
@@ -20,10 +21,7 @@ export function latency(): Promise<Result> {
       const backend = namespace === 'guard' ? guarded : await lab.deployService({ name: 'api', namespace });
       const other = await lab.deployService({ name: 'other', namespace });
       const [protectedPod, otherPod] = [referenceTo(await firstPod(backend)), referenceTo(await firstPod(other))];
-      const body = {
-        metadata: { name: 'new', labels: { app: 'api' } },
-        spec: { containers: [{ name: 'api', image: 'api' }] },
-      };
+      const body = await trialPod(lab.api, namespace, 'api');
       requests[namespace] = {
         'Evicting another pod of a protected namespace': () => lab.api.evict(otherPod, { dryRun: true }),
         'Creating a protected pod': () =>
@@ -64,9 +62,9 @@ export function latency(): Promise<Result> {
     }
     const waits = await evictionSeconds(lab, guarded);
     targets.push({
-      target: 'a real eviction is allowed at the first request, within settle + 0.5 s (2.5 s)',
+      target: 'a real eviction is allowed at the first request, within 0.5 s',
       measured: `${spread(waits, 2)} s`,
-      met: Math.max(...waits) <= 2.5,
+      met: Math.max(...waits) <= 0.5,
     });
     return {
       tables: [

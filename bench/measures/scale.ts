@@ -1,7 +1,7 @@
 import { type Guard, type Lab, referenceTo, sleep } from '../../lab/index.ts';
 import type { Result } from '../report.ts';
 import { measureStarts, STARTS_HEADER, startsRow } from '../restarts.ts';
-import { create, firstPod, guardedApi, inLab, inParallel } from '../scene.ts';
+import { create, firstPod, inLab, inParallel } from '../scene.ts';
 import { figure, interleave, median, medianMs, ratios } from '../stats.ts';
 import { addSyntheticPods, type SyntheticPods } from '../synthetic-pods.ts';
 
@@ -67,8 +67,9 @@ async function prepare(lab: Lab): Promise<Subject> {
     const name = `synthetic-${index}`;
     return { ...template, metadata: { ...template.metadata, name, uid: name } };
   });
+  // A pod that is older than the guard has no sleep, and so takes the longest way through the rules.
+  const pod = referenceTo(await firstPod(await lab.deployAggregatedApi({ name: PROTECTED })));
   const guard = await lab.startGuard({ server: feed.url });
-  const pod = referenceTo(await firstPod(await guardedApi(lab, { name: PROTECTED })));
   for (let index = 0; index < NAMESPACES; index++)
     await create(lab, '/api/v1/namespaces', { metadata: { name: `team-${index}` } });
   await sleep(3000);

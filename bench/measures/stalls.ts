@@ -5,8 +5,7 @@ import { figure, spread } from '../stats.ts';
 
 const STALLS_S = [0, 2, 6, 20];
 const ROUNDS = 3;
-/** The default for a pod behind a cluster IP. */
-const SETTLE_S = 2;
+const SLEEP_S = 5;
 /** kubectl drain's pause after a 429. */
 const RETRY_S = 5;
 const UNPROTECTED = { 'kube-interlock.dev/protect': 'false' };
@@ -53,15 +52,15 @@ export function stalls(): Promise<Result> {
       ]);
     }
     const failed = [...guarded.values()].flat().reduce((sum, sample) => sum + sample.failed, 0);
-    const beyond = Math.max(...[...guarded].flatMap(([stall, all]) => all.map(({ seconds }) => seconds - stall)));
+    const slowest = Math.max(...[...guarded.values()].flat().map(({ seconds }) => seconds));
     return {
       tables: [[['Stall', 'Unguarded', 'preStop 5 s', 'preStop 30 s', 'kube-interlock'], ...rows]],
       targets: [
         { target: '0 failures at every stall', measured: figure(failed), met: failed === 0 },
         {
-          target: `never slower than the stall + settle + one retry (${SETTLE_S + RETRY_S} s)`,
-          measured: `at worst the stall + ${figure(beyond, 1)} s`,
-          met: beyond <= SETTLE_S + RETRY_S,
+          target: `never a second slower than the sleep (${SLEEP_S} s)`,
+          measured: `at worst ${figure(slowest, 1)} s`,
+          met: slowest <= SLEEP_S + 1,
         },
       ],
     };

@@ -28,7 +28,8 @@ const podSpec = (name: string): object => {
 
 export function throughput(): Promise<Result> {
   return inLab({}, async (lab) => {
-    const backend = await lab.deployAggregatedApi({ name: 'protected', podSpec: podSpec('protected') });
+    const kept = { replicas: 1, serviceAnnotations: { 'kube-interlock.dev/last-backend': 'refuse' } };
+    const backend = await lab.deployAggregatedApi({ name: 'protected', podSpec: podSpec('protected'), ...kept });
     const other = await lab.deployService({ name: 'other', namespace: 'protected', podSpec: podSpec('other') });
     const reviews = { allowed: deletionOf(await firstPod(other)), refused: deletionOf(await firstPod(backend)) };
     const saved = await serveSaved(lab);
@@ -44,7 +45,7 @@ export function throughput(): Promise<Result> {
 
     const subjects: Record<string, () => Promise<Rate>> = {};
     for (const [verdict, review] of Object.entries(reviews)) {
-      // Live, a refusal withdraws the pod and holds the answer, which is waiting and not work.
+      // Live, a refusal reads the backends afresh, which would time the API server.
       const servers = { ...peers, [GUARD]: verdict === 'allowed' ? await registered(lab) : saved };
       for (const [name, { url, ca }] of Object.entries(servers)) {
         if ((await post(url, ca, review)).allowed !== (verdict === 'allowed'))

@@ -5,12 +5,12 @@ import { createServer } from 'node:https';
 const { HOST, SSL_CERT_PATH, SSL_KEY_PATH } = process.env;
 const tls = { cert: readFileSync(SSL_CERT_PATH), key: readFileSync(SSL_KEY_PATH), keepAliveTimeout: 100_000 };
 
-// A new pod gets a gate and a label, so that the API server has the same patch to apply as for the guard.
+// A new pod gets a sleep, so that the API server has the same patch to apply as for the guard.
 const patch = [
-  { op: 'add', path: '/metadata/labels/gated', value: 'true' },
-  { op: 'add', path: '/spec/readinessGates', value: [{ conditionType: 'bench.test/gate' }] },
+  { op: 'add', path: '/spec/containers/0/lifecycle', value: { preStop: { sleep: { seconds: 5 } } } },
+  { op: 'add', path: '/spec/terminationGracePeriodSeconds', value: 35 },
 ];
-const gate = { patchType: 'JSONPatch', patch: Buffer.from(JSON.stringify(patch)).toString('base64') };
+const sleep = { patchType: 'JSONPatch', patch: Buffer.from(JSON.stringify(patch)).toString('base64') };
 
 createServer(tls, (request, response) => {
   const chunks = [];
@@ -24,7 +24,7 @@ createServer(tls, (request, response) => {
       JSON.stringify({
         apiVersion: 'admission.k8s.io/v1',
         kind: 'AdmissionReview',
-        response: object?.kind === 'Pod' ? { uid, allowed, ...gate } : { uid, allowed, status },
+        response: object?.kind === 'Pod' ? { uid, allowed, ...sleep } : { uid, allowed, status },
       }),
     );
   });

@@ -1,22 +1,26 @@
-import type { V1Deployment, V1EndpointSlice, V1EnvVar, V1Pod, V1Service } from '@kubernetes/client-node';
+import type { V1EndpointSlice, V1EnvVar, V1Pod, V1Service } from '@kubernetes/client-node';
 import { ApiError, type Manifest } from '../api.ts';
 import { Load } from '../load.ts';
 import { Authority, base64 } from '../pki.ts';
-import { resourcePath } from '../resources.ts';
+import { untilSleepsAdded } from '../sleeps.ts';
 import { until } from '../wait.ts';
 import { Balancer } from './balancer.ts';
 import type { Traffic } from './client.ts';
 import type { Cluster } from './cluster.ts';
-import type { Host } from './host.ts';
+import { NGINX_CONTAINER } from './pods/nginx.ts';
 import { type ClientKind, PORTS, type Stream } from './pods/protocol.ts';
 import { podSpec } from './pods/spec.ts';
 import { isReady } from './status.ts';
 
 export interface AppOptions {
-  /** Of its namespace, its Deployment and its Service. */
+  /** Of its namespace, its workload and its Service. */
   name: string;
-  /** The Service's `kube-interlock.dev/protect`. With true, deploy waits until new pods get the guard's gate. */
+  /** The Service's `kube-interlock.dev/protect`. With true, deploy waits until new pods get the guard's sleep. */
   protect: boolean;
+  /** Default: a Deployment. A DaemonSet has a pod on each worker. */
+  kind?: 'Deployment' | 'StatefulSet' | 'DaemonSet';
+  /** Default: the lab's own. */
+  server?: 'lab' | 'nginx';
   /** Default: 2. No two of one revision share a worker, so an evicted one returns with the uncordon. */
   replicas?: number;
   preStopSeconds?: number;
@@ -36,11 +40,12 @@ const RATE = 50;
 /** Each of these costs a TLS handshake, and three arms at the full rate are more than two cores can serve. */
 const API_RATE = 10;
 
-/** A Deployment behind a Service, in a namespace of its own. Its pods have the label app=NAME. */
+/** A workload behind a Service, in a namespace of its own. Its pods have the label app=NAME. */
 export class App {
   readonly name: string;
-  /** "NAMESPACE/NAME" of its Deployment and its Service. */
+  /** "NAMESPACE/NAME" of its workload and its Service. */
   readonly reference: string;
+  readonly kind: NonNullable<AppOptions['kind']>;
   private readonly group: string;
   private clusterIP = '';
   private balancer: Balancer | undefined;
@@ -50,6 +55,7 @@ export class App {
     readonly options: AppOptions,
   ) {
     this.name = options.name;
+    this.kind = options.kind ?? 'Deployment';
     this.reference = `${this.name}/${this.name}`;
     this.group = `${this.name}.lab.test`;
   }
@@ -61,11 +67,13 @@ export class App {
     await until(`the ServiceAccount of ${name}`, () => api.get('ServiceAccount', `${name}/default`));
     const { spec } = await api.create<V1Service>(this.service());
     this.clusterIP = spec?.clusterIP ?? '';
-    if (protect) await this.untilGated();
+    // Each replica of the guard learns of a Service by itself, so one API server's answer proves little.
+    const servers = this.cluster.controlPlane.map((host) => this.cluster.apiAt(host.name));
+    if (protect) await untilSleepsAdded(servers, name, name);
 
     const authority = expose === 'aggregated-api' ? await Authority.create(name) : undefined;
     const identity = await authority?.issue({ commonName: name, names: [`${name}.${name}.svc`] });
-    await api.apply(this.deployment({ TLS_CERT: identity?.cert, TLS_KEY: identity?.key }));
+    await api.apply(this.workload({ TLS_CERT: identity?.cert, TLS_KEY: identity?.key }));
     await this.untilSettled();
 
     if (authority) await this.register(authority);
@@ -82,7 +90,7 @@ export class App {
     await api.delete('APIService', `v1.${this.group}`);
     await api.delete('Namespace', this.name);
     await api.delete('Service', this.reference);
-    await api.delete('Deployment', this.reference);
+    await api.delete(this.kind, this.reference);
     await until(`the pods of ${this.name} to go`, async () => (await this.pods()).length === 0, 90_000);
   }
 
@@ -95,9 +103,9 @@ export class App {
   untilSettled(timeoutMs: number = 90_000): Promise<V1Pod[]> {
     const { api } = this.cluster;
     const settled = async (): Promise<V1Pod[] | undefined> => {
-      const deployment = await api.get<V1Deployment>('Deployment', this.reference);
+      const workload = await api.get<{ spec: { replicas?: number } }>(this.kind, this.reference);
       const pods = await this.pods();
-      const replicas = deployment?.spec?.replicas;
+      const replicas = this.kind === 'DaemonSet' ? this.cluster.workers.length : workload?.spec.replicas;
       if (pods.length !== replicas || !pods.every(isReady)) return undefined;
       const slices = await api.list<V1EndpointSlice>('EndpointSlice', { namespace: this.name });
       const routed = slices.flatMap((slice) => slice.endpoints ?? []).filter(({ conditions }) => conditions?.ready);
@@ -145,22 +153,6 @@ export class App {
     await until(`${group} to answer`, throughEach);
   }
 
-  /** Each replica of the guard learns of a Service by itself, so one gated pod proves little. */
-  private async untilGated(): Promise<void> {
-    // In an empty namespace the guard gates only a pod that a controller would replace.
-    const owner = { apiVersion: 'apps/v1', kind: 'ReplicaSet', name: 'trial', uid: 'trial', controller: true };
-    const metadata = { name: 'trial', labels: { app: this.name }, ownerReferences: [owner] };
-    const body = { metadata, spec: podSpec('server', PORTS.http) };
-    const gated = async ({ name }: Host): Promise<boolean> => {
-      const path = `${resourcePath('Pod', this.name)}?dryRun=All`;
-      const answer = await this.cluster.apiAt(name).request<V1Pod>('POST', path, { body });
-      return answer.ok && answer.body.spec?.readinessGates !== undefined;
-    };
-    const everywhere = async (): Promise<boolean> =>
-      (await Promise.all(this.cluster.controlPlane.map(gated))).every(Boolean);
-    await until(`the guard to gate the pods of ${this.name}`, everywhere);
-  }
-
   private service(): Manifest {
     const { name, protect, expose, serviceAnnotations } = this.options;
     const annotations = { 'kube-interlock.dev/protect': String(protect), ...serviceAnnotations };
@@ -174,8 +166,8 @@ export class App {
     return { apiVersion: 'v1', kind: 'Service', metadata: { name, namespace: name, annotations }, spec };
   }
 
-  private deployment(settings: Record<string, string | undefined>): Manifest {
-    const { name, replicas = 2, preStopSeconds, lingerSeconds = 0 } = this.options;
+  private workload(settings: Record<string, string | undefined>): Manifest {
+    const { name, server, replicas = 2, preStopSeconds, lingerSeconds = 0 } = this.options;
     const labels = { app: name };
     const selector = { matchLabels: labels };
     const env: V1EnvVar[] = Object.entries({ ...settings, LINGER_SECONDS: String(lingerSeconds) }).map(
@@ -188,15 +180,16 @@ export class App {
       matchLabelKeys: ['pod-template-hash'],
     };
     const spec = {
-      ...podSpec('server', PORTS.http, { env, lifecycle }),
+      ...podSpec('server', PORTS.http, { env, lifecycle, ...(server === 'nginx' && NGINX_CONTAINER) }),
       affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apart] } },
       ...this.options.podSpec,
     };
+    const byKind = { Deployment: { replicas }, StatefulSet: { replicas, serviceName: name }, DaemonSet: {} };
     return {
       apiVersion: 'apps/v1',
-      kind: 'Deployment',
+      kind: this.kind,
       metadata: { name, namespace: name },
-      spec: { replicas, selector, template: { metadata: { labels }, spec } },
+      spec: { ...byKind[this.kind], selector, template: { metadata: { labels }, spec } },
     };
   }
 }

@@ -3,7 +3,7 @@
 import type { V1ConfigMap } from '@kubernetes/client-node';
 import { build } from 'esbuild';
 import { randomBytes } from 'node:crypto';
-import { copyFileSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { copyFileSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { outputOf, run } from '../process.ts';
@@ -13,6 +13,7 @@ import { Cluster } from './cluster.ts';
 import { hostFiles, KUBEADM_CONFIG, routeToPods } from './host-files.ts';
 import { BRIDGE, Host } from './host.ts';
 import { API_PORT, GATEWAY, HOST_NAMES, INSIDE } from './layout.ts';
+import { NGINX_CONFIG, NGINX_CONFIG_FILE } from './pods/nginx.ts';
 
 function progress(what: string): void {
   console.error(`${process.uptime().toFixed(0).padStart(4)} s  ${what}`);
@@ -30,7 +31,7 @@ async function create(productTag: string): Promise<void> {
   const powerOn = async (host: Host): Promise<void> => {
     for (const [file, content] of Object.entries(hostFiles(host.name, version, secrets))) host.write(file, content);
     await host.start();
-    for (const set of host.isControlPlane ? ['all', 'control-plane'] : ['all']) {
+    for (const set of ['all', host.isControlPlane ? 'control-plane' : 'workers']) {
       const folder = join(INSIDE.images, set);
       for (const archive of readdirSync(folder)) await host.importImage(join(folder, archive));
     }
@@ -78,6 +79,7 @@ async function bundlePodPrograms(): Promise<void> {
   const entryPoints = ['client', 'server'].map((name) => fileURLToPath(new URL(`pods/${name}.ts`, import.meta.url)));
   const outExtension = { '.js': '.mjs' };
   await build({ entryPoints, outdir: INSIDE.shared, outExtension, bundle: true, format: 'esm', platform: 'node' });
+  writeFileSync(NGINX_CONFIG_FILE, NGINX_CONFIG);
 }
 
 async function update(productTag: string): Promise<void> {

@@ -14,34 +14,42 @@ export const ARMS = {
   unguarded: { protect: false },
   'pre-stop': { protect: false, preStopSeconds: PRE_STOP_SECONDS },
   guarded: { protect: true },
-  'guarded-pre-stop': { protect: true, preStopSeconds: PRE_STOP_SECONDS },
 };
 export type Arm = keyof typeof ARMS;
 
 /** `api` reads the application's aggregated API. */
 export type Caller = ClientKind | 'api';
 
-export type Results<A extends Arm, C extends Caller> = Record<A, Record<C, StreamResult>>;
+export type Results<A extends string, C extends Caller> = Record<A, Record<C, StreamResult>>;
 
 const KUBE_PROXY_LAG_MS = 1500;
 const BALANCER_LAG_MS = 1000;
 
 /** Runs the arms side by side, so that each meets the same drains, the same kube-proxy and the same busy machine. */
-export class Comparison<A extends Arm> {
+export class Comparison<A extends string> {
   private constructor(
     private readonly cluster: Cluster,
     readonly apps: Record<A, App>,
   ) {}
 
-  static async deploy<A extends Arm>(
+  static deploy<A extends Arm>(
     cluster: Cluster,
     arms: readonly A[],
     common: Partial<AppOptions> = {},
   ): Promise<Comparison<A>> {
+    return Comparison.of(cluster, arms, (arm) => ({ ...common, ...ARMS[arm] }));
+  }
+
+  /** Any copies, by names that can be a namespace's. */
+  static async of<A extends string>(
+    cluster: Cluster,
+    names: readonly A[],
+    optionsOf: (name: A) => Omit<AppOptions, 'name'>,
+  ): Promise<Comparison<A>> {
     // An earlier comparison's namespaces may still be terminating.
     const suffix = crypto.randomUUID().slice(0, 4);
-    const deploy = (arm: A): Promise<App> => cluster.deploy({ ...common, ...ARMS[arm], name: `${arm}-${suffix}` });
-    return new Comparison(cluster, await recordOf(arms, deploy));
+    const deploy = (name: A): Promise<App> => cluster.deploy({ ...optionsOf(name), name: `${name}-${suffix}` });
+    return new Comparison(cluster, await recordOf(names, deploy));
   }
 
   /** Loads every arm without a break, from before the first round until after the last. */
@@ -49,6 +57,7 @@ export class Comparison<A extends Arm> {
     maintenance: Maintenance,
     rounds: number,
     callers: readonly C[],
+    rate?: number,
   ): Promise<Results<A, C>> {
     const { cluster, apps } = this;
     const arms = Object.keys(apps) as A[];
@@ -56,7 +65,7 @@ export class Comparison<A extends Arm> {
     const untilInUse = (): Promise<void> => sleep(KUBE_PROXY_LAG_MS + (balanced ? BALANCER_LAG_MS : 0));
     const clients = await recordOf(callers, (caller) => cluster.client(hostOf(caller)));
     const start = async (app: App, caller: C): Promise<Traffic> =>
-      caller === 'api' ? app.loadApi() : clients[caller].load(app.stream(caller));
+      caller === 'api' ? app.loadApi() : clients[caller].load(app.stream(caller, rate));
 
     for (const client of Object.values<Client>(clients)) {
       await recordOf(arms, (arm) => until(`${arm} to answer`, () => client.call(apps[arm].stream())));

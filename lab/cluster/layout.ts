@@ -46,4 +46,5 @@ export const COREDNS_TAG = 'v1.8.4';
 export const PAUSE_IMAGE = 'localhost/pause:1';
 /** Node.js 24 and a shell. It is the base of the product's image, and what the lab's own pods run. */
 export const NODE_IMAGE = 'localhost/node:24';
+export const NGINX_IMAGE = 'localhost/nginx:bookworm';
 export const PRODUCT_REPOSITORY = 'localhost/kube-interlock';

@@ -12,9 +12,9 @@ export const LATE_MS = 6000;
 export const rollingUpdate: Maintenance = async (cluster, apps) => {
   await Promise.all(
     apps.map(async (app) => {
-      const deployment = ['--namespace', app.name, `deployment/${app.name}`];
-      await cluster.must(['rollout', 'restart', ...deployment]);
-      await cluster.must(['rollout', 'status', ...deployment]);
+      const workload = ['--namespace', app.name, `${app.kind}/${app.name}`];
+      await cluster.must(['rollout', 'restart', ...workload]);
+      await cluster.must(['rollout', 'status', ...workload]);
       await app.untilSettled();
     }),
   );

@@ -1,59 +1,47 @@
-// Usage: npm run measure:cluster -- [--rounds N] [SCENARIO...]
+// Usage: npm run measure:cluster -- [--runs N] [SCENARIO...]
 // Prints a table of docs/contributing/figures.md, and exits 1 if the guard lost a request on a new connection.
 import { parseArgs } from 'node:util';
 import { messageOf } from '../wait.ts';
 import type { AppOptions } from './app.ts';
 import { Cluster } from './cluster.ts';
-import { type Arm, type Caller, Comparison, type Results } from './compare.ts';
+import { type Arm, ARMS, type Caller, Comparison, type Results } from './compare.ts';
 import { drain, drainWithLateControllers, type Maintenance, rollingUpdate } from './maintenance.ts';
+
+type Server = NonNullable<AppOptions['server']>;
+type Copy = `${Server}-${Arm}`;
 
 interface Scenario {
   app: Partial<AppOptions>;
-  arms: Arm[];
-  maintenance: Record<string, Maintenance>;
+  servers: Server[];
+  /** One run. */
+  steps: Maintenance[];
   /** By the name that the table gives them. */
   callers: Partial<Record<Caller, string>>;
-  rounds: number;
-  /** The arm that must lose nothing on new connections. */
-  lossless: Arm;
-  /** Side by side, the first arm's eviction uses up kube-proxy's sync, and every other waits a second for the next. */
-  oneAtATime?: true;
 }
 
-const COLUMNS: Record<Arm, string> = {
-  unguarded: 'Unguarded',
-  'pre-stop': 'preStop sleep',
-  guarded: 'Guarded',
-  'guarded-pre-stop': 'Both',
-};
-const usual = { arms: ['unguarded', 'pre-stop', 'guarded'], lossless: 'guarded' } satisfies Partial<Scenario>;
-const both = { 'rolling updates': rollingUpdate, drains: drain };
+/** Six copies share two cores with the cluster. */
+const RATE = 20;
+const COLUMNS: Record<Arm, string> = { unguarded: 'Unguarded', 'pre-stop': 'preStop sleep', guarded: 'Guarded' };
+const ARM_NAMES = Object.keys(COLUMNS) as Arm[];
+const usual = { servers: ['lab', 'nginx'], steps: [rollingUpdate, drain] } satisfies Partial<Scenario>;
 
 // UDP comes first: kube-proxy reads the whole conntrack table for it, and TCP leaves entries there for two minutes.
 const SCENARIOS: Record<string, Scenario> = {
-  udp: { ...usual, app: { expose: 'udp' }, maintenance: both, callers: { udp: 'UDP' }, rounds: 3 },
-  tcp: {
-    ...usual,
-    app: {},
-    maintenance: both,
-    callers: { new: 'New connections', 'keep-alive': 'Keep-alive' },
-    rounds: 20,
-  },
-  api: {
-    ...usual,
-    app: { expose: 'aggregated-api' },
-    maintenance: { 'drains, controllers late': drainWithLateControllers },
-    callers: { api: 'Aggregated API' },
-    rounds: 3,
-  },
+  udp: { ...usual, app: { expose: 'udp' }, callers: { udp: 'UDP' } },
+  tcp: { ...usual, app: {}, callers: { new: 'New connections', 'keep-alive': 'Keep-alive', slow: 'Slow, 3 s each' } },
   local: {
-    arms: [...usual.arms, 'guarded-pre-stop'],
-    lossless: 'guarded-pre-stop',
-    oneAtATime: true,
+    ...usual,
     app: { expose: 'local-balancer' },
-    maintenance: { drains: drain },
-    callers: { new: 'Local policy, through a balancer' },
-    rounds: 6,
+    steps: [drain],
+    callers: { new: '`Local`, through a balancer' },
+  },
+  daemonset: { ...usual, app: { kind: 'DaemonSet' }, steps: [rollingUpdate], callers: { new: 'DaemonSet' } },
+  statefulset: { ...usual, app: { kind: 'StatefulSet' }, callers: { new: 'StatefulSet' } },
+  api: {
+    app: { expose: 'aggregated-api' },
+    servers: ['lab'],
+    steps: [drainWithLateControllers],
+    callers: { api: 'Aggregated API, controllers late' },
   },
 };
 
@@ -61,55 +49,62 @@ function printRow(cells: string[]): void {
   console.log(`| ${cells.join(' | ')} |`);
 }
 
-async function measure(cluster: Cluster, scenario: Scenario, rounds: number): Promise<boolean> {
-  const callers = Object.entries(scenario.callers) as [Caller, string][];
-  const kinds = callers.map(([caller]) => caller);
-  const byMaintenance = new Map<string, Results<Arm, Caller>>();
-  for (const arms of scenario.oneAtATime ? scenario.arms.map((arm) => [arm]) : [scenario.arms]) {
-    const comparison = await Comparison.deploy(cluster, arms, scenario.app);
-    for (const [what, maintenance] of Object.entries(scenario.maintenance)) {
-      byMaintenance.set(what, {
-        ...byMaintenance.get(what),
-        ...(await comparison.measure(maintenance, rounds, kinds)),
-      });
-    }
-    await comparison.remove();
+async function play(cluster: Cluster, scenario: Scenario, runs: number): Promise<Results<Copy, Caller>[]> {
+  const copies = scenario.servers.flatMap((server) => ARM_NAMES.map((arm): Copy => `${server}-${arm}`));
+  const comparison = await Comparison.of(cluster, copies, (copy) => {
+    const [server, ...arm] = copy.split('-');
+    return { ...scenario.app, ...ARMS[arm.join('-') as Arm], server: server as Server };
+  });
+  const results = [];
+  for (let run = 0; run < runs; run++) {
+    const allSteps: Maintenance = async (_, apps) => {
+      for (const step of scenario.steps) await step(cluster, apps, run);
+    };
+    results.push(await comparison.measure(allSteps, 1, Object.keys(scenario.callers) as Caller[], RATE));
   }
+  await comparison.remove();
+  return results;
+}
+
+/** Returns whether the guarded copies lost nothing on new connections. */
+function report({ servers, callers }: Scenario, runs: Results<Copy, Caller>[]): boolean {
   let lossless = true;
-  for (const [what, results] of byMaintenance) {
-    for (const [caller, title] of callers) {
-      const { sent, failures, startedAt } = results[scenario.lossless][caller];
-      const failed = (Object.keys(COLUMNS) as Arm[]).map((arm) =>
-        scenario.arms.includes(arm) ? results[arm][caller].failed.toLocaleString('en') : '',
-      );
-      printRow([title, `${rounds} ${what}`, sent.toLocaleString('en'), ...failed]);
-      if (caller === 'keep-alive' || caller === 'udp') continue;
-      for (const { atMs, error } of failures) console.error(`${new Date(startedAt + atMs).toISOString()} ${error}`);
-      lossless &&= failures.length === 0;
+  for (const [caller, title] of Object.entries(callers) as [Caller, string][]) {
+    for (const server of servers) {
+      const guarded = runs.map((run) => run[`${server}-guarded`][caller]);
+      const sent = guarded.reduce((sum, result) => sum + result.sent, 0);
+      const failed = ARM_NAMES.map((arm) => runs.map((run) => run[`${server}-${arm}`][caller].failed).join(', '));
+      printRow([title, server, sent.toLocaleString('en'), ...failed]);
+      if (caller !== 'new' && caller !== 'api') continue;
+      for (const { failures, startedAt } of guarded) {
+        for (const { atMs, error } of failures) console.error(`${new Date(startedAt + atMs).toISOString()} ${error}`);
+        lossless &&= failures.length === 0;
+      }
     }
   }
   return lossless;
 }
 
 async function main(): Promise<number> {
-  const { values, positionals } = parseArgs({ options: { rounds: { type: 'string' } }, allowPositionals: true });
+  const options = { runs: { type: 'string', default: '3' } } as const;
+  const { values, positionals } = parseArgs({ options, allowPositionals: true });
   const names = Object.keys(SCENARIOS);
   const unknown = positionals.find((name) => !names.includes(name));
-  if (unknown !== undefined || !/^[1-9]\d*$/.test(values.rounds ?? '1')) {
-    console.error(`Usage: npm run measure:cluster -- [--rounds N] [${names.join(' | ')}]...`);
+  if (unknown !== undefined || !/^[1-9]\d*$/.test(values.runs)) {
+    console.error(`Usage: npm run measure:cluster -- [--runs N] [${names.join(' | ')}]...`);
     return 2;
   }
   const cluster = new Cluster();
   await cluster.recover();
   await cluster.guard.install();
 
-  const header = ['Client', 'During', 'Requests to each', ...Object.values(COLUMNS)];
+  const header = ['Client', 'Server', 'Requests to each', ...Object.values(COLUMNS)];
   printRow(header);
   printRow(header.map(() => '---'));
   let code = 0;
   for (const [name, scenario] of Object.entries(SCENARIOS)) {
     if (positionals.length > 0 && !positionals.includes(name)) continue;
-    if (!(await measure(cluster, scenario, Number(values.rounds ?? scenario.rounds)))) code = 1;
+    if (!report(scenario, await play(cluster, scenario, Number(values.runs)))) code = 1;
   }
   return code;
 }

@@ -63,7 +63,7 @@ export async function drainFullNode(
   observer: Observer,
   arm: Arm,
   namespace: string,
-  { services, replicas }: { services: number; replicas: number },
+  { services, replicas, sleepSeconds }: { services: number; replicas: number; sleepSeconds?: number },
 ): Promise<Cost> {
   const { lab } = observer;
   const nodes = await addNodePair(lab, namespace);
@@ -71,7 +71,12 @@ export async function drainFullNode(
   await cordon(lab, spare);
   const applications = await Promise.all(
     Array.from({ length: services }, async (_, index) => {
-      const application = await Application.create(observer, arm, { namespace, name: `app-${index}`, nodes });
+      const application = await Application.create(observer, arm, {
+        namespace,
+        name: `app-${index}`,
+        nodes,
+        sleepSeconds,
+      });
       return application.start(replicas);
     }),
   );

@@ -1,15 +1,15 @@
 import type { V1Endpoints, V1Pod } from '@kubernetes/client-node';
 import type { Backend } from '../backends.ts';
 import { follow } from '../follow.ts';
-import { hasCondition } from '../kubelet/status.ts';
 import { type Lab, startLab } from '../lab.ts';
 import type { LoadResult } from '../load.ts';
 import { outputOf } from '../process.ts';
 import { resourcePath } from '../resources.ts';
+import { untilSleepsAdded } from '../sleeps.ts';
 import { sleep, until } from '../wait.ts';
 import { heading, moment, say, seconds, strip, table } from './output.ts';
 
-const STALL_MS = 6000;
+const STALL_MS = 8000;
 const RATE = 90;
 const UNROUTED = 'pod out of the endpoints';
 const RUNS = [
@@ -56,10 +56,11 @@ export async function drainDemo(): Promise<boolean> {
   }
 }
 
-/** Starts the guard, then restarts the pods so that they get its readiness gate. */
+/** Starts the guard, then restarts the pods so that they get its sleep. */
 async function protect(lab: Lab, backend: Backend): Promise<void> {
   say('Starting `interlock serve`, and restarting the pods under it...', '  ');
   await lab.startGuard();
+  await untilSleepsAdded([lab.api], backend.namespace, backend.name);
   const deployment = ['--namespace', backend.namespace, `deployment/${backend.name}`];
   outputOf(await lab.kubectl(['rollout', 'restart', ...deployment]));
   outputOf(await lab.kubectl(['rollout', 'status', ...deployment]));
@@ -119,7 +120,6 @@ function narrate(lab: Lab, victim: V1Pod, note: (what: string) => void): Readonl
     if (pod.metadata?.uid !== uid) return;
     if (deleted) tell('pod stopped');
     else if (pod.metadata?.deletionTimestamp) tell('pod evicted');
-    else if (!hasCondition(pod, 'Ready')) tell('pod withdrawn by the guard, and still serving');
   });
   follow<V1Endpoints>(lab.site, lab.api, resourcePath('Endpoints', namespace), ({ subsets = [] }) => {
     const routed = subsets.flatMap((subset) => subset.addresses ?? []);

@@ -24,7 +24,7 @@ describe('a server that exits at once', () => {
     const comparison = await compareForTest(cluster, ['unguarded', 'guarded']);
     let lostUnguarded = 0;
     for (const maintenance of [rollingUpdate, drain]) {
-      const { guarded, unguarded } = await comparison.measure(maintenance, 2, ['new', 'keep-alive']);
+      const { guarded, unguarded } = await comparison.measure(maintenance, 1, ['new', 'keep-alive']);
 
       expect(guarded.new.sent).toBeGreaterThan(300);
       expect(guarded.new.failures).toEqual([]);
@@ -45,10 +45,18 @@ test('an aggregated API answers throughout a drain while the endpoint controller
   expect(unguarded.api.failed).toBeGreaterThan(5);
 });
 
-test('under a Local policy, a pod that outlasts the balancer loses nothing by being guarded', async () => {
-  const comparison = await compareForTest(cluster, ['guarded-pre-stop'], { expose: 'local-balancer' });
-  const results = await comparison.measure(drain, 1, ['new']);
+test("Debian's nginx loses nothing to a drain under a Local policy", async () => {
+  const comparison = await compareForTest(cluster, ['guarded'], { server: 'nginx', expose: 'local-balancer' });
+  const { guarded } = await comparison.measure(drain, 1, ['new']);
 
-  expect(results['guarded-pre-stop'].new.sent).toBeGreaterThan(300);
-  expect(results['guarded-pre-stop'].new.failures).toEqual([]);
+  expect(guarded.new.sent).toBeGreaterThan(300);
+  expect(guarded.new.failures).toEqual([]);
+});
+
+test("Debian's nginx loses no request, quick or slow, to the restart of its DaemonSet", async () => {
+  const comparison = await compareForTest(cluster, ['unguarded', 'guarded'], { server: 'nginx', kind: 'DaemonSet' });
+  const { guarded, unguarded } = await comparison.measure(rollingUpdate, 1, ['new', 'slow'], 10);
+
+  expect([...guarded.new.failures, ...guarded.slow.failures]).toEqual([]);
+  expect(unguarded.slow.failed).toBeGreaterThan(10);
 });

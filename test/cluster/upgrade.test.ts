@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { outputOf, run, until } from '../../lab/cluster/index.ts';
 import { INSIDE, PRODUCT_REPOSITORY } from '../../lab/cluster/layout.ts';
+import { rollingUpdate } from '../../lab/cluster/maintenance.ts';
 import { deployForTest, useCluster } from './support.ts';
 
 const cluster = useCluster();
@@ -37,9 +38,20 @@ test.runIf(process.env.CLUSTER_RELEASED)(
   { timeout: 420_000 },
   async () => {
     await installReleased();
+    const app = await deployForTest(cluster, { name: 'web', protect: false });
+    const annotate = (annotation) =>
+      cluster.must(['annotate', '--overwrite', '-n', app.name, `service/${app.name}`, annotation]);
+    await annotate('kube-interlock.dev/protect=true');
+    await until(
+      'pods with the readiness gate of that release',
+      async () => {
+        await rollingUpdate(cluster, [app]);
+        return (await app.pods()).every(({ spec }) => spec.readinessGates);
+      },
+      120_000,
+    );
     // It settles for long enough that the new replicas have to finish the hold.
-    const serviceAnnotations = { 'kube-interlock.dev/settle': '60s' };
-    const app = await deployForTest(cluster, { name: 'web', protect: true, serviceAnnotations });
+    await annotate('kube-interlock.dev/settle=60s');
     const client = await cluster.client('w-2');
     await until('it to answer', () => client.call(app.stream()));
     const traffic = await client.load(app.stream('new'));

@@ -2,8 +2,8 @@ import { afterAll, beforeAll, beforeEach, expect } from 'vitest';
 import { referenceTo, startLab, until } from '../../lab/index.ts';
 import { KubeProxy } from '../../lab/kube-proxy.ts';
 import { untilNothingHeld } from '../support/install.ts';
-import { holdOn, isGated, regate } from '../support/pod-lab.ts';
-import { crashAtEveryStep, Tap } from './tap.ts';
+import { giveSleeps, holdOn } from '../support/pod-lab.ts';
+import { crashAtEveryStep, Tap } from '../support/tap.ts';
 import { askingGuard, essential, thorough, underLoad } from './trial.ts';
 
 const pods = { settle: '500ms' };
@@ -13,14 +13,13 @@ let lab, tap, guard, backends;
 beforeAll(async () => {
   lab = await startLab();
   tap = await Tap.start(lab);
-  const [gated, ungated, single] = await Promise.all([
-    lab.deployAggregatedApi({ name: 'gated' }),
-    lab.deployAggregatedApi({ name: 'ungated' }),
+  const [sleepless, single] = await Promise.all([
+    lab.deployAggregatedApi({ name: 'sleepless' }),
     lab.deployAggregatedApi({ name: 'single', replicas: 1 }),
   ]);
   guard = await lab.startGuard({ config: { pods }, server: tap.url });
-  await lab.untilGuarded(single.namespace);
-  backends = { gated: await regate(lab, gated), ungated, single };
+  await lab.untilGuarded(sleepless.namespace);
+  backends = { sleepless, single: await giveSleeps(lab, single, 1) };
 });
 afterAll(() => lab?.stop());
 beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(lab.diagnostics(15))));
@@ -50,45 +49,51 @@ async function refuseEvictions() {
   return () => lab.api.delete(kind, 'refuse').then(() => lab.untilAdmissionSynced());
 }
 
-/** Withdraws a pod and puts it back, killing the guard after each write on the way there and back. */
-const withdrawal =
-  (name, expectedHold) =>
+/** Holds a pod and puts it back, killing the guard after each write on the way there and back. */
+const holding =
+  (name, isHeld) =>
   async ({ task }) => {
     const backend = backends[name];
     const [pod] = await backend.untilSettled();
-    expect(isGated(pod)).toBe(name === 'gated');
-    await underLoad({ lab, backend, task, unsafe: await askingGuard(lab, 'cp-1') }, async () => {
+    await underLoad({ lab, backends: [backend], task, unsafe: await askingGuard(lab, 'cp-1') }, async () => {
       guard.configure({ pods });
       const allowEvictions = await refuseEvictions();
+      // Of the pod and its replacement, the ReplicaSet then gives up the one that never started.
+      lab.controllers.scheduler.pause();
       const crashes = crashAtEveryStep(tap, guard);
       try {
-        const hold = await until(
-          'the pod to be out of rotation',
+        await until(
+          'the pod to be held',
           async () => {
             await guard.replicas[0].untilReady();
             await lab.api.evict(referenceTo(pod));
-            const found = holdOn(await lab.api.get('Pod', referenceTo(pod)));
-            return found?.unroutedAt && found;
+            return isHeld(holdOn(await lab.api.get('Pod', referenceTo(pod))));
           },
           90_000,
         );
-        expect(hold).toMatchObject(expectedHold);
         guard.configure({ pods: { ...pods, putBackAfter: '1s' } });
         await untilNothingHeld(lab, backend);
       } finally {
         const steps = await crashes.stop();
         console.info(`${task.name}: killed ${steps.length} times`);
+        lab.controllers.scheduler.resume();
         await allowEvictions();
       }
-      expect(crashes.steps.size).toBeGreaterThanOrEqual(4);
+      const writes = [...crashes.steps].filter((step) => step.includes(`/pods/${pod.metadata.name}`));
+      expect(writes).toContainEqual(expect.stringContaining('/hold":"'));
+      expect(writes).toContainEqual(expect.stringContaining('/hold":null'));
     });
   };
 
-essential('killed at each step of a withdrawal by gate', withdrawal('gated', { withdrawnBy: 'gate' }));
+essential(
+  'killed at each step of a withdrawal by label',
+  holding('sleepless', (hold) => hold?.unroutedAt),
+);
 
-thorough('killed at each step of a withdrawal by label', withdrawal('ungated', { withdrawnBy: 'label' }));
-
-thorough('killed at each step of detaching a last backend', withdrawal('single', { detached: true }));
+thorough(
+  'killed at each step of detaching a last backend',
+  holding('single', (hold) => hold?.detached),
+);
 
 thorough('killed at each step of an address repair', async ({ task }) => {
   const proxy = new KubeProxy(lab);
@@ -96,7 +101,7 @@ thorough('killed at each step of an address repair', async ({ task }) => {
   guard.configure({ rules: { 'api-address': 'audit' } });
   await guard.restart();
   await proxy.install(dead);
-  await underLoad({ lab, backend: backends.gated, task, unsafe: await askingGuard(lab, 'cp-1') }, async () => {
+  await underLoad({ lab, backends: [backends.sleepless], task, unsafe: await askingGuard(lab, 'cp-1') }, async () => {
     const crashes = crashAtEveryStep(tap, guard);
     guard.configure({ apiAddress: { failingFor: '1s', restartTimeout: '30s' } });
     try {

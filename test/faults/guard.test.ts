@@ -14,6 +14,7 @@ import {
 } from '../../lab/index.ts';
 import {
   deployGuard,
+  detachOne,
   KINDS,
   NAME,
   registrations,
@@ -21,24 +22,24 @@ import {
   untilReviewed,
   untilRolledOut,
   untilSentMore,
-  withdrawOne,
 } from '../support/install.ts';
-import { holdOn, isGated, regate } from '../support/pod-lab.ts';
-import { Tap } from './tap.ts';
+import { evictUntilGone, giveSleeps, holdOn, sleepOf } from '../support/pod-lab.ts';
+import { Tap } from '../support/tap.ts';
 import { essential, evictSafely, thorough, underLoad } from './trial.ts';
 
 const CONFIG = { pods: { settle: '500ms', putBackAfter: '6s' } };
 
-let lab, backend, tap, guard;
+let lab, backend, single, tap, guard;
 
 beforeAll(async () => {
   lab = await startLab();
   tap = await Tap.start(lab);
-  [backend, guard] = await Promise.all([
+  [backend, single, guard] = await Promise.all([
     lab.deployAggregatedApi(),
+    lab.deployAggregatedApi({ name: 'single', replicas: 1 }),
     lab.startGuard({ config: CONFIG, replicas: 2, server: tap.url }),
   ]);
-  await regate(lab, backend);
+  await Promise.all([giveSleeps(lab, backend), giveSleeps(lab, single, 1)]);
 });
 afterAll(() => lab?.stop());
 beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(lab.diagnostics(15))));
@@ -46,7 +47,7 @@ beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(lab.diagnostic
 const trial =
   (fault) =>
   ({ task }) =>
-    underLoad({ lab, backend, task }, fault);
+    underLoad({ lab, backends: [backend, single], task }, fault);
 
 const untilLeader = () =>
   until(
@@ -59,18 +60,22 @@ const untilLeader = () =>
     60_000,
   );
 
-/** With no guard to set a gate, a new pod of a protected Service must still become ready. */
+/** With no guard at work, a new pod of a protected Service must still become ready. */
 async function expectScalingWorks() {
   const known = (await backend.pods()).map(referenceTo);
   await lab.api.patch('Deployment', backend.reference, { spec: { replicas: 3 } });
-  const added = await until('a third pod to be routed', async () => {
+  await until('a third pod to be routed', async () => {
     const [pod] = (await backend.pods()).filter((one) => !known.includes(referenceTo(one)));
-    return (await backend.routed()).includes(pod?.metadata.name) && pod;
+    return (await backend.routed()).includes(pod?.metadata.name);
   });
-  expect(isGated(added)).toBe(false);
 }
 
-const scaleBack = () => lab.api.patch('Deployment', backend.reference, { spec: { replicas: 2 } });
+/** A pod that was made while the guard was away has no sleep, and only an eviction takes it gently. */
+async function scaleBack() {
+  for (const pod of await backend.pods()) if (!sleepOf(pod)) await evictUntilGone(lab, pod);
+  await backend.untilSettled(3);
+  await lab.api.patch('Deployment', backend.reference, { spec: { replicas: 2 } });
+}
 
 async function restartApiServer() {
   const { apiServer } = lab.host('cp-1');
@@ -98,7 +103,7 @@ async function addProtectedService(namespace) {
 essential(
   'all replicas down',
   trial(async ({ guardDown }) => {
-    await withdrawOne(lab, backend);
+    await detachOne(lab, single);
     await guardDown(async () => {
       await guard.kill();
       await expectScalingWorks();
@@ -112,7 +117,7 @@ essential(
 thorough(
   'all replicas hung',
   trial(async ({ guardDown }) => {
-    await withdrawOne(lab, backend);
+    await detachOne(lab, single);
     await guardDown(async () => {
       guard.pause();
       await expectScalingWorks().finally(() => guard.resume());
@@ -213,7 +218,7 @@ essential(
 essential(
   'API server restart',
   trial(async ({ apiDown }) => {
-    await withdrawOne(lab, backend);
+    await detachOne(lab, single);
     await apiDown(restartApiServer);
     await (
       await addProtectedService('after-the-restart')
@@ -263,7 +268,7 @@ thorough(
   trial(async () => {
     const binding = await lab.api.get('ClusterRoleBinding', NAME);
     const { subjects } = binding;
-    await withdrawOne(lab, backend);
+    await detachOne(lab, single);
     await lab.api.patch('ClusterRoleBinding', NAME, { subjects: null });
     try {
       // A watch that is open keeps its permission.
@@ -313,7 +318,7 @@ thorough(
     const changes = () => guard.logs().filter(({ msg }) => /leader|certificate loaded/.test(msg)).length;
     const before = changes();
     await evictSafely(lab, backend);
-    await withdrawOne(lab, backend);
+    await detachOne(lab, single);
     await backend.untilSettled();
     expect(changes()).toBe(before);
   }),
@@ -322,7 +327,7 @@ thorough(
 thorough(
   'cold start of the cluster with the guard down',
   trial(async ({ guardDown, apiDown }) => {
-    await withdrawOne(lab, backend);
+    await detachOne(lab, single);
     const controllers = Object.values(lab.controllers);
     await guardDown(async () => {
       await guard.kill();

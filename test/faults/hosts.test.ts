@@ -2,9 +2,9 @@ import { afterAll, beforeAll, beforeEach, expect } from 'vitest';
 import { installClusterApi, Load, QUICK, sleep, startLab, until } from '../../lab/index.ts';
 import { ApiTraffic } from '../../lab/api-traffic.ts';
 import { guardHooks, HOOK_VERSION } from '../../lab/rollout.ts';
-import { withdrawOne } from '../support/install.ts';
-import { regate } from '../support/pod-lab.ts';
-import { crashAtEveryStep, Tap } from './tap.ts';
+import { detachOne } from '../support/install.ts';
+import { giveSleeps } from '../support/pod-lab.ts';
+import { crashAtEveryStep, Tap } from '../support/tap.ts';
 import { askingGuard, essential, thorough, underLoad } from './trial.ts';
 
 /** A removal may rest on member health that is this old. */
@@ -17,10 +17,10 @@ beforeAll(async () => {
   tap = await Tap.start(lab);
   config = { etcd: lab.etcdClient, pods: { settle: '500ms', putBackAfter: '6s' } };
   [backend, guard] = await Promise.all([
-    lab.deployAggregatedApi(),
+    lab.deployAggregatedApi({ replicas: 1 }),
     lab.startGuard({ config, server: tap.url, optional: ['workload-clusters', 'retire'] }),
   ]);
-  await regate(lab, backend);
+  await giveSleeps(lab, backend, 1);
   await lab.controlPlane.moveLeader(lab.host('cp-1'));
 });
 afterAll(() => lab?.stop());
@@ -44,12 +44,12 @@ function insist(task, ask) {
 
 essential('an etcd member hung', async ({ task }) => {
   await untilRemovable();
-  await underLoad({ lab, backend, task, unsafe: null }, async () => {
+  await underLoad({ lab, backends: [backend], task, unsafe: null }, async () => {
     lab.host('cp-3').etcd.pause();
     try {
       await sleep(HEALTH_LASTS_MS);
       const stop = insist(task, () => deleteNode('cp-2'));
-      await withdrawOne(lab, backend);
+      await detachOne(lab, backend);
       await stop();
     } finally {
       lab.host('cp-3').etcd.resume();
@@ -62,8 +62,8 @@ thorough('etcd without quorum', async ({ task }) => {
   // No API server will be able to pass a request on.
   const ask = await askingGuard(lab, 'cp-1');
   await until('the same review to be allowed', async () => (await ask()).ok);
-  await underLoad({ lab, backend, task, unsafe: null }, async ({ apiDown }) => {
-    await withdrawOne(lab, backend);
+  await underLoad({ lab, backends: [backend], task, unsafe: null }, async ({ apiDown }) => {
+    await detachOne(lab, backend);
     const hung = ['cp-2', 'cp-3'].map((name) => lab.host(name).etcd);
     await apiDown(async () => {
       for (const member of hung) member.pause();
@@ -88,7 +88,7 @@ thorough("killed at each step of an API server's retirement", async ({ task }) =
   const crashes = crashAtEveryStep(tap, guard);
   guard.configure({ ...config, controlPlane: { retire: true, settle: '2s', helperImage: 'kube-interlock:lab' } });
   const traffic = await ApiTraffic.start(lab, { rate: 20 });
-  await underLoad({ lab, backend, task, unsafe: null }, async () => {
+  await underLoad({ lab, backends: [backend], task, unsafe: null }, async () => {
     try {
       await until(
         'a hook on every Machine',

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { Load, referenceTo, until } from '../../lab/index.ts';
 import { postReview, registrations, untilNothingHeld, untilReviewed, untilSentMore } from '../support/install.ts';
-import { untilAnswering } from '../support/pod-lab.ts';
+import { evictUntilGone, untilAnswering } from '../support/pod-lab.ts';
 
 /** Runs in the short form too. */
 export const essential = test;
@@ -71,17 +71,18 @@ export async function askingGuard(lab, name) {
 
 /**
  * Runs a fault under three loads, and asserts that ordinary work went on, that the `unsafe` request was never admitted,
- * that no request to `backend` failed, and that nothing is held afterwards. A fault says when the guard or the API is
+ * that no request to `backends` failed, and that nothing is held afterwards. A fault says when the guard or the API is
  * down altogether, since nothing can be asked of either then.
  */
-export async function underLoad({ lab, backend, unsafe = deleteOnlyHost, task }, fault) {
+export async function underLoad({ lab, backends, unsafe = deleteOnlyHost, task }, fault) {
   if (unsafe)
     await until('the unsafe request to be refused', async () => [403, 429].includes((await unsafe(lab)).status));
-  await untilAnswering(backend);
+  const untilAllAnswer = () => Promise.all(backends.map(untilAnswering));
+  await untilAllAnswer();
   let refused = 0;
   const loads = {
     work: new Watched((sequence) => ordinaryWork(lab.api, sequence), 4),
-    traffic: new Watched(() => backend.call(), 20),
+    traffic: new Watched((sequence) => backends[sequence % backends.length].call(), 20),
     unsafe: new Watched(async () => {
       const answer = await unsafe?.(lab).catch(() => undefined);
       if (answer?.ok) throw new Error('admitted');
@@ -93,9 +94,9 @@ export async function underLoad({ lab, backend, unsafe = deleteOnlyHost, task },
     await untilSentMore(work.load, 2);
     await fault({
       guardDown: (action) => loads.unsafe.excusing(() => action().then(() => untilReviewed(lab))),
-      apiDown: (action) => work.excusing(() => traffic.excusing(() => action().then(() => untilAnswering(backend)))),
+      apiDown: (action) => work.excusing(() => traffic.excusing(() => action().then(untilAllAnswer))),
     });
-    await untilNothingHeld(lab, backend);
+    await untilNothingHeld(lab, ...backends);
     await untilSentMore(work.load, 4);
   } finally {
     lab.controllers.endpoints.resume();
@@ -112,15 +113,15 @@ export async function underLoad({ lab, backend, unsafe = deleteOnlyHost, task },
   expect(failures.slice(0, 5)).toEqual([]);
 }
 
-/** Evicts a pod while the endpoint controllers are frozen, which fails requests unless the guard holds it. */
+/** Evicts a pod while the endpoint controllers are frozen, which fails requests unless the guard corrects them. */
 export async function evictSafely(lab, backend) {
   const [pod] = await backend.untilSettled();
   lab.controllers.endpoints.pause();
-  const first = await lab.api.evict(referenceTo(pod));
-  lab.controllers.endpoints.resume();
-  expect(first).toMatchObject({ status: 429, message: expect.stringContaining('endpoint-withdrawal') });
-  await until('the eviction', async () => {
-    const { ok, status } = await lab.api.evict(referenceTo(pod));
-    return ok || status === 404;
-  });
+  try {
+    await evictUntilGone(lab, pod);
+    await until('the pod to go', async () => !(await lab.api.get('Pod', referenceTo(pod))));
+    expect(await backend.routed()).not.toContain(pod.metadata.name);
+  } finally {
+    lab.controllers.endpoints.resume();
+  }
 }

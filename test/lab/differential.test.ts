@@ -3,11 +3,14 @@
 import { expect, test } from 'vitest';
 import { comesTrue, createCopy, inBothArms, startComparisonLab } from '../support/comparison.ts';
 import { Player, sequenceOf } from '../support/differential.ts';
+import { compareRounds, roundsOf, shapeOf } from '../support/rounds.ts';
 
-/** Between them these have every kind of step, and an only pod under each budget that can spare none. */
-const USUAL_SEEDS = '7-12';
-const SIDE_BY_SIDE = 6;
-const WHOLE_WITHIN_MS = 10_000;
+/** Between them these have every shape and kind of step, and an only pod under a budget that can spare none. */
+const USUAL_SEEDS = '7-14';
+const SIDE_BY_SIDE = 8;
+/** A slow caller's hold has to lapse first. */
+const WHOLE_WITHIN_MS = 60_000;
+const CONFIG = { pods: { sleep: '2s', putBackAfter: '15s' } };
 
 function batchesOf(list) {
   const seeds = list.split(',').flatMap((range) => {
@@ -44,34 +47,37 @@ async function outcomeOf(players) {
 }
 
 for (const seeds of batchesOf(process.env.SEEDS ?? USUAL_SEEDS)) {
-  test(`the guarded copy keeps its budget and ends whole and clean, with seeds ${seeds.join(', ')}`, async ({
-    onTestFinished,
-  }) => {
-    const { lab, guard, observer } = await startComparisonLab();
+  const title = `the guarded copy never has fewer backends, keeps its budget and ends whole, with seeds ${seeds.join(', ')}`;
+  test(title, { timeout: 480_000 }, async ({ onTestFinished }) => {
+    const { lab, guard, observer } = await startComparisonLab(CONFIG);
     onTestFinished(() => lab.stop());
     const { restart, done } = restarter(guard);
     const games = await Promise.all(
       seeds.map(async (seed) => {
-        const { replicas, budget, steps } = sequenceOf(seed);
-        const players = await inBothArms(async (arm) => {
-          const copy = await createCopy(observer, `seed-${seed}`, arm, { budget });
-          return new Player(observer, await copy.start(replicas), restart);
-        });
-        return { seed, steps, players };
+        const copies = await inBothArms(async (arm) =>
+          (await createCopy(observer, `seed-${seed}`, arm, shapeOf(seed))).start(2),
+        );
+        const worse = await compareRounds(observer, copies, roundsOf(seed));
+        const players = await inBothArms((arm) => new Player(observer, copies[arm], restart));
+        await inBothArms((arm) => players[arm].prepare(sequenceOf(seed)));
+        return { seed, worse, players };
       }),
     );
-    await Promise.all(games.map(({ steps, players }) => inBothArms((arm) => players[arm].play(steps))));
+    await Promise.all(games.map(({ seed, players }) => inBothArms((arm) => players[arm].play(sequenceOf(seed).steps))));
     await done();
     const outcomes = await Promise.all(games.map(({ players }) => outcomeOf(players)));
 
-    for (const [index, { seed }] of games.entries()) {
-      expect.soft(outcomes[index], `seed ${seed}: ${JSON.stringify(sequenceOf(seed))}`).toEqual({
+    for (const [index, { seed, worse }] of games.entries()) {
+      const what = `seed ${seed}: ${JSON.stringify([shapeOf(seed), sequenceOf(seed)])}`;
+      expect.soft({ worse, ...outcomes[index] }, what).toEqual({
+        worse: [],
         whole: true,
         leftovers: [],
         breaches: { unguarded: [], guarded: [] },
         drainErrors: [],
       });
     }
-    expect(guard.audit(), 'the guard took part').toContainEqual(expect.objectContaining({ action: 'withdraw' }));
+    const tookPart = (await guard.metric('kube_interlock_protected_services')) === seeds.length;
+    expect(tookPart, 'the guard protects each guarded copy').toBe(true);
   });
 }

@@ -17,7 +17,7 @@ import {
   untilSentMore,
   withdrawOne,
 } from '../support/install.ts';
-import { holdOn, isGated } from '../support/pod-lab.ts';
+import { holdOn, withOwnHook } from '../support/pod-lab.ts';
 import { expectSchema } from '../support/schemas.ts';
 
 const CALLER = 'system:serviceaccount:kube-system:api-server';
@@ -50,7 +50,7 @@ beforeAll(async () => {
     metadata: { namespace: 'kube-system', name: 'api-server' },
   });
   lab.site.write('caller.token', await lab.api.token('kube-system/api-server', { audiences: [NAME] }));
-  backend = await lab.deployAggregatedApi();
+  backend = await lab.deployAggregatedApi({ podSpec: withOwnHook('backend') });
 });
 afterAll(() => lab?.stop());
 beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(lab.diagnostics())));
@@ -265,16 +265,7 @@ describe('under the shipped ServiceAccount', () => {
   });
 
   test('the break-glass commands of the manual release pods and Machines with the guard dead', async () => {
-    const gated = await lab.deployService({
-      name: 'gated',
-      replicas: 0,
-      serviceAnnotations: { 'kube-interlock.dev/protect': 'true' },
-    });
-    await lab.untilGuarded(gated.namespace);
-    await lab.api.patch('Deployment', gated.reference, { spec: { replicas: 2 } });
-    expect((await gated.untilSettled(2)).every(isGated)).toBe(true);
-    await withdrawOne(lab, gated);
-    expect(isGated(await withdrawOne(lab, backend))).toBe(false);
+    await withdrawOne(lab, backend);
     await guard.kill();
     const capi = await installClusterApi(lab, { controllers: false });
     const hook = 'pre-terminate.delete.hook.machine.cluster.x-k8s.io/kube-interlock';
@@ -286,7 +277,6 @@ describe('under the shipped ServiceAccount', () => {
     expect(await registrations(lab)).toEqual([undefined, undefined]);
     expect((await capi.machine('cp-1')).metadata.annotations ?? {}).not.toHaveProperty([hook]);
     await untilNothingHeld(lab, backend);
-    await gated.untilSettled(2);
   });
 });
 

@@ -1,20 +1,21 @@
 // Each test does the same to a protected and an unprotected copy of an application, and compares what came of it.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { Application, ARMS } from '../../lab/compare/application.ts';
+import { ARMS } from '../../lab/compare/application.ts';
 import { drainFullNode, restart, scaleDown } from '../../lab/compare/bulk.ts';
 import { serverCounts } from '../../lab/compare/server-metrics.ts';
 import { referenceTo, sleep, until } from '../../lab/index.ts';
 import {
   comesTrue,
   createCopy,
+  inBoth,
   inBothArms,
   limitPods,
   startComparisonLab,
   untilBudgetCounted,
 } from '../support/comparison.ts';
-import { refuseEvictions, refuseStatusWrites } from '../support/refusals.ts';
+import { refuseEvictions } from '../support/admission.ts';
 
-/** Longer than any wait here, so that a withdrawal can end only by being put back. */
+/** A sleep that is longer than any wait here, so that nothing can depend on a pod's having gone. */
 const LONG_SETTLE = { settle: '80s' };
 /** Time for the guard to act on a request, if it is going to. */
 const REACTION_MS = 3000;
@@ -26,7 +27,6 @@ afterAll(() => lab?.stop());
 
 const startCopy = async (name, arm, replicas, options) =>
   (await createCopy(observer, name, arm, options)).start(replicas);
-const inBoth = (outcome) => ({ unguarded: outcome, guarded: outcome });
 const namesOf = (copy) => copy.pods().map(({ metadata }) => metadata.name);
 const drain = (copy, ...flags) => lab.kubectl(['drain', copy.pods()[0].spec.nodeName, ...flags]);
 
@@ -83,7 +83,7 @@ describe.concurrent('an eviction that Kubernetes refuses is refused, and the pod
 
   const refusedBy = (name, prepare, options) =>
     inBothArms(async (arm) => {
-      const copy = await startCopy(name, arm, 3, { budget: { minAvailable: 1 } });
+      const copy = await startCopy(name, arm, 3, { budget: { minAvailable: 1 }, ownHook: true });
       await untilBudgetCounted(copy);
       await prepare(copy);
       return watchingPods(copy, async () => ({
@@ -123,23 +123,6 @@ describe.concurrent('where the guard cannot do its work, it is not in the way:',
       return { exitCode: code, replaced: await comesTrue(() => copy.isWhole() && !namesOf(copy).includes(old)) };
     });
     expect(outcomes).toEqual(inBoth({ exitCode: 0, replaced: true }));
-  });
-
-  test.for([
-    ['from the start', 0],
-    ['once some have gates', 2],
-  ])('new pods turn ready under a policy that refuses writes to pods/status %s', async ([, earlier], { expect }) => {
-    const whole = await inBothArms(async (arm) => {
-      const copy = await createCopy(observer, `policy-${earlier}`, arm);
-      if (earlier > 0) await copy.start(earlier);
-      await refuseStatusWrites(lab, copy.namespace);
-      if (arm === 'guarded') await lab.untilGuarded(copy.namespace);
-      await copy.scale(earlier + 2);
-      return comesTrue(() => copy.isWhole());
-    });
-    expect(whole).toEqual(inBoth(true));
-    const elsewhere = await startCopy(`beside-policy-${earlier}`, 'guarded', 1);
-    expect(await elsewhere.wouldBeGated()).toBe(true);
   });
 });
 
@@ -198,22 +181,7 @@ describe('many pods at once, with no review failing open:', () => {
     const costs = await inTurn(async (arm) => scaleDown(observer, await startCopy('shrink', arm, 30), 5, bystander));
     expect(costs).toMatchObject(inBoth({ leastServing: 5, failedOpen: 0 }));
     // The count varies with how the controllers batch their writes, so the benchmark holds the tighter target.
-    expect(costs.guarded.requests).toBeLessThanOrEqual(8 * costs.unguarded.requests);
-  });
-
-  test("the ReplicaSet controller's workers are free while the surplus settles", async () => {
-    // One for each of its five workers.
-    const names = ['a', 'b', 'c', 'd', 'e'];
-    const outcomes = await inTurn(async (arm) => {
-      const create = (name) => Application.create(observer, arm, { namespace: `busy-${arm}`, name, ...LONG_SETTLE });
-      const busy = await Promise.all(names.map(async (name) => (await create(name)).start(3)));
-      const bystander = await startCopy(`beside-${arm}`, 'unguarded', 1);
-      await Promise.all(busy.map((copy) => copy.scale(1)));
-      await bystander.scale(2);
-      const done = () => busy.every(({ deployment }) => deployment.status.replicas === 1);
-      return { scaledDown: await comesTrue(done), bystanderWhole: await comesTrue(() => bystander.isWhole()) };
-    });
-    expect(outcomes).toEqual(inBoth({ scaledDown: true, bystanderWhole: true }));
+    expect(costs.guarded.requests).toBeLessThanOrEqual(2 * costs.unguarded.requests);
   });
 
   test('a drain of whole Services ends, and leaves none of them without a backend', async () => {

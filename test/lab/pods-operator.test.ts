@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { hasCondition, outputOf, referenceTo, REPOSITORY, startLab, until } from '../../lab/index.ts';
-import { drain, evictUntilGone, expectWhole, GATE, holdOn, regate } from '../support/pod-lab.ts';
+import { drain, evictUntilGone, expectWhole, holdOn, withOwnHook } from '../support/pod-lab.ts';
 
 const PROTECTED = { 'kube-interlock.dev/protect': 'true' };
 
@@ -16,7 +16,7 @@ afterAll(() => lab?.stop());
 const current = (pod) => lab.api.get('Pod', referenceTo(pod));
 const annotate = (kind, reference, annotations) => lab.api.patch(kind, reference, { metadata: { annotations } });
 
-/** Its pods were made before it was protected, so they have no gate. */
+/** Its pods were made before it was protected, so they have no sleep. */
 async function protectLate(options, annotations) {
   const backend = await lab.deployService(options);
   await annotate('Service', backend.reference, { ...PROTECTED, ...annotations });
@@ -43,13 +43,14 @@ describe.concurrent('on request', () => {
     expect(others.map((other) => hasCondition(other, 'Ready'))).toEqual([true]);
   });
 
-  test('a last backend that cannot be replaced is refused', async ({ expect }) => {
+  test('a last backend that cannot be replaced is refused, unless its deletion is forced', async ({ expect }) => {
     const options = { name: 'precious', replicas: 1, strategy: { type: 'Recreate' } };
     const [pod] = await (await protectLate(options, { 'kube-interlock.dev/last-backend': 'refuse' })).pods();
     const message = expect.stringContaining('last-backend');
     expect(await lab.api.evict(referenceTo(pod))).toMatchObject({ status: 429, message });
     expect(await lab.api.delete('Pod', referenceTo(pod))).toMatchObject({ status: 403, message });
     expect((await current(pod)).metadata).toEqual(pod.metadata);
+    outputOf(await lab.kubectl(['-n', 'precious', 'delete', 'pod', pod.metadata.name, '--force']));
   });
 
   test("a Namespace's Services and an Ingress's backend are protected, beside a huge selector", async ({ expect }) => {
@@ -79,17 +80,7 @@ describe.concurrent('on request', () => {
 });
 
 describe.concurrent('left in rotation is', () => {
-  test('a pod restored with the gate in its spec, where nothing is protected', async ({ expect }) => {
-    const restored = await lab.api.create({
-      apiVersion: 'v1',
-      kind: 'Pod',
-      metadata: { namespace: 'default', name: 'restored' },
-      spec: { readinessGates: [{ conditionType: GATE }], containers: [{ name: 'app', image: 'lab/backend:1' }] },
-    });
-    await expect.poll(async () => hasCondition(await current(restored), 'Ready'), { timeout: 30_000 }).toBe(true);
-  });
-
-  test('an ungated pod that a Cilium policy selects by its only label', async ({ expect }) => {
+  test('a pod with no sleep that a Cilium policy selects by its only label', async ({ expect }) => {
     const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
     await lab.api.create({
       apiVersion: 'apiextensions.k8s.io/v1',
@@ -113,7 +104,7 @@ describe.concurrent('left in rotation is', () => {
   });
 
   test('a pod whose eviction passes a dry run, is admitted, and is then refused', async ({ expect }) => {
-    const backend = await regate(lab, await lab.deployAggregatedApi({ name: 'vetoed' }));
+    const backend = await protectLate({ name: 'vetoed' });
     const metadata = { name: 'vetoed' };
     const apiVersion = 'admissionregistration.k8s.io/v1';
     const webhook = {
@@ -134,10 +125,7 @@ describe.concurrent('left in rotation is', () => {
       await lab.api.evict(referenceTo(pod));
       return recorded('held, then allowed');
     });
-    await until('the pod to be put back', () => recorded('something else refused it'));
-
-    await lab.api.evict(referenceTo(pod));
-    expect(holdOn(await current(pod))).toBeUndefined();
+    await until('the pod to be put back', () => recorded('back: nobody has asked'));
     await expectWhole(backend);
   });
 });
@@ -164,10 +152,11 @@ test('an interrupted drain runs again without --force, and an uncordon puts the 
 
 test('deleting the manifests in the middle of a drain strands no pod', async () => {
   const serviceAnnotations = { 'kube-interlock.dev/settle': '60s' };
-  const backend = await regate(lab, await lab.deployAggregatedApi({ name: 'midway', serviceAnnotations }));
+  const backend = await lab.deployAggregatedApi({ name: 'midway', serviceAnnotations, podSpec: withOwnHook('midway') });
+  await lab.untilGuarded('midway');
   const [pod] = await backend.pods();
   const draining = drain(lab, backend, pod.spec.nodeName);
-  await until('the withdrawal', async () => !hasCondition(await current(pod), 'Ready'));
+  await until('the withdrawal', async () => holdOn(await current(pod)));
   outputOf(await lab.kubectl(['delete', '-k', join(REPOSITORY, 'manifests'), '--ignore-not-found', '--wait=false']));
   outputOf(await draining);
   await expectWhole(backend);

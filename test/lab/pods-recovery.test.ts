@@ -1,16 +1,24 @@
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { hasCondition, outputOf, referenceTo, startLab, until } from '../../lab/index.ts';
-import { evictUntilGone, expectNoFailures, expectWhole, holdOn, isGated, MANAGED, regate } from '../support/pod-lab.ts';
+import { outputOf, referenceTo, startLab, until } from '../../lab/index.ts';
+import {
+  evictUntilGone,
+  expectNoFailures,
+  expectWhole,
+  giveSleeps,
+  holdOn,
+  MANAGED,
+  sleepOf,
+  withOwnHook,
+} from '../support/pod-lab.ts';
 
 const QUICK = { pods: { putBackAfter: '5s' } };
-let lab, guard, gated, ungated, single;
+let lab, guard, sleepless, single;
 
 beforeAll(async () => {
   lab = await startLab({ workers: 3 });
-  ungated = await lab.deployAggregatedApi({ name: 'ungated' });
+  sleepless = await lab.deployAggresleeplessApi({ name: 'sleepless', podSpec: withOwnHook('sleepless') });
   guard = await lab.startGuard({ config: QUICK });
-  gated = await regate(lab, await lab.deployAggregatedApi({ name: 'gated' }));
-  single = await regate(lab, await lab.deployAggregatedApi({ name: 'single', replicas: 1 }), 1);
+  single = await giveSleeps(lab, await lab.deployAggresleeplessApi({ name: 'single', replicas: 1 }), 1);
 });
 afterAll(() => lab?.stop());
 beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(lab.diagnostics())));
@@ -23,31 +31,33 @@ async function restartWith(config) {
   await guard.restart();
 }
 
-/** One eviction each, which the stall makes the guard refuse: by gate, by label, and by detaching. */
+/** One eviction each, which the stall makes the guard refuse: by label, and by detaching. */
 async function beginEvictions() {
-  const pods = [(await gated.pods())[0], (await ungated.pods()).find((pod) => !isGated(pod)), (await single.pods())[0]];
+  const pods = [(await sleepless.pods())[0], (await single.pods())[0]];
   lab.controllers.endpoints.pause();
   const answers = Promise.all(pods.map((pod) => lab.api.evict(referenceTo(pod))));
   for (const pod of pods) await until('a hold', async () => holdOn(await current(pod)));
-  expect((await answers).map(({ status }) => status)).toEqual([429, 429, 429]);
+  expect((await answers).map(({ status }) => status)).toEqual([429, 429]);
   return pods;
 }
 
 async function expectAllWhole() {
-  await Promise.all([expectWhole(gated), expectWhole(ungated), expectWhole(single, 1)]);
+  await Promise.all([expectWhole(sleepless), expectWhole(single, 1)]);
 }
 
 describe('nothing is left withdrawn or orphaned', () => {
   test('after an abandoned drain', async () => {
-    await expectNoFailures(gated, async () => {
+    // Of the pod and its replacement, the ReplicaSet then gives up the one that never started.
+    lab.controllers.scheduler.pause();
+    await expectNoFailures(sleepless, async () => {
       const [pod] = await beginEvictions();
       lab.controllers.endpoints.resume();
       await until('the confirmation', () =>
         guard.audit().some(({ action, object }) => action === 'confirm' && object === `pod/${referenceTo(pod)}`),
       );
-      expect(await gated.routed()).toContain(pod.metadata.name);
+      expect(await sleepless.routed()).toContain(pod.metadata.name);
       await expectAllWhole();
-    });
+    }).finally(() => lab.controllers.scheduler.resume());
   });
 
   test('after the guard is killed mid-withdrawal, and the drain is abandoned', async () => {
@@ -68,7 +78,7 @@ describe('nothing is left withdrawn or orphaned', () => {
   });
 
   test('after the guard is killed mid-withdrawal, and the drain goes on', async () => {
-    await expectNoFailures(gated, async () => {
+    await expectNoFailures(sleepless, async () => {
       const pods = await beginEvictions();
       await guard.restart();
       expect((await lab.api.evict(referenceTo(pods[0]))).status).toBe(429);
@@ -77,27 +87,9 @@ describe('nothing is left withdrawn or orphaned', () => {
       await expectAllWhole();
     });
   });
-
-  test('after the guard is killed between adding a gate and setting it', async () => {
-    // A dry run returns the pod as the webhook changed it, so it can be created while the guard is dead.
-    const { spec, metadata } = (await lab.api.get('Deployment', 'gated/gated')).spec.template;
-    const wanted = { metadata: { name: 'late', labels: metadata.labels }, spec };
-    const { body: mutated } = await lab.api.request('POST', '/api/v1/namespaces/gated/pods?dryRun=All', {
-      body: wanted,
-    });
-    expect(isGated(mutated)).toBe(true);
-    await guard.kill();
-    const late = await lab.api.create(mutated);
-    await until('it to run', async () => hasCondition(await current(late), 'ContainersReady'));
-    expect(hasCondition(await current(late), 'Ready')).toBe(false);
-    await guard.restart();
-    await until('it to be ready', async () => hasCondition(await current(late), 'Ready'));
-    await evictUntilGone(lab, late);
-    await expectWhole(gated);
-  });
 });
 
-test('a guard that may not set gates adds none, and holds no pod', async () => {
+test('a guard that may not write to pods holds none', async () => {
   const { body: role } = await lab.api.request('GET', '/apis/rbac.authorization.k8s.io/v1/clusterroles/kube-interlock');
   const setRules = (rules) => lab.api.patch('rbac.authorization.k8s.io/v1/ClusterRole', 'kube-interlock', { rules });
   await setRules(
@@ -119,21 +111,21 @@ test('a guard that may not set gates adds none, and holds no pod', async () => {
           ])
         ).code === 1,
     );
-    const [pod] = await gated.pods();
+    const [pod] = await sleepless.pods();
     expect(await lab.api.evict(referenceTo(pod))).toMatchObject({
       ok: true,
-      warnings: [expect.stringContaining('could not withdraw')],
+      warnings: [expect.stringContaining('could not act')],
     });
     await until('the pod to go', async () => !(await current(pod)));
-    expect((await gated.untilSettled()).filter(isGated)).toHaveLength(1);
+    await sleepless.untilSettled();
   } finally {
     await setRules(role.rules);
   }
 });
 
 test('past maxWait a pod goes anyway, with a warning', async () => {
-  await restartWith({ pods: { maxWait: '4s' } });
-  const [pod] = await gated.pods();
+  await restartWith({ pods: { maxWait: '5s' } });
+  const [pod] = await sleepless.pods();
   lab.controllers.endpoints.pause();
   expect((await lab.api.evict(referenceTo(pod))).status).toBe(429);
   expect(await lab.api.evict(referenceTo(pod))).toMatchObject({
@@ -141,11 +133,11 @@ test('past maxWait a pod goes anyway, with a warning', async () => {
     warnings: [expect.stringContaining('maxWait')],
   });
   lab.controllers.endpoints.resume();
-  await expectWhole(gated);
+  await expectWhole(sleepless);
 });
 
 test('an override lets a pod go at once, and is on record', async () => {
-  const [pod] = await gated.pods();
+  const [pod] = await sleepless.pods();
   outputOf(await lab.interlock(['override', `pod/${referenceTo(pod)}`, '--reason', 'node on fire', '--for', '5m']));
   lab.controllers.endpoints.pause();
   expect(await lab.api.evict(referenceTo(pod))).toMatchObject({
@@ -156,7 +148,7 @@ test('an override lets a pod go at once, and is on record', async () => {
     guard.audit().some(({ outcome, object }) => outcome === 'overridden' && object === `pod/${referenceTo(pod)}`),
   );
   lab.controllers.endpoints.resume();
-  await expectWhole(gated);
+  await expectWhole(sleepless);
 });
 
 test.each([
@@ -164,17 +156,16 @@ test.each([
   ['warn', [expect.stringContaining('endpoint-withdrawal')]],
 ])('in %s mode no pod is changed', async (mode, warnings) => {
   await restartWith({ mode });
-  const backend = await lab.deployAggregatedApi({ name: mode, preStopSeconds: 2 });
+  const backend = await lab.deployAggresleeplessApi({ name: mode });
   await lab.untilGuarded(mode);
   const [pod] = await backend.pods();
   expect(await lab.api.evict(referenceTo(pod))).toMatchObject({ ok: true, warnings });
-  expect((await current(pod)).metadata.labels).toEqual(pod.metadata.labels);
   await until('the record', () =>
     guard
       .audit()
       .some((line) => line.object === `pod/${referenceTo(pod)}` && line.verdict === 'wait' && line.mode === mode),
   );
   for (const one of await backend.untilSettled()) {
-    expect([isGated(one), holdOn(one), one.metadata.labels[MANAGED]]).toEqual([false, undefined, undefined]);
+    expect([sleepOf(one), holdOn(one), one.metadata.labels[MANAGED]]).toEqual([undefined, undefined, undefined]);
   }
 });

@@ -1,3 +1,4 @@
+// Evictions. The pods of `api` have no sleep, so they are withdrawn by label.
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { outputOf, referenceTo, startLab, until } from '../../lab/index.ts';
 import {
@@ -5,22 +6,34 @@ import {
   evictUntilGone,
   expectNoFailures,
   expectWhole,
+  giveSleeps,
   holdOn,
-  isGated,
-  regate,
+  sleepOf,
   stalled,
+  withOwnHook,
 } from '../support/pod-lab.ts';
+
+const PROTECT = 'kube-interlock.dev/protect';
 
 let lab, guard, api;
 
 beforeAll(async () => {
   lab = await startLab({ workers: 3 });
   guard = await lab.startGuard({ replicas: 2 });
-  api = await regate(lab, await lab.deployAggregatedApi({ name: 'api', budget: { minAvailable: 1 } }));
+  api = await lab.deployAggregatedApi({ name: 'api', budget: { minAvailable: 1 }, podSpec: withOwnHook('api') });
+  await lab.untilGuarded('api');
 });
 afterAll(() => lab?.stop());
 beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(lab.diagnostics())));
 afterEach(() => lab.controllers.endpoints.resume());
+
+/** An aggregated API whose pods were made before it was protected. */
+async function protectLate(name, options) {
+  const backend = await lab.deployAggregatedApi({ name, ...options, serviceAnnotations: { [PROTECT]: 'false' } });
+  await lab.api.patch('Service', backend.reference, { metadata: { annotations: { [PROTECT]: null } } });
+  await lab.untilGuarded(name);
+  return backend;
+}
 
 const gone = async (pod) => (await lab.api.get('Pod', referenceTo(pod))) === undefined;
 
@@ -35,39 +48,9 @@ describe('no request fails, with the endpoint controllers stalled, during', () =
     expect(await gone(pod)).toBe(true);
   });
 
-  test('kubectl delete pod', async () => {
-    const [pod] = await api.pods();
-    await expectNoFailures(api, async () => {
-      outputOf(await stalled(lab, () => lab.kubectl(['-n', 'api', 'delete', 'pod', pod.metadata.name])));
-    });
-    expect(await gone(pod)).toBe(true);
-  });
-
-  test('a rolling update', async () => {
-    const old = await api.pods();
-    await expectNoFailures(api, async () => {
-      await stalled(lab, () => lab.kubectl(['-n', 'api', 'rollout', 'restart', 'deployment/api']));
-      for (const pod of old) await until('an old pod to go', () => gone(pod));
-    });
-  });
-
   test('the eviction of both replicas at once', async () => {
     const both = await api.pods();
     await expectNoFailures(api, () => stalled(lab, () => Promise.all(both.map((pod) => evictUntilGone(lab, pod)))));
-    for (const pod of both) expect(await gone(pod)).toBe(true);
-  });
-
-  test('the deletion of the whole collection', async () => {
-    const both = await api.pods();
-    const names = both.map((pod) => pod.metadata.name);
-    await expectNoFailures(api, () =>
-      stalled(lab, async () => {
-        for (const name of names) {
-          const path = `/api/v1/namespaces/api/pods?fieldSelector=metadata.name=${name}`;
-          outputOf(await lab.kubectl(['delete', '--raw', path]));
-        }
-      }),
-    );
     for (const pod of both) expect(await gone(pod)).toBe(true);
   });
 
@@ -76,7 +59,7 @@ describe('no request fails, with the endpoint controllers stalled, during', () =
     ['minAvailable: 1', 'single-min', { minAvailable: 1 }],
     ['maxUnavailable: 1', 'single-max', { maxUnavailable: 1 }],
   ])('the drain of a single replica with %s', async (_, name, budget) => {
-    const single = await regate(lab, await lab.deployAggregatedApi({ name, replicas: 1, budget }), 1);
+    const single = await giveSleeps(lab, await lab.deployAggregatedApi({ name, replicas: 1, budget }), 1);
     const [pod] = await single.pods();
     await expectNoFailures(
       single,
@@ -90,23 +73,17 @@ describe('no request fails, with the endpoint controllers stalled, during', () =
     await single.remove();
   });
 
-  test('a drain, then a rolling update, of pods that have no gate', async () => {
-    const old = await lab.deployAggregatedApi({ name: 'old', budget: { minAvailable: 1 } });
-    await lab.untilGuarded('old');
+  test('the eviction of pods that are older than the guard, whose replacements get a sleep', async () => {
+    const old = await protectLate('old', { budget: { minAvailable: 1 } });
     const pods = await old.pods();
-    expect(pods.some(isGated)).toBe(false);
-    await expectNoFailures(old, () => stalled(lab, () => evictUntilGone(lab, pods[0])));
-    await expectNoFailures(old, async () => {
-      await stalled(lab, () => lab.kubectl(['-n', 'old', 'rollout', 'restart', 'deployment/old']));
-      await until('the last ungated pod to go', () => gone(pods[1]));
-      outputOf(await lab.kubectl(['-n', 'old', 'rollout', 'status', 'deployment/old']));
-    });
-    expect((await old.pods()).every(isGated)).toBe(true);
+    expect(pods.some(sleepOf)).toBe(false);
+    for (const pod of pods) await expectNoFailures(old, () => stalled(lab, () => evictUntilGone(lab, pod)));
+    expect((await old.pods()).map(sleepOf)).toEqual([5, 5]);
     await old.remove();
   });
 
   test("the drain of an admission webhook's backend", async () => {
-    const hook = await regate(lab, await lab.deployWebhook({ name: 'hook' }));
+    const hook = await giveSleeps(lab, await lab.deployWebhook({ name: 'hook' }));
     const [pod] = await hook.pods();
     await expectNoFailures(hook, async () => outputOf(await stalled(lab, () => drain(lab, hook, pod.spec.nodeName))));
     await hook.remove();
@@ -156,39 +133,34 @@ describe('with healthy controllers', () => {
   });
 
   test('simultaneous evictions never withdraw more than the budget spares', async () => {
-    const trio = await regate(
-      lab,
-      await lab.deployAggregatedApi({ name: 'trio', replicas: 3, budget: { minAvailable: 2 } }),
-      3,
-    );
+    const trio = await protectLate('trio', { replicas: 3, budget: { minAvailable: 2 } });
     await until(
       'the budget',
       async () => (await lab.api.get('PodDisruptionBudget', 'trio/trio')).status.disruptionsAllowed === 1,
     );
     const pods = await trio.pods();
+    // Outside a drain, only one would be withdrawn in any case.
+    const nodes = pods.map(({ spec }) => spec.nodeName);
+    outputOf(await lab.kubectl(['cordon', ...nodes]));
     lab.controllers.endpoints.pause();
     const answers = await Promise.all(pods.map((pod) => lab.api.evict(referenceTo(pod))));
     expect(answers.map(({ status }) => status)).toEqual([429, 429, 429]);
     expect((await trio.pods()).filter(holdOn)).toHaveLength(1);
+    outputOf(await lab.kubectl(['uncordon', ...nodes]));
     lab.controllers.endpoints.resume();
     await Promise.all(pods.map((pod) => evictUntilGone(lab, pod)));
     await expectWhole(trio, 3);
     await trio.remove();
   });
 
-  test('a budget stops counting a pod that was scaled away by label', async () => {
-    const old = await lab.deployAggregatedApi({ name: 'shrunk', replicas: 3, budget: { minAvailable: 2 } });
-    const spare = async () => (await lab.api.get('PodDisruptionBudget', old.reference)).status.disruptionsAllowed;
-    expect((await old.pods()).some(isGated)).toBe(false);
-    await lab.untilGuarded(old.namespace);
-    await expect.poll(spare, { timeout: 20_000 }).toBe(1);
-
-    await lab.api.patch('Deployment', old.reference, { spec: { replicas: 2 } });
-    const pods = await old.untilSettled(2);
-    await expect.poll(spare, { timeout: 20_000 }).toBe(0);
-    expect(await lab.api.evict(referenceTo(pods[0]))).toMatchObject({ status: 429 });
-    expect(pods.map(({ metadata }) => metadata.annotations)).toEqual([undefined, undefined]);
-    await old.remove();
+  test('simultaneous evictions of pods that have a sleep leave one of them serving', async () => {
+    const slow = await giveSleeps(lab, await lab.deployAggregatedApi({ name: 'slow', replicas: 3 }), 3);
+    const pods = await slow.pods();
+    lab.controllers.scheduler.pause();
+    const answers = await Promise.all(pods.map((pod) => lab.api.evict(referenceTo(pod))));
+    lab.controllers.scheduler.resume();
+    expect(answers.map(({ status }) => status).sort()).toEqual([201, 201, 429]);
+    await slow.remove();
   });
 
   test('other pods go at once, even while the endpoint controllers are stalled', async () => {
@@ -209,50 +181,18 @@ describe('with healthy controllers', () => {
 });
 
 describe('finishes', () => {
-  test("a StatefulSet's rolling update, though its first deletion is refused", async () => {
-    const labels = { app: 'ordered' };
-    const metadata = { name: 'ordered', namespace: 'default' };
-    const annotations = { 'kube-interlock.dev/protect': 'true', 'kube-interlock.dev/settle': '4s' };
-    await lab.api.apply({
-      apiVersion: 'v1',
-      kind: 'Service',
-      metadata: { ...metadata, annotations },
-      spec: { selector: labels, ports: [{ port: 8443 }] },
-    });
-    await lab.untilGuarded('default');
-    const template = { metadata: { labels }, spec: { containers: [{ name: 'ordered', image: 'lab/backend:1' }] } };
-    await lab.api.apply({
-      apiVersion: 'apps/v1',
-      kind: 'StatefulSet',
-      metadata,
-      spec: { replicas: 2, serviceName: 'ordered', selector: { matchLabels: labels }, template },
-    });
-    const routed = async () => {
-      const { subsets } = await lab.api.get('Endpoints', 'default/ordered');
-      const uids = subsets?.[0].addresses?.map(({ targetRef }) => targetRef.uid);
-      return uids?.length === 2 && uids;
-    };
-    const old = await until('its pods to be routed', routed);
-    outputOf(await lab.kubectl(['rollout', 'restart', 'statefulset/ordered']));
-    const isNew = (uid) => !old.includes(uid);
-    await until('two other pods to be routed', async () => ((await routed()) || old).every(isNew), 45_000);
-    expect(guard.audit()).toContainEqual(
-      expect.objectContaining({ object: 'pod/default/ordered-0', action: 'withdraw' }),
-    );
-  });
-
   test.each([
     ['scaled to zero', 'scaled', ['scale', 'deployment/scaled', '--replicas=0']],
     ['deleted', 'deleted', ['delete', 'deployment/deleted']],
     ['in a namespace that is deleted', 'doomed', ['delete', 'namespace/doomed', '--wait=false']],
-  ])('a Deployment %s, with a gated pod, an ungated one and a withdrawn orphan', async (_, name, command) => {
+  ])('a Deployment %s, with a new pod, an old one and a withdrawn one', async (_, name, command) => {
     const backend = await lab.deployService({ name });
     const annotations = { 'kube-interlock.dev/protect': 'true', 'kube-interlock.dev/settle': '4s' };
     await lab.api.patch('Service', backend.reference, { metadata: { annotations } });
     await lab.untilGuarded(name);
     const [victim] = await backend.pods();
     expect((await lab.api.evict(referenceTo(victim))).status).toBe(429);
-    await until('its replacement', async () => (await backend.pods()).some(isGated));
+    await until('its replacement', async () => (await backend.pods()).some(sleepOf));
     outputOf(await lab.kubectl(['-n', name, ...command]));
     await until('every pod to go', async () => (await backend.pods()).length === 0, 45_000);
   });

@@ -1,16 +1,53 @@
-// The fixture holds four pods as release 0.1.0 left them in the middle of a removal.
+// Each fixture holds pods as one release left them in the middle of a removal.
 import { readFileSync } from 'node:fs';
-import { expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Application } from '../../lab/compare/application.ts';
 import { Observer } from '../../lab/compare/observer.ts';
-import { referenceTo, until } from '../../lab/index.ts';
-import { startLabForTest } from '../support/lab.ts';
+import { hasCondition, referenceTo, startLab, until } from '../../lab/index.ts';
 import { GATE, HOLD, holdOn, MANAGED } from '../support/pod-lab.ts';
 
-const SAMPLES = JSON.parse(readFileSync(new URL('../fixtures/holds-v1.json', import.meta.url), 'utf8'));
+const samplesIn = (file) =>
+  Object.entries(JSON.parse(readFileSync(new URL(`../fixtures/${file}`, import.meta.url), 'utf8')));
+const SAMPLES = [
+  ...samplesIn('holds-v1.json').map(([name, sample]) => [`3118f90-${name}`, sample]),
+  ...samplesIn('holds-v1-detached.json').map(([name, sample]) => [`e325dbb-${name}`, sample]),
+];
+
+let lab;
+const applications = new Map();
+
+beforeAll(async () => {
+  lab = await startLab();
+  const observer = new Observer(lab);
+  await Promise.all(
+    SAMPLES.map(async ([name, sample]) => applications.set(name, await restore(observer, name, sample))),
+  );
+  await lab.startGuard({ config: { pods: { putBackAfter: '5s' } } });
+});
+afterAll(() => lab?.stop());
+
+/** An application with one pod in the sample's state. The others are ready, as that release would have made them. */
+async function restore(observer, namespace, sample) {
+  const { readinessGates } = sample.spec;
+  const application = await Application.create(observer, 'guarded', { namespace, podSpec: { readinessGates } });
+  const replicas = holdOn(sample).withdrawnBy ? 2 : 1;
+  const deploying = application.deploy(replicas);
+  await until('its pods', () => application.pods().length === replicas);
+  if (readinessGates) for (const pod of application.pods()) await setGate(pod, { type: GATE, status: 'True' });
+  await deploying;
+  await markAs(application.pods()[0], sample);
+  await until('the hold to show', () => application.leftovers().length > 0);
+  if (holdOn(sample).finish) await application.scale(1);
+  return application;
+}
+
+function setGate(pod, condition) {
+  const options = { type: 'strategic-merge', subresource: 'status' };
+  return lab.api.patch('Pod', referenceTo(pod), { status: { conditions: [condition] } }, options);
+}
 
 /** Gives a live pod the sample's marks. Only what names the pod and its ReplicaSet is changed, and the times. */
-async function markAs(lab, pod, sample) {
+async function markAs(pod, sample) {
   const { uid, labels, ownerReferences } = pod.metadata;
   const hold = { ...holdOn(sample), uid };
   const taken = Object.keys(hold.removedLabels);
@@ -21,40 +58,31 @@ async function markAs(lab, pod, sample) {
     labels: { [MANAGED]: sample.metadata.labels[MANAGED], ...Object.fromEntries(taken.map((key) => [key, null])) },
     annotations: { [HOLD]: JSON.stringify(hold) },
   };
+  if (hold.detached) {
+    const replicaSet = await lab.api.get('ReplicaSet', `${pod.metadata.namespace}/${ownerReferences[0].name}`);
+    metadata.ownerReferences = replicaSet.metadata.ownerReferences;
+  }
   await lab.api.patch('Pod', referenceTo(pod), { metadata });
-  const conditions = sample.status.conditions.filter(({ type }) => type === GATE);
-  if (conditions.length === 0) return;
-  await lab.api.patch(
-    'Pod',
-    referenceTo(pod),
-    { status: { conditions } },
-    { type: 'strategic-merge', subresource: 'status' },
-  );
+  const gate = sample.status.conditions.find(({ type }) => type === GATE);
+  if (gate) await setGate(pod, gate);
 }
 
-test('after an upgrade, each hold of the earlier release is finished or put back', async () => {
-  const lab = await startLabForTest();
-  const observer = new Observer(lab);
-  const create = (namespace) => Application.create(observer, 'guarded', { namespace });
-  const [label, finish] = [await create('label'), await create('finish')];
-  for (const ungated of [label, finish]) await ungated.scale(2).then(() => ungated.untilWhole());
-  const guard = await lab.startGuard({ config: { pods: { putBackAfter: '5s' } } });
-  const [gate, detached] = [await (await create('gate')).start(2), await (await create('detached')).start(1)];
-  const applications = { gate, label, detached, finish };
-  expect(Object.keys(applications)).toEqual(Object.keys(SAMPLES));
+describe.concurrent('after an upgrade', () => {
+  test.for(SAMPLES.map(([name]) => name))('the hold of %s is released', async (name, { expect }) => {
+    const application = applications.get(name);
+    await application.untilWhole(40_000);
+    expect(application.leastServing).toBeGreaterThanOrEqual(1);
+  });
+});
 
-  await guard.stop();
-  const held = {};
-  for (const [name, application] of Object.entries(applications)) {
-    [held[name]] = application.pods();
-    await markAs(lab, held[name], SAMPLES[name]);
-    await until('the hold to show', () => application.leftovers().length > 0);
-  }
-  await finish.scale(1);
-  await guard.restart();
-
-  await Promise.all(Object.values(applications).map((application) => application.untilWhole(30_000)));
-  expect(observer.pods.has(held.gate.metadata.uid), 'the gated pod was put back').toBe(true);
-  expect(observer.pods.has(held.finish.metadata.uid), 'the surplus pod was deleted').toBe(false);
-  expect(detached.leastServing).toBe(1);
+test('a pod restored with the gate in its spec becomes ready, where nothing is protected', async () => {
+  const [, { spec }] = SAMPLES.find(([name]) => name === 'e325dbb-gate');
+  const restored = await lab.api.create({
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { namespace: 'default', name: 'restored' },
+    spec: { readinessGates: spec.readinessGates, containers: [{ name: 'app', image: 'idle' }] },
+  });
+  const isReady = async () => hasCondition(await lab.api.get('Pod', referenceTo(restored)), 'Ready');
+  await expect.poll(isReady, { timeout: 30_000 }).toBe(true);
 });

@@ -3,7 +3,6 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { referenceTo, sleep, startLab, until } from '../../lab/index.ts';
-import { regate } from '../support/pod-lab.ts';
 import { expectSchema } from '../support/schemas.ts';
 
 let lab, api;
@@ -79,7 +78,7 @@ test('an unguarded eviction is an outage with its cause, and what never worked i
 test('status shows the mode, what is protected and what is held, and the guarded eviction leaves a clean receipt', async () => {
   const guard = await lab.startGuard({ config: { rules: { 'api-address': 'warn' } } });
   const status = async () => JSON.parse((await lab.interlock(['status', '-o', 'json'])).stdout);
-  await regate(lab, api);
+  await lab.untilGuarded(api.namespace);
   await until('the self-test', async () => (await status()).guard.reachable);
   expect((await lab.interlock(['status'])).stdout).toMatch(
     /is working\.\nMode: enforce; warn for api-address\..*service\/api\/api +2 +it backs/s,

@@ -2,9 +2,9 @@ import { addNodePair, Application, ARMS } from '../../lab/compare/application.ts
 import { Observer } from '../../lab/compare/observer.ts';
 import { startLab, until } from '../../lab/index.ts';
 
-export async function startComparisonLab() {
+export async function startComparisonLab(config) {
   const lab = await startLab({ controllers: ['resourcequota'] });
-  const guard = await lab.startGuard();
+  const guard = await lab.startGuard({ config });
   return { lab, guard, observer: new Observer(lab) };
 }
 
@@ -12,6 +12,8 @@ export async function startComparisonLab() {
 export async function inBothArms(play) {
   return Object.fromEntries(await Promise.all(ARMS.map(async (arm) => [arm, await play(arm)])));
 }
+
+export const inBoth = (outcome) => ({ unguarded: outcome, guarded: outcome });
 
 /** One arm's copy of an application, in a namespace and on two Nodes of its own. It has no pods yet. */
 export async function createCopy(observer, name, arm, options = {}) {

@@ -1,8 +1,9 @@
-// Random maintenance, played on one copy of an application, with the record that the differential test judges.
+// The differential test's second part: steps that interrupt each other, at random, on one copy of an application.
 import fc from 'fast-check';
 import { cordon } from '../../lab/compare/application.ts';
 import { referenceTo, sleep, until } from '../../lab/index.ts';
 import { isBudgetCounted, limitPods } from './comparison.ts';
+import { SLOW_CALLER_MS } from './rounds.ts';
 
 /** Every sequence is this long, so that those played side by side end together. */
 export const SEQUENCE_MS = 30_000;
@@ -51,7 +52,7 @@ export function sequenceOf(seed) {
 /**
  * The two copies drift apart in timing, so each is held to its own budget. A budget binds only evictions, and races
  * with a controller's deletions. So it is taken as a promise from when the copy is whole and counted, until the operator
- * next changes the Deployment or the budget.
+ * next changes the workload or the budget.
  */
 class BudgetCheck {
   breaches = new Set();
@@ -104,10 +105,26 @@ export class Player {
     observer.on(copy.namespace, this.look);
   }
 
+  /** The disruption controller cannot count the replicas of any other kind. */
+  get hasBudget() {
+    return ['Deployment', 'StatefulSet'].includes(this.copy.shape.kind);
+  }
+
+  async prepare({ replicas, budget }) {
+    await this.scale(replicas);
+    await this.copy.untilWhole();
+    await this.budget(budget);
+    const inForce = () => {
+      this.look();
+      return this.check.promise;
+    };
+    if (this.hasBudget) await until('the budget to be in force', inForce);
+  }
+
   async play(steps) {
     const looking = setInterval(this.look, 100);
+    const evicting = setInterval(() => this.evictOnce(), SLOW_CALLER_MS);
     try {
-      await until('the budget to be in force', () => this.check.promise);
       const started = Date.now();
       for (const { atMs, action } of steps) {
         await sleep(Math.max(0, started + atMs - Date.now()));
@@ -117,6 +134,7 @@ export class Player {
       await sleep(Math.max(0, started + SEQUENCE_MS - Date.now()));
     } finally {
       clearInterval(looking);
+      clearInterval(evicting);
     }
   }
 
@@ -124,16 +142,24 @@ export class Player {
   async finish() {
     const { lab, copy } = this;
     await this.cancel();
+    await this.slowEviction;
     await lab.api.delete('v1/ResourceQuota', `${copy.namespace}/pods`);
-    // A ReplicaSet that met the quota backs off for as long again as it has been failing. A change wakes it.
+    // A controller that met the quota backs off for as long again as it has been failing. A change wakes it.
     await sleep(CALM_MS);
-    for (const replicaSet of await lab.api.list('ReplicaSet', { namespace: copy.namespace })) {
-      await lab.api.tryPatch('ReplicaSet', referenceTo(replicaSet), { metadata: { annotations: { woken: 'true' } } });
+    const kind = copy.shape.kind === 'Deployment' ? 'ReplicaSet' : copy.shape.kind;
+    for (const owner of await lab.api.list(kind, { namespace: copy.namespace })) {
+      await lab.api.tryPatch(kind, referenceTo(owner), { metadata: { annotations: { woken: 'true' } } });
     }
   }
 
+  /** As a caller that takes a 429 for an answer, and comes back much later. */
+  evictOnce() {
+    const [pod] = this.copy.serving();
+    if (pod) this.slowEviction = this.lab.api.evict(referenceTo(pod));
+  }
+
   async scale(replicas) {
-    if (replicas !== this.copy.deployment.spec.replicas) await this.changing(() => this.copy.scale(replicas));
+    if (replicas !== this.copy.replicas) await this.changing(() => this.copy.scale(replicas));
   }
 
   restart() {
@@ -144,17 +170,12 @@ export class Player {
     return this.changing(() => this.copy.undo());
   }
 
-  budget(budget) {
-    const { lab, copy } = this;
-    return this.changing(async () => {
-      const spec = { minAvailable: null, maxUnavailable: null, ...budget };
-      const { metadata } = await lab.api.patch('PodDisruptionBudget', copy.reference, { spec });
-      await until('the budget', () => copy.budget.metadata.generation >= metadata.generation);
-    });
+  async budget(budget) {
+    if (this.hasBudget) await this.changing(() => this.copy.setBudget(budget));
   }
 
   quota(spare) {
-    return limitPods(this.lab, this.copy.namespace, this.copy.deployment.spec.replicas + spare);
+    return limitPods(this.lab, this.copy.namespace, this.copy.replicas + spare);
   }
 
   /** Interrupts the drain under way, if any, and drains the Node of one of its pods, which may be the same one. */
@@ -164,9 +185,11 @@ export class Player {
     const node = copy.pods().find(({ spec }) => spec.nodeName)?.spec.nodeName ?? copy.nodes[0];
     for (const other of copy.nodes) if (other !== node) await cordon(lab, other, false);
     const abort = new AbortController();
-    const ended = lab.kubectl(['drain', node], { signal: abort.signal }).then(({ code, stderr }) => {
-      if (code > 0) this.drainErrors.push(stderr);
-    });
+    const ended = lab
+      .kubectl(['drain', node, '--ignore-daemonsets'], { signal: abort.signal })
+      .then(({ code, stderr }) => {
+        if (code > 0) this.drainErrors.push(stderr);
+      });
     this.draining = { abort, ended };
   }
 

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { text as readText } from 'node:stream/consumers';
 import { hasCondition, Load, outputOf, REPOSITORY, referenceTo, shippedManifests, until } from '../../lab/index.ts';
 import { guardRuntime } from './guard-runtime.ts';
-import { GATE, holdOn, isGated } from './pod-lab.ts';
+import { holdOn, sleepOf } from './pod-lab.ts';
 
 export const NAME = 'kube-interlock';
 export const KINDS = ['ValidatingWebhookConfiguration', 'MutatingWebhookConfiguration'];
@@ -46,8 +46,7 @@ export function untilSentMore(load, count = 20) {
 
 /** Leaves one pod withdrawn, by asking for its eviction once while the endpoint controllers are frozen. */
 export async function withdrawOne(lab, backend) {
-  const pods = await backend.pods();
-  const pod = pods.find((one) => !isGated(one)) ?? pods[0];
+  const pod = (await backend.pods()).find((one) => !sleepOf(one));
   lab.controllers.endpoints.pause();
   try {
     await until('the pod to be withdrawn', async () => {
@@ -60,13 +59,27 @@ export async function withdrawOne(lab, backend) {
   return pod;
 }
 
-/** Waits until no pod anywhere is held or kept unready by the guard, and each backend is whole. */
+/** Leaves a backend's only pod detached, by asking for its eviction once while the scheduler is frozen. */
+export async function detachOne(lab, backend) {
+  const [pod] = await backend.untilSettled();
+  lab.controllers.scheduler.pause();
+  try {
+    await until('the pod to be detached', async () => {
+      await lab.api.evict(referenceTo(pod));
+      return holdOn(await lab.api.get('Pod', referenceTo(pod)))?.detached;
+    });
+  } finally {
+    lab.controllers.scheduler.resume();
+  }
+}
+
+/** Waits until no pod anywhere is held, and each backend is whole. */
 export async function untilNothingHeld(lab, ...backends) {
   await until(
     'nothing to be held',
     async () => {
       const pods = (await lab.api.list('Pod')).filter(({ metadata }) => !metadata.deletionTimestamp);
-      const held = pods.filter((pod) => holdOn(pod) || (isGated(pod) && !hasCondition(pod, GATE)));
+      const held = pods.filter(holdOn);
       if (held.length > 0)
         throw new Error(held.map((pod) => `${referenceTo(pod)} ${JSON.stringify(holdOn(pod))}`).join(', '));
       return true;

@@ -1,19 +1,25 @@
 import { expect } from 'vitest';
 import { hasCondition, outputOf, referenceTo, until } from '../../lab/index.ts';
+import { untilSleepsAdded } from '../../lab/sleeps.ts';
 
 export const GATE = 'kube-interlock.dev/in-rotation';
 export const HOLD = 'kube-interlock.dev/hold';
 export const MANAGED = 'kube-interlock.dev/managed';
 
 export const holdOn = (pod) => pod?.metadata.annotations?.[HOLD] && JSON.parse(pod.metadata.annotations[HOLD]);
-export const isGated = (pod) => pod.spec.readinessGates?.some((gate) => gate.conditionType === GATE) ?? false;
+export const sleepOf = (pod) => pod.spec.containers[0].lifecycle?.preStop?.sleep?.seconds;
 
-/** Replaces a backend's pods with gated ones, as the scheduler, whose deletions are never held. */
-export async function regate(lab, backend, replicas = 2) {
-  await lab.untilGuarded(backend.namespace);
-  const scheduler = lab.api.as('system:kube-scheduler');
-  for (const pod of await backend.pods()) expect((await scheduler.delete('Pod', referenceTo(pod))).status).toBe(200);
-  await until('gated pods', async () => (await backend.pods()).filter(isGated).length === replicas);
+/** For a backend whose pods never get a sleep, and so are withdrawn by label. */
+export function withOwnHook(name) {
+  const lifecycle = { preStop: { exec: { command: ['true'] } } };
+  return { containers: [{ name, image: 'lab/backend:1', lifecycle }] };
+}
+
+/** Replaces a backend's pods with ones that the guard has given a sleep. */
+export async function giveSleeps(lab, backend, replicas = 2) {
+  await untilSleepsAdded([lab.api], backend.namespace, backend.name);
+  for (const pod of await backend.pods()) expect((await lab.api.delete('Pod', referenceTo(pod))).status).toBe(200);
+  await until('pods with a sleep', async () => (await backend.pods()).filter(sleepOf).length === replicas);
   await backend.untilSettled(replicas);
   await untilAnswering(backend);
   return backend;
@@ -52,9 +58,9 @@ export async function expectWhole(backend, replicas = 2) {
   }
 }
 
-/** Runs `action` with the endpoint controllers frozen for longer than the guard holds one answer. */
-export async function stalled(lab, action) {
-  const [, result] = await Promise.all([lab.stallEndpoints(4000), action()]);
+/** Runs `action` with the endpoint controllers frozen, by default for longer than the guard holds one answer. */
+export async function stalled(lab, action, ms = 4000) {
+  const [, result] = await Promise.all([lab.stallEndpoints(ms), action()]);
   return result;
 }
 

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { cached, withScratch } from '../../cache.ts';
 import { etcd35Folder, fromDebian } from '../../debian.ts';
 import { fromCondaForge } from '../../programs.ts';
-import { COREDNS_TAG, ETCD_TAG, KUBEADM_REPOSITORY, NODE_IMAGE, PAUSE_IMAGE } from '../layout.ts';
+import { COREDNS_TAG, ETCD_TAG, KUBEADM_REPOSITORY, NGINX_IMAGE, NODE_IMAGE, PAUSE_IMAGE } from '../layout.ts';
 import { call } from './call.ts';
 import { addLinks, IPTABLES_LINKS, kubeadmVersion, kubeProgram, nodePrefix } from './programs.ts';
 
@@ -23,7 +23,7 @@ const SHELL_LINKS = Object.fromEntries(
   ['cat', 'env', 'ls', 'nslookup', 'sh', 'sleep', 'wget'].map((name) => [`usr/bin/${name}`, 'busybox']),
 );
 
-/** Image archives: those in `all/` are for every host, and those in `control-plane/` for its hosts alone. */
+/** Image archives: those in `all/` are for every host, and the others for `control-plane/` hosts or `workers/` alone. */
 export function systemImages(): string {
   const version = kubeadmVersion();
   const component = (program: string): Image => ({
@@ -45,6 +45,7 @@ export function systemImages(): string {
       files: { coredns: join(coredns, 'coredns') },
       entrypoint: ['/coredns'],
     },
+    'workers/nginx': { name: NGINX_IMAGE, packages: ['nginx', 'libnginx-mod-http-echo', 'libnginx-mod-stream'] },
     'control-plane/etcd': {
       name: `${KUBEADM_REPOSITORY}/etcd:${ETCD_TAG}`,
       files: { 'usr/local/bin/etcd': join(etcd, 'etcd'), 'usr/local/bin/etcdctl': join(etcd, 'etcdctl') },

@@ -9,7 +9,7 @@ import { json, text } from 'node:stream/consumers';
 import { createSecureContext } from 'node:tls';
 import { Load } from '../../load.ts';
 import { messageOf } from '../../wait.ts';
-import { type ApiStream, PORTS, type Stream, type StreamResult, WRITTEN } from './protocol.ts';
+import { type ApiStream, PORTS, SLOW_ANSWER_MS, type Stream, type StreamResult, WRITTEN } from './protocol.ts';
 
 const TIMEOUT_MS = 3000;
 const POOL_SIZE = 10;
@@ -23,14 +23,15 @@ function sender(stream: Stream | ApiStream, acknowledged: string[] = []): (seque
   if (!cluster.check(stream.address)) throw new Error(`${stream.address} is not an address of the cluster.`);
   if (stream.kind === 'api') return apiSender(stream, acknowledged);
   if (stream.kind === 'udp') return () => overUdp(stream);
-  if (stream.kind === 'new') return () => overHttp(stream, false);
+  if (stream.kind === 'new' || stream.kind === 'slow') return () => overHttp(stream, false);
   // One agent would use its latest connection for nearly everything, and so reach one pod only.
   const pool = Array.from({ length: POOL_SIZE }, () => new Agent({ keepAlive: true }));
   return (sequence) => overHttp(stream, pool[sequence % POOL_SIZE]);
 }
 
-async function overHttp({ address, port }: Stream, agent: Agent | false | undefined): Promise<string> {
-  const request = get({ host: address, port, agent, signal: AbortSignal.timeout(TIMEOUT_MS) });
+async function overHttp({ kind, address, port }: Stream, agent: Agent | false | undefined): Promise<string> {
+  const [path, answerMs] = kind === 'slow' ? ['/slow', SLOW_ANSWER_MS] : ['/', 0];
+  const request = get({ host: address, port, path, agent, signal: AbortSignal.timeout(answerMs + TIMEOUT_MS) });
   const [response] = (await once(request, 'response')) as [IncomingMessage];
   // From here on, the response reports a broken connection too.
   request.on('error', () => undefined);

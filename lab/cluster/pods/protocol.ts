@@ -5,10 +5,13 @@ export const PORTS = { http: 8080, https: 8443, udp: 5353, client: 7000 };
 /** How long a server takes over each answer, so that some are always under way. */
 export const ANSWER_MS = 50;
 
-export type ClientKind = 'new' | 'keep-alive' | 'udp';
+/** The same for `/slow`. */
+export const SLOW_ANSWER_MS = 3000;
+
+export type ClientKind = 'new' | 'slow' | 'keep-alive' | 'udp';
 
 export interface Stream {
-  /** A connection for each request, a busy pool of them, or a UDP socket for each. */
+  /** A connection for each request, quick or slow, a busy pool of them, or a UDP socket for each. */
   kind: ClientKind;
   address: string;
   port: number;

@@ -4,14 +4,15 @@ import { createSocket } from 'node:dgram';
 import { createServer } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import { hostname } from 'node:os';
-import { ANSWER_MS, PORTS } from './protocol.ts';
+import { ANSWER_MS, PORTS, SLOW_ANSWER_MS } from './protocol.ts';
 
 const { LINGER_SECONDS = '0', TLS_CERT: cert, TLS_KEY: key } = process.env;
+const DELAYS_MS: Record<string, number> = { '/ready': 0, '/slow': SLOW_ANSWER_MS };
 let terminating = false;
 
 createServer({ keepAliveTimeout: 60_000 }, (request, response) => {
   if (terminating) response.setHeader('connection', 'close');
-  setTimeout(() => response.end(hostname()), request.url === '/ready' ? 0 : ANSWER_MS);
+  setTimeout(() => response.end(hostname()), DELAYS_MS[request.url ?? ''] ?? ANSWER_MS);
 }).listen(PORTS.http);
 
 const udp = createSocket('udp4').bind(PORTS.udp);

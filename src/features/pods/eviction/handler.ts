@@ -8,7 +8,7 @@ import { isLive, type Pod } from '../../../kube/objects/workloads.ts';
 import { isBeingDrained } from '../../../kube/scheduling.ts';
 import { otherBackends } from '../backends.ts';
 import { isNeverHeld, type Removal } from '../callers.ts';
-import { newerOf } from '../holds.ts';
+import { holdOf, newerOf } from '../holds.ts';
 import { protectedServices, servicesSelecting, wantsSurge } from '../protection.ts';
 import { FORGOTTEN_AFTER_MS } from './asked.ts';
 import type { Batches } from './batches.ts';
@@ -89,11 +89,14 @@ export class EvictionHandler {
   async #follow(review: Review, patient: boolean): Promise<Step> {
     const { eviction, signal } = review;
     const { cluster, now, policyFor } = this.runtime;
-    let previous: Step | undefined;
+    let previous: Pending | undefined;
     let decisions = 0;
     for (;;) {
       review.pod = newerOf(cluster.view.get('Pod', eviction.namespace, eviction.name), review.pod) ?? review.pod;
       let step = nextStep(cluster.view, { ...eviction, pod: review.pod }, this.#context());
+      // The caller may be long gone: an operator who has interrupted a drain and uncordoned its Node.
+      if (previous?.hold && !holdOf(review.pod) && isAction(step))
+        return { type: 'blocked', why: 'it was just put back' };
       // A pod that may go under one rule still has to be counted by the other, which may be enforced.
       if (isPending(step) && !policyFor().enforces(ruleFor(step))) return step;
       if (!this.#cacheSuffices(step)) {

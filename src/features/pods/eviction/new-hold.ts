@@ -27,7 +27,8 @@ export function holdFor(view: ClusterView, step: Action, eviction: Removal, { no
     ...step.hold,
     requestedAt: now,
     caller: eviction.actor.username,
-    eviction: { cordoned: isBeingDrained(view, pod.spec.nodeName) },
+    // A hold that a drain began still ends with the uncordon, even if that has come already.
+    eviction: { cordoned: step.hold?.eviction?.cordoned === true || isBeingDrained(view, pod.spec.nodeName) },
   };
   if (step.type !== 'withdraw') return { ...hold, detached: step.detach || hold.detached };
 

@@ -84,8 +84,7 @@ function isOnlyDaemon(view: ClusterView, { metadata, spec, status }: DaemonSet, 
   const selector = { matchLabels: spec.template.spec.nodeSelector, matchExpressions: [] };
   // The controller creates a new DaemonSet's pods before it first writes the status.
   const nodes =
-    status.desiredNumberScheduled ||
-    view.list('Node').filter((node) => selects(selector, node.metadata.labels)).length;
+    status.desiredNumberScheduled || view.list('Node').filter((node) => selects(selector, node.metadata.labels)).length;
   const isSibling = (other: Pod): boolean =>
     isLive(other) && other.metadata.name !== pod.metadata.name && workloadOf(other)?.name === metadata.name;
   return nodes <= 1 && !view.list('Pod', metadata.namespace).some(isSibling);

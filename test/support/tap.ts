@@ -35,10 +35,11 @@ export class Tap {
     return Object.assign(tap, { url: `https://${address}:6443` });
   }
 
-  /** The watches that are open now stay open, and never say anything again. Returns how many there are. */
-  silenceWatches() {
-    for (const { answer, response } of this.#watches) answer.unpipe(response);
-    return this.#watches.size;
+  /** The matching watches that are open now stay open, and never say anything again. Returns how many there are. */
+  silenceWatches(pattern = /./) {
+    const matching = [...this.#watches].filter(({ url }) => pattern.test(url));
+    for (const { answer, response } of matching) answer.unpipe(response);
+    return matching.length;
   }
 
   /** Ends every watch cleanly, and keeps the next ones waiting until the returned function is called. */
@@ -72,7 +73,7 @@ export class Tap {
     response.writeHead(answer.statusCode, answer.headers).flushHeaders();
     answer.pipe(response);
     if (!watching) return;
-    const watch = { answer, response };
+    const watch = { url, answer, response };
     this.#watches.add(watch);
     response.on('close', () => this.#watches.delete(watch));
     answer.on('data', (chunk) => (this.expiredWatches += Number(chunk.includes('"code":410'))));
