@@ -49,7 +49,8 @@ export function workloadOf(shape: Shape, replicas: number): Manifest {
     Deployment: { selector, template, replicas, strategy },
     StatefulSet: { selector, template, replicas, serviceName: name },
     DaemonSet: { selector, template },
-    Job: { template, parallelism: replicas, backoffLimit: 1000 },
+    // Otherwise each pod that is removed counts as failed, and its replacement waits twice as long as the last.
+    Job: { template, parallelism: replicas, completions: 1000, podReplacementPolicy: 'Failed' },
   };
   return {
     apiVersion: kind === 'Job' ? 'batch/v1' : 'apps/v1',

@@ -71,7 +71,7 @@ async function failedShare(backend, action) {
     await load.stop();
   }
   const { failed, sent, failures } = load.result;
-  console.info(`${backend.name}: ${failed} of ${sent} failed`, failures.slice(0, 2));
+  console.info(`${backend.name}: ${failed} of ${sent} failed. ${failures[0]?.error ?? ''}`);
   return failed / sent;
 }
 
