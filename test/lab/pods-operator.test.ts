@@ -125,7 +125,7 @@ describe.concurrent('left in rotation is', () => {
       await lab.api.evict(referenceTo(pod));
       return recorded('held, then allowed');
     });
-    await until('the pod to be put back', () => recorded('back: nobody has asked'));
+    await expect.poll(() => recorded('back: nobody has asked'), { timeout: 30_000 }).toBe(true);
     await expectWhole(backend);
   });
 });

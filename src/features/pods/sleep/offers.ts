@@ -57,14 +57,12 @@ export class Offers {
     const offer = this.#byRevision.peek(revision);
     const createdAt = Date.parse(pod.metadata.creationTimestamp ?? '');
     if (!offer || createdAt < offer.since - CLOCK_ERROR_MS) return false;
-    if (hasSleep(pod)) {
-      this.#byRevision.delete(revision);
-      return false;
-    }
-    if (offer.state === 'withheld' && createdAt <= offer.since + APPEARS_WITHIN_MS) offer.state = 'refused';
+    const withheld = offer.state !== 'offered' && !hasSleep(pod);
     // If the first pod without a sleep failed too, then something else stood in the way.
-    else if (offer.state === 'withheld') this.#byRevision.delete(revision);
-    return offer.state !== 'offered';
+    const sleepWasToBlame = offer.state === 'refused' || createdAt <= offer.since + APPEARS_WITHIN_MS;
+    if (withheld && sleepWasToBlame) offer.state = 'refused';
+    else this.#byRevision.delete(revision);
+    return withheld;
   }
 }
 

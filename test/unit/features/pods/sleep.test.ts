@@ -95,6 +95,7 @@ describe('offers of a sleep', () => {
   test.each([
     ['go on through a burst', [[0], [10], [1999]], [true, true, true]],
     ['go on while the pods appear', [[0], [50, sleeping], [60_000]], [true, true]],
+    ['go on after a review that timed out, whose pod was made without', [[0], [5000, pod], [60_000]], [true, true]],
     ['stop when none appears', [[0], [2000], [3000]], [true, false, false]],
     ['stop though an older pod changes', [[0], [500, sleeping, 60_000], [2000]], [true, false]],
     ['stay off once a pod appears as soon as it has none', [[0], [2000], [2050, pod], [60_000]], [true, false, false]],
