@@ -43,6 +43,12 @@ export interface OpenCluster {
   close(): void;
 }
 
+/** A live cluster is judged with the installed guard's pod settings, unless --config says otherwise. */
+export async function openClusterAsInstalled(flags: OpenFlags, features: Features): Promise<OpenCluster> {
+  if (flags.from !== undefined) return openCluster(flags, features);
+  return (await import('./open-live.ts')).openAsInstalled(flags, features);
+}
+
 export async function openCluster(flags: OpenFlags, features: Features): Promise<OpenCluster> {
   const config = await loadConfig(configSchemaOf(features), flags.config);
   // A saved cluster never loads the Kubernetes client.

@@ -105,6 +105,15 @@ test.runIf(HAS_SLEEP)('status, check and plan name a workload to restart, until 
   expect((await json('plan')).notes).toEqual([]);
 });
 
+test.runIf(HAS_SLEEP)('check asks for no restart where the installed guard adds no sleep', async ({ expect }) => {
+  await lab.api.patch('ConfigMap', 'kube-interlock/kube-interlock-config', {
+    data: { 'config.yaml': 'pods: { sleep: 0s }' },
+  });
+  await (await Application.create(observer, 'guarded', { namespace: 'none', ownHook: true })).deploy(1);
+  const { message } = (await json('check')).findings.find(({ object }) => object === 'service/none/app');
+  expect(message).toBe('deployment/app has no sleep: pods.sleep is 0s.');
+});
+
 test.skipIf(HAS_SLEEP)(
   'on Kubernetes 1.29 a pod is made at the first try, and status says why it has no sleep',
   async ({ expect }) => {
