@@ -65,7 +65,9 @@ async function untilGuarding() {
     60_000,
   );
   await until('both registrations to cover the protected pods', async () =>
-    (await registrations()).every(({ webhooks }) => webhooks.some(({ rules }) => rules[0].resources.includes('pods'))),
+    (await registrations()).every(({ webhooks }) =>
+      webhooks.some(({ rules }) => rules[0].resources[0].startsWith('pods')),
+    ),
   );
   return pods;
 }

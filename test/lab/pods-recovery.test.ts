@@ -16,9 +16,9 @@ let lab, guard, sleepless, single;
 
 beforeAll(async () => {
   lab = await startLab({ workers: 3 });
-  sleepless = await lab.deployAggresleeplessApi({ name: 'sleepless', podSpec: withOwnHook('sleepless') });
+  sleepless = await lab.deployAggregatedApi({ name: 'sleepless', podSpec: withOwnHook('sleepless') });
   guard = await lab.startGuard({ config: QUICK });
-  single = await giveSleeps(lab, await lab.deployAggresleeplessApi({ name: 'single', replicas: 1 }), 1);
+  single = await giveSleeps(lab, await lab.deployAggregatedApi({ name: 'single', replicas: 1 }), 1);
 });
 afterAll(() => lab?.stop());
 beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(lab.diagnostics())));
@@ -156,7 +156,7 @@ test.each([
   ['warn', [expect.stringContaining('endpoint-withdrawal')]],
 ])('in %s mode no pod is changed', async (mode, warnings) => {
   await restartWith({ mode });
-  const backend = await lab.deployAggresleeplessApi({ name: mode });
+  const backend = await lab.deployAggregatedApi({ name: mode });
   await lab.untilGuarded(mode);
   const [pod] = await backend.pods();
   expect(await lab.api.evict(referenceTo(pod))).toMatchObject({ ok: true, warnings });
