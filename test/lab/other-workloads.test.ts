@@ -4,13 +4,12 @@ import { Application, cordon } from '../../lab/compare/application.ts';
 import { outputOf, READY_ANNOTATION, referenceTo, sleep, until } from '../../lab/index.ts';
 import { breakPodCreation } from '../support/admission.ts';
 import { comesTrue, createCopy, inBoth, inBothArms, startComparisonLab } from '../support/comparison.ts';
-import { holdOn } from '../support/pod-lab.ts';
+import { ASKED, holdOn } from '../support/pod-lab.ts';
 
 const MAX_WAIT_MS = 15_000;
 /** Longer than a sleep, and time for a controller to take a second step if it is going to. */
 const REACTION_MS = 8000;
 const RECREATE = { strategy: { type: 'Recreate' } };
-const ASKED = 'kube-interlock.dev/asked';
 
 let lab, guard, observer;
 

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { text as readText } from 'node:stream/consumers';
 import { hasCondition, Load, outputOf, REPOSITORY, referenceTo, shippedManifests, until } from '../../lab/index.ts';
 import { guardRuntime } from './guard-runtime.ts';
-import { holdOn, sleepOf } from './pod-lab.ts';
+import { ASKED, holdOn, sleepOf } from './pod-lab.ts';
 
 export const NAME = 'kube-interlock';
 export const KINDS = ['ValidatingWebhookConfiguration', 'MutatingWebhookConfiguration'];
@@ -44,9 +44,15 @@ export function untilSentMore(load, count = 20) {
   return until('more requests', () => load.result.sent >= target);
 }
 
+/** Otherwise `maxWait` would count from an earlier test's request. */
+function forgetEarlierRequests(lab, pod) {
+  return lab.api.patch('Pod', referenceTo(pod), { metadata: { annotations: { [ASKED]: null } } });
+}
+
 /** Leaves one pod withdrawn, by asking for its eviction once while the endpoint controllers are frozen. */
 export async function withdrawOne(lab, backend) {
   const pod = (await backend.pods()).find((one) => !sleepOf(one));
+  await forgetEarlierRequests(lab, pod);
   lab.controllers.endpoints.pause();
   try {
     await until('the pod to be withdrawn', async () => {
@@ -62,6 +68,7 @@ export async function withdrawOne(lab, backend) {
 /** Leaves a backend's only pod detached, by asking for its eviction once while the scheduler is frozen. */
 export async function detachOne(lab, backend) {
   const [pod] = await backend.untilSettled();
+  await forgetEarlierRequests(lab, pod);
   lab.controllers.scheduler.pause();
   try {
     await until('the pod to be detached', async () => {

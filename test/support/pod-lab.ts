@@ -2,6 +2,7 @@ import { expect } from 'vitest';
 import { hasCondition, outputOf, referenceTo, until } from '../../lab/index.ts';
 import { untilSleepsAdded } from '../../lab/sleeps.ts';
 
+export const ASKED = 'kube-interlock.dev/asked';
 export const GATE = 'kube-interlock.dev/in-rotation';
 export const HOLD = 'kube-interlock.dev/hold';
 export const MANAGED = 'kube-interlock.dev/managed';
