@@ -6,7 +6,7 @@ const expect = { requireAssertions: true };
 const inLab = { expect, fileParallelism: false, testTimeout: 180_000, hookTimeout: 180_000 };
 // One cluster serves every file, and a test may wait for a host to come back.
 const inCluster = { ...inLab, testTimeout: 300_000, hookTimeout: 300_000 };
-// With these, CI would not end within 60 minutes on two cores. LAB_TESTS=all runs them.
+// CI leaves these out, to end well within an hour on two cores. LAB_TESTS=all runs them.
 const SLOW_FILES =
   'test/lab/{address-pace,address-repair,cli,install,pods,pods-operator,pods-recovery,rollout}.test.ts';
 const exclude = process.env.LAB_TESTS === 'all' ? [] : [SLOW_FILES];
