@@ -32,6 +32,15 @@ describe.skipIf(lacks(helm))('the chart', () => {
     expect(() => objectsOf(values)).toThrow(cause);
   });
 
+  it.each([
+    [true, ['endpoints', 'endpointslices', 'endpoints/restricted', 'endpointslices/restricted']],
+    [false, []],
+  ])('with endpoints.correct: %s may write %j', (correct, expected) => {
+    const writes = rulesOf(objectsOf({ endpoints: { correct } })).filter(({ verbs }) => !verbs.includes('list'));
+    const resources = writes.flatMap((rule) => rule.resources ?? []);
+    expect(resources.filter((name) => name.startsWith('endpoint'))).toEqual(expected);
+  });
+
   it('grants no wildcard and no way to gain rights, whatever is turned on', () => {
     const words = rulesOf(objectsOf(EVERY_OPTION)).flatMap(({ apiGroups = [], resources = [], verbs }) => [
       ...apiGroups,
