@@ -25,6 +25,8 @@ export interface GuardOptions {
   optional?: string[];
   /** Where it reaches the API. Default: the lab's balancer. */
   server?: string;
+  /** Keeps it from moving to the API servers' own addresses after a broken connection, so that a proxy sees everything. */
+  pinned?: boolean;
   /** False returns without waiting for it to be ready. */
   wait?: boolean;
 }
@@ -113,7 +115,10 @@ export class Guard {
     const kubeconfig = join(dir, 'kubeconfig');
     const configFile = join(dir, 'config.yaml');
     const credentials = options.admin ? lab.adminCredentials : { token: await install(lab, options.optional) };
-    writeFileSync(kubeconfig, site.kubeconfigText(credentials, options.server));
+    const text = site.kubeconfigText(credentials, options.server);
+    // The guard moves only if its kubeconfig has the cluster's CA, so a pinned one is given that through its environment.
+    writeFileSync(kubeconfig, options.pinned ? text.replace(/^ *certificate-authority-data: .*\n/m, '') : text);
+    const trust = options.pinned ? { NODE_EXTRA_CA_CERTS: site.path('ca.crt') } : {};
 
     const addresses = Array.from({ length: count }, () => site.address());
     const backends = addresses.map((address) => `${address}:${WEBHOOK_PORT}`);
@@ -126,7 +131,7 @@ export class Guard {
         command: [...under, process.execPath, INTERLOCK, 'serve', ...settings, ...args],
         logFile: `${dir}-${index}.log`,
         cwd: dir,
-        env: { HOSTNAME: `${NAME}-${index}`, ...(typeof env === 'function' ? env(index) : env) },
+        env: { HOSTNAME: `${NAME}-${index}`, ...trust, ...(typeof env === 'function' ? env(index) : env) },
       });
     });
 

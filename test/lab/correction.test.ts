@@ -17,7 +17,7 @@ beforeAll(async () => {
   tap.onWrite = (write) => /\/endpoint(slice)?s\//.test(write.url) && writes.push(write);
   const unprotected = { 'kube-interlock.dev/protect': 'false' };
   [guard, guarded, asleep] = await Promise.all([
-    lab.startGuard({ server: tap.url, replicas: 2 }),
+    lab.startGuard({ server: tap.url, pinned: true, replicas: 2 }),
     lab.deployAggregatedApi({ name: 'guarded' }),
     lab.deployAggregatedApi({ name: 'asleep', preStopSeconds: 5, serviceAnnotations: unprotected }),
   ]);
