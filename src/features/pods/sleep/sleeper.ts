@@ -37,8 +37,9 @@ export class Sleeper {
   }
 
   async mutate(pod: Pod, dryRun: boolean, signal: AbortSignal): Promise<Mutation | undefined> {
+    if (pod.spec.containers.every(hasPreStop)) return undefined;
     const decision = await this.#decide(pod, signal);
-    if (decision.type !== 'sleep' || pod.spec.containers.every(hasPreStop)) return undefined;
+    if (decision.type !== 'sleep') return undefined;
     const { seconds, via, workload } = decision;
     // A controller's pod has no name yet, so the record is about the controller.
     const added = addedSleepOf(pod, workload);
