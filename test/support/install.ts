@@ -44,40 +44,32 @@ export function untilSentMore(load, count = 20) {
   return until('more requests', () => load.result.sent >= target);
 }
 
-/** Otherwise `maxWait` would count from an earlier test's request. */
-function forgetEarlierRequests(lab, pod) {
-  return lab.api.patch('Pod', referenceTo(pod), { metadata: { annotations: { [ASKED]: null } } });
-}
-
-/** Leaves one pod withdrawn, by asking for its eviction once while the endpoint controllers are frozen. */
-export async function withdrawOne(lab, backend) {
-  const pod = (await backend.pods()).find((one) => !sleepOf(one));
-  await forgetEarlierRequests(lab, pod);
-  lab.controllers.endpoints.pause();
+/** Asks for the pod's eviction, with the daemon that would let it finish frozen, until its hold has `field`. */
+async function leaveHeld(lab, pod, daemon, field) {
+  // Otherwise `maxWait` would count from an earlier test's request.
+  await lab.api.patch('Pod', referenceTo(pod), { metadata: { annotations: { [ASKED]: null } } });
+  daemon.pause();
   try {
-    await until('the pod to be withdrawn', async () => {
+    await until(`the pod's hold to have ${field}`, async () => {
       await lab.api.evict(referenceTo(pod));
-      return holdOn(await lab.api.get('Pod', referenceTo(pod)))?.withdrawnBy;
+      return holdOn(await lab.api.get('Pod', referenceTo(pod)))?.[field];
     });
   } finally {
-    lab.controllers.endpoints.resume();
+    daemon.resume();
   }
   return pod;
 }
 
-/** Leaves a backend's only pod detached, by asking for its eviction once while the scheduler is frozen. */
+/** Leaves one pod withdrawn. */
+export async function withdrawOne(lab, backend) {
+  const pod = (await backend.pods()).find((one) => !sleepOf(one));
+  return leaveHeld(lab, pod, lab.controllers.endpoints, 'withdrawnBy');
+}
+
+/** Leaves a backend's only pod detached. */
 export async function detachOne(lab, backend) {
   const [pod] = await backend.untilSettled();
-  await forgetEarlierRequests(lab, pod);
-  lab.controllers.scheduler.pause();
-  try {
-    await until('the pod to be detached', async () => {
-      await lab.api.evict(referenceTo(pod));
-      return holdOn(await lab.api.get('Pod', referenceTo(pod)))?.detached;
-    });
-  } finally {
-    lab.controllers.scheduler.resume();
-  }
+  return leaveHeld(lab, pod, lab.controllers.scheduler, 'detached');
 }
 
 /** Waits until no pod anywhere is held, and each backend is whole. */
