@@ -55,7 +55,7 @@ export class NodeJob {
 
   /** The Node as a control-plane host, read and probed afresh. Undefined for a worker. */
   async host(): Promise<Removal | undefined> {
-    const actor = { username: 'retire', groups: [] };
+    const actor = { username: 'retire', groups: [], command: true } as const;
     const change = { type: 'remove-host', step: 'power-off', node: this.node, actor } as const;
     const removal = removalOf(await this.cluster.look(change, this.objects), change);
     const failure = removal && unread(removal.plane);

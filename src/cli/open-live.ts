@@ -18,7 +18,7 @@ import type { Absence, OpenCluster, OpenFlags } from './open.ts';
 import type { Target } from './target.ts';
 
 const SURVEY_MS = 60_000;
-const QUESTION_MS = 10_000;
+const QUESTION_MS = 30_000;
 const DRAINED_KINDS = ['Pod', 'PodDisruptionBudget'] as const;
 
 export interface LiveCluster extends OpenCluster {

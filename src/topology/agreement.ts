@@ -1,5 +1,6 @@
+import { hostnameOf } from '../base/urls.ts';
 import type { ApiServerProbe, MemberHash, MemberStatus } from './evidence.ts';
-import type { ControlPlane } from './hosts.ts';
+import type { ControlPlane, Host } from './hosts.ts';
 import { hexId, type Member, quorumOf } from './members.ts';
 
 /** Proof that two members hold different data. Lag is none. */
@@ -21,11 +22,19 @@ export function divergenceOf(plane: ControlPlane): Divergence | undefined {
     plane.hosts.find((host) => host.member === member)?.apiServer?.probe?.answer;
   const conflicts = plane.members.flatMap((a, index) =>
     plane.members.slice(index + 1).flatMap((b): Conflict[] => {
-      const proof = byStatus(a, b, probed) ?? byHash(a, b) ?? byAnswer(answerOf(a), answerOf(b));
+      const proof = byStatus(a, b, probed) ?? byHash(a, b) ?? byAnswer(answerOf(a), answerOf(b)) ?? byRecord(plane, a, b);
       return proof ? [{ between: [a, b], proof }] : [];
     }),
   );
   return conflicts.length > 0 ? { conflicts, odd: outvoted(plane, conflicts) } : undefined;
+}
+
+/** The answer from this host's address, if what runs there belongs to another etcd cluster than the listed members. */
+export function foreignStatusOn({ view, members }: ControlPlane, { addresses }: Host): MemberStatus | undefined {
+  const { statuses = [] } = view.evidence.controlPlane?.etcd ?? {};
+  const own = statuses.find(({ memberId }) => members.some(({ id }) => id === memberId));
+  const isForeign = ({ clusterId }: MemberStatus): boolean => own !== undefined && clusterId !== own.clusterId;
+  return statuses.find((status) => isForeign(status) && addresses.includes(hostnameOf(status.endpoint)));
 }
 
 /**
@@ -33,7 +42,7 @@ export function divergenceOf(plane: ControlPlane): Divergence | undefined {
  * but a status is not read atomically, so that bound is used only on readings that were confirmed.
  */
 export function isMissingWrites(a: MemberStatus, b: MemberStatus, confirmed: boolean): boolean {
-  if (!a.appliedIndex || !b.appliedIndex) return false;
+  if (!a.appliedIndex || !b.appliedIndex || a.clusterId !== b.clusterId) return false;
   const entriesBehind = Math.max(0, b.appliedIndex - a.appliedIndex);
   return (confirmed || entriesBehind === 0) && b.revision - a.revision > entriesBehind;
 }
@@ -66,6 +75,11 @@ function byHash({ hash: a }: Member, { hash: b }: Member): string | undefined {
 function byAnswer(a: ApiServerProbe['answer'], b: ApiServerProbe['answer']): string | undefined {
   if (!a || !b || a.object !== b.object || a.resourceVersion === b.resourceVersion) return undefined;
   return `serve versions ${a.resourceVersion} and ${b.resourceVersion} of ${a.object} through their API servers`;
+}
+
+function byRecord({ record }: ControlPlane, a: Member, b: Member): string | undefined {
+  if (record?.source !== 'etcd') return undefined;
+  return record.conflicts.find(({ between }) => between[0] === a.id && between[1] === b.id)?.proof;
 }
 
 /** Each member that takes a side heads a camp of those it does not contradict. One camp must outnumber all others. */

@@ -1,9 +1,9 @@
 import * as z from 'zod';
 
 /** etcd's ids take all 64 bits, so JSON holds them as decimal strings. */
-const id = z.codec(z.string().regex(/^\d+$/), z.bigint(), { decode: (digits) => BigInt(digits), encode: String });
+export const id = z.codec(z.string().regex(/^\d+$/), z.bigint(), { decode: (digits) => BigInt(digits), encode: String });
 
-const listedMember = z.object({
+export const listedMember = z.object({
   id,
   /** Empty until the member has started. */
   name: z.string(),
@@ -49,7 +49,7 @@ export type MemberHash = z.output<typeof memberHash>;
 /** etcdctl's text leaves out the compaction, and before 3.6 the revision, so a difference proves nothing. */
 const bareHash = z.object({ endpoint: z.string(), hash: z.number(), revision: z.number().optional() });
 
-const alarm = z.object({ memberId: id, alarm: z.string() });
+export const alarm = z.object({ memberId: id, alarm: z.string() });
 export type Alarm = z.output<typeof alarm>;
 
 /** A list that is absent was not asked for. `answers.ts` says what a member's absence from one means. */
@@ -87,6 +87,8 @@ export const controlPlaneEvidence = z.object({
   etcd: etcdEvidence.optional(),
   /** The guard has access to etcd, yet cannot tell its members' health: why. */
   etcdFailure: z.string().optional(),
+  /** etcdctl could not be run in any etcd pod: why. The members are then inferred. */
+  execFailure: z.string().optional(),
   /** The cluster's objects could not be read for this question: why. */
   readFailure: z.string().optional(),
   apiServers: z.array(apiServerProbe).optional(),

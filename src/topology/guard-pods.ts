@@ -1,9 +1,10 @@
 // kubectl drains a host whose cordon was refused, finds only static and DaemonSet pods there, and exits 0. So each
 // host carries a pod of the guard's, and evicting that pod is judged as the host's removal.
 import type { Change } from '../kube/change.ts';
-import { GUARD_NAME, HOME_NAMESPACE, nameAfter } from '../kube/marks.ts';
+import { GUARD_NAME, nameAfter } from '../kube/marks.ts';
 import type { Node } from '../kube/objects/hosts.ts';
 import type { ClusterView } from '../kube/view.ts';
+import { homeIn } from './home.ts';
 import { controlPlaneIn } from './locate.ts';
 
 export const GUARD_POD_PREFIX = `${GUARD_NAME}-guard-`;
@@ -11,10 +12,6 @@ export const GUARD_POD_PREFIX = `${GUARD_NAME}-guard-`;
 /** In the guard's own namespace, so that nobody else can make a pod whose eviction cordons a host. */
 export function guardPodOf(view: ClusterView, { metadata }: Node): { namespace: string; name: string } {
   return { namespace: homeIn(view), name: nameAfter(GUARD_POD_PREFIX, metadata.name) };
-}
-
-export function homeIn(view: ClusterView): string {
-  return view.get('ValidatingWebhookConfiguration', '', GUARD_NAME)?.metadata.annotations[HOME_NAMESPACE] ?? GUARD_NAME;
 }
 
 /** By its name alone. */

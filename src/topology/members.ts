@@ -1,5 +1,4 @@
-import { hostnamesOf, httpsUrl } from '../base/urls.ts';
-import { flagOf } from '../kube/objects/containers.ts';
+import { hostnameOf, hostnamesOf } from '../base/urls.ts';
 import { conditionOf, isTrue } from '../kube/objects/fields.ts';
 import type { Node } from '../kube/objects/hosts.ts';
 import type { Pod } from '../kube/objects/workloads.ts';
@@ -7,7 +6,8 @@ import type { ClusterView } from '../kube/view.ts';
 import { hasHealth, isAt, judgeAnswers, type Witness } from './answers.ts';
 import type { DeclaredMember } from './distributions/distribution.ts';
 import type { Alarm, EtcdEvidence, ListedMember, MemberHash, MemberStatus } from './evidence.ts';
-import { mainContainer } from './static-pods.ts';
+import { type MemberRecord, memberRecordIn, type SeenVoter } from './member-record.ts';
+import { clientUrlsOf, mainContainer } from './static-pods.ts';
 
 export { quorumOf } from './answers.ts';
 
@@ -28,6 +28,8 @@ export interface Member {
   down?: string;
   /** Why nothing recent shows whether it votes, such as `its kubelet has stopped reporting`. */
   unknown?: string;
+  /** Nothing shows it now, but the guard has seen it vote. */
+  remembered?: true;
   alarms: string[];
   version?: string;
   status?: MemberStatus;
@@ -42,6 +44,8 @@ export interface Membership {
   source: HealthSource;
   /** etcd gave the member list, so a host that is not on it has no member. */
   listed: boolean;
+  /** The guard's record, if the members come from that. It may be a round behind. */
+  record?: MemberRecord;
   alarms: Alarm[];
 }
 
@@ -50,10 +54,11 @@ export function membershipOf(view: ClusterView, pods: readonly Pod[], declared: 
   const shown = pods.length > 0 ? pods.map((pod) => fromPod(pod, declared)) : declared;
   const inferred = shown.map((member) => onNode(member, view.get('Node', '', member.name)));
   const inferredFrom = pods.length > 0 ? 'pods' : 'nodes';
-  const alarms = alarmsOf(etcd);
-  const listed = Boolean(etcd?.members?.length);
+  const record = etcd?.members?.length ? undefined : memberRecordIn(view);
+  const alarms = record?.source === 'etcd' ? record.alarms : alarmsOf(etcd);
+  const listed = Boolean(etcd?.members?.length) || record?.source === 'etcd';
   const probed = hasHealth(etcd);
-  const known = etcd?.members?.length ? etcd.members.map(fromList) : withResponders(inferred, etcd);
+  const known = etcd?.members?.length ? etcd.members.map(fromList) : withResponders(withRecord(inferred, record), etcd);
 
   const twinOf = (member: Member): Member | undefined => inferred.find((other) => isSame(member, other));
   const members = known.map((member): Member => {
@@ -62,7 +67,7 @@ export function membershipOf(view: ClusterView, pods: readonly Pod[], declared: 
     const id = member.id ?? status?.memberId;
     const unprobed = twin
       ? twin.down
-      : inferred.length > 0
+      : inferred.length > 0 && !member.remembered
         ? `has no ${pods.length > 0 ? 'etcd pod' : 'Node'}`
         : undefined;
     return {
@@ -72,7 +77,7 @@ export function membershipOf(view: ClusterView, pods: readonly Pod[], declared: 
       learner: member.learner || ((!listed || etcd?.at === undefined) && status?.learner === true),
       leader: id !== undefined && id === leaderOf(etcd?.statuses ?? []),
       down: member.name === '' ? 'has not started' : probed ? undefined : unprobed,
-      unknown: probed ? undefined : twin?.unknown,
+      unknown: probed ? undefined : (twin ?? member).unknown,
       alarms: alarms.filter(({ memberId }) => memberId === id).map(({ alarm }) => alarm),
       version: status?.version || twin?.version,
       status,
@@ -87,7 +92,7 @@ export function membershipOf(view: ClusterView, pods: readonly Pod[], declared: 
   if (probed) judgeAnswers(members, etcd, witnessOf);
   // Those that answered are no member list: the silent ones would go uncounted.
   const source = probed && (listed || inferred.length > 0) ? 'etcd' : inferred.length > 0 ? inferredFrom : 'none';
-  return { members, source, listed, alarms };
+  return { members, source, listed, record, alarms };
 }
 
 /** As etcdctl prints and reads it. */
@@ -124,19 +129,13 @@ function fromList({ id, name, peerUrls, clientUrls, learner }: ListedMember): Me
 }
 
 function fromPod(pod: Pod, declared: readonly DeclaredMember[]): DeclaredMember & Pick<Member, 'version'> {
-  const container = mainContainer(pod, 'etcd');
-  const advertised =
-    pod.metadata.annotations['kubeadm.kubernetes.io/etcd.advertise-client-urls'] ??
-    (container && flagOf(container, 'advertise-client-urls'));
-  const ip = pod.status.podIP ?? pod.status.hostIP;
-  const clientUrls = advertised?.split(',') ?? (ip ? [httpsUrl(ip, 2379)] : []);
   const name = pod.spec.nodeName ?? pod.metadata.name.replace(/^etcd-/, '');
   return {
     ...declared.find((member) => member.name === name),
     ...(!isTrue(pod.status.conditions, 'Ready') && { down: 'has an etcd pod that is not Ready' }),
     name,
-    clientUrls,
-    version: /:v?(\d+\.\d+\.\d+)[^/]*$/.exec(container?.image ?? '')?.[1],
+    clientUrls: clientUrlsOf(pod),
+    version: /:v?(\d+\.\d+\.\d+)[^/]*$/.exec(mainContainer(pod, 'etcd')?.image ?? '')?.[1],
   };
 }
 
@@ -145,6 +144,24 @@ function onNode(member: DeclaredMember, node: Node | undefined): Member {
   const ready = conditionOf(node?.status.conditions ?? [], 'Ready')?.status ?? 'True';
   const down = member.down ?? (ready === 'True' ? undefined : 'is on a Node that is not Ready');
   return { ...BLANK, ...member, addresses: hostnamesOf(member.clientUrls), down };
+}
+
+/** The recorded members, and those that have appeared since. */
+function withRecord(inferred: Member[], record: MemberRecord | undefined): Member[] {
+  if (!record) return inferred;
+  if (record.source === 'etcd') {
+    const recorded = record.members.map(fromList);
+    const isNew = (member: Member): boolean =>
+      !record.unlisted.includes(member.name) && !recorded.some((other) => isSame(member, other));
+    return [...recorded, ...inferred.filter(isNew)];
+  }
+  const remembered = record.voters.filter(({ goesWithHost }) => !goesWithHost).map(fromMemory);
+  return [...inferred, ...remembered.filter((member) => !inferred.some((other) => isSame(member, other)))];
+}
+
+function fromMemory({ name, clientUrls }: SeenVoter): Member {
+  const unknown = 'it was a voter, and nothing shows that etcd has removed it';
+  return { ...BLANK, name, clientUrls, addresses: hostnamesOf(clientUrls), remembered: true, unknown };
 }
 
 /** Without a member list, whoever answered is a member too. */
@@ -169,8 +186,12 @@ function answerOf<T extends MemberStatus | MemberHash>(
   all: readonly Member[],
   answers: readonly T[] = [],
 ): T | undefined {
-  // An answer from loopback names no host, but a lone member can be no other.
-  const isFrom = (endpoint: string): boolean => isAt(member, endpoint) || (all.length === 1 && member.id === undefined);
+  const isFrom = (endpoint: string): boolean =>
+    isAt(member, endpoint) ||
+    // One that has not started is known only by its peer URL.
+    (member.name === '' && member.addresses.includes(hostnameOf(endpoint))) ||
+    // An answer from loopback names no host, but a lone member can be no other.
+    (all.length === 1 && member.id === undefined);
   return (
     answers.findLast(({ memberId }) => memberId === member.id) ??
     answers.findLast(({ memberId, endpoint }) => isFrom(endpoint) && !all.some(({ id }) => id === memberId))

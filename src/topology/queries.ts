@@ -5,6 +5,7 @@ import { DISTRIBUTIONS } from './distributions/index.ts';
 import { KUBEADM_PODS } from './distributions/kubeadm.ts';
 import { NODE_LEASES } from './inference.ts';
 import { type ClusterRef, controlPlaneIn, kcpOf, machinesOf, unlabelledHosts } from './locate.ts';
+import { memberRecordQueries } from './member-record.ts';
 import { CLUSTER_NAME } from './ownership.ts';
 import { CONTROL_PLANE_MACHINE, distributionOf, MACHINE_APIS, NODE_ROLES } from './roles.ts';
 
@@ -28,6 +29,7 @@ function hostQueries(view: ClusterView, fresh: boolean): Query[] {
       keep,
     })),
     { kind: 'ConfigMap', namespace: 'kube-system', name: 'kubeadm-config' },
+    ...memberRecordQueries(view),
   ];
 }
 

@@ -101,8 +101,12 @@ function ofNode(view: ClusterView, step: Removal['step'], node: Node): Removal |
   const removesMember = step === 'remove-member' || (step === 'delete-node' && plane.distribution.removalAnnotation);
   const effect = removesMember ? 'removed' : 'down';
   if (step === 'delete-node' && isAfterMember(plane, host, effect)) return undefined;
-  const size = plane.external || plane.voters.length === 0 ? plane.hosts.length : plane.voters.length;
-  return { step, plane, host, effect, onlyWarn: (step === 'cordon' || step === 'drain') && size <= 2 };
+  return { step, plane, host, effect, onlyWarn: (step === 'cordon' || step === 'drain') && !canSpareHost(plane) };
+}
+
+/** With one or two hosts none can go down safely, even while all are well. */
+export function canSpareHost({ external, voters, hosts }: ControlPlane): boolean {
+  return (external || voters.length === 0 ? hosts.length : voters.length) > 2;
 }
 
 /**
@@ -111,6 +115,7 @@ function ofNode(view: ClusterView, step: Removal['step'], node: Node): Removal |
  */
 function isAfterMember(plane: ControlPlane, host: Host, effect: Removal['effect']): boolean {
   if (plane.external) return false;
-  if (plane.listed) return !host.member && effect === 'down';
-  return effect === 'down' && host.node?.spec.unschedulable === true;
+  if (effect !== 'down') return false;
+  const isListCurrent = plane.listed && !plane.record;
+  return (plane.listed && !host.member) || (!isListCurrent && host.node?.spec.unschedulable === true);
 }

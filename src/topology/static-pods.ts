@@ -1,3 +1,4 @@
+import { httpsUrl } from '../base/urls.ts';
 import { type Container, flagOf } from '../kube/objects/containers.ts';
 import type { Pod } from '../kube/objects/workloads.ts';
 
@@ -9,4 +10,17 @@ export function apiServerFlag(pod: Pod | undefined, flag: string): string | unde
 /** It need not be the pod's first container. */
 export function mainContainer(pod: Pod | undefined, name: 'etcd' | 'kube-apiserver'): Container | undefined {
   return pod?.spec.containers.find((container) => container.name === name) ?? pod?.spec.containers[0];
+}
+
+export function etcdFlag(pod: Pod | undefined, flag: string): string | undefined {
+  const container = mainContainer(pod, 'etcd');
+  return container && flagOf(container, flag);
+}
+
+export function clientUrlsOf(etcdPod: Pod): string[] {
+  const advertised =
+    etcdPod.metadata.annotations['kubeadm.kubernetes.io/etcd.advertise-client-urls'] ??
+    etcdFlag(etcdPod, 'advertise-client-urls');
+  const ip = etcdPod.status.podIP ?? etcdPod.status.hostIP;
+  return advertised?.split(',') ?? (ip ? [httpsUrl(ip, 2379)] : []);
 }

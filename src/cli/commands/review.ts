@@ -18,7 +18,7 @@ export async function run([file = '-']: string[], flags: OpenFlags, features: Fe
     if (change) {
       const objects = await cluster.read();
       const request = { change: asJudged(objects, change), dryRun };
-      const view = await cluster.look(request.change, objects);
+      const view = await cluster.look({ ...request.change, actor: { ...change.actor, command: true } }, objects);
       const validation = validateOffline(rulesOf(features), view, cluster.config, cluster.now(), request);
       response = validationResponse(uid, change, validation);
     }

@@ -11,7 +11,7 @@ import { Cache } from '../../kube/cache.ts';
 import type { Kind } from '../../kube/kinds.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
 import { routesOf } from '../../kube/routing.ts';
-import { homeIn } from '../../topology/guard-pods.ts';
+import { homeIn } from '../../topology/home.ts';
 import { Happenings } from './happenings.ts';
 import { Probes } from './probes.ts';
 import { type Receipt, timeOf } from './receipt.ts';

@@ -1,6 +1,7 @@
 import type { Divergence } from '../../topology/agreement.ts';
-import { type ControlPlane, memberName } from '../../topology/hosts.ts';
-import type { Member } from '../../topology/members.ts';
+import type { MemberStatus } from '../../topology/evidence.ts';
+import { type ControlPlane, type Host, memberName } from '../../topology/hosts.ts';
+import { hexId, type Member } from '../../topology/members.ts';
 import { isSound } from './health.ts';
 import { HASH_ALL, moveLeaderCommand, namesOf, replaceCommand } from './messages.ts';
 
@@ -38,5 +39,13 @@ export function describeDivergence(
         ]
       : [`Replace ${names} before any other host:`, ...commands]
     ).join('\n'),
+  };
+}
+
+/** `kubeadm upgrade` leaves --initial-cluster naming only that host, so a member that is then wiped starts alone. */
+export function describeForeignMember({ name }: Host, { clusterId }: MemberStatus): { message: string; remedy: string } {
+  return {
+    message: `the etcd on ${name} belongs to another cluster, ${hexId(clusterId)}, so its API server serves none of this cluster's data.`,
+    remedy: `Take ${name} out of the load balancer. Then reset it, and join it to the control plane again.`,
   };
 }

@@ -24,11 +24,11 @@ import { clusterQueries, freshHostQueries, leaseQueries } from '../../topology/q
 import { removalOf } from '../../topology/removal.ts';
 import { isControlPlaneNode } from '../../topology/roles.ts';
 import type { Sources } from '../../topology/sources.ts';
-import { recordedHashes } from './divergence-record.ts';
+import { recordedHashes } from './members/hash-record.ts';
 import { rolloutOf } from './rollout.ts';
 
-/** A command cannot count on a guard's record, so it asks for hashes itself, within half of the time that it has. */
-const COMMAND_HASH_MS = 5000;
+/** A command cannot count on a guard's record, so it asks etcd itself, and for hashes too. */
+const COMMAND_TIMEOUTS = { execMs: 8000, hashMs: 5000 };
 const SURVEYS_AT_ONCE = 8;
 /** A cluster that takes longer carries on beside the others, so that hung ones cannot use up the places. */
 const SURVEY_TURN_MS = 2000;
@@ -68,7 +68,7 @@ async function forHosts(
   const cluster = clusterConcerned(view, change) ?? ownCluster(view);
   const remote = cluster !== undefined && !isSelfHosted(view, cluster);
   const timeouts = reviewTimeouts(sources.config(), !remote);
-  if (change.actor.command) timeouts.hashMs = COMMAND_HASH_MS;
+  if (change.actor.command) Object.assign(timeouts, COMMAND_TIMEOUTS);
   const recorded = recordedHashes(sources, remote ? cluster : undefined, signal);
   const inManagement = cluster ? clusterQueries(view, cluster) : [];
   const failureOf = (queries: Query[]): Promise<string | undefined> =>

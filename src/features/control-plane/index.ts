@@ -3,10 +3,10 @@ import { certificateEvidence } from '../../topology/certificates.ts';
 import { controlPlaneEvidence } from '../../topology/evidence.ts';
 import { controlPlaneQueries } from '../../topology/queries.ts';
 import { controlPlaneSettings } from '../../topology/settings.ts';
-import { divergenceController } from './divergence-controller.ts';
 import { controlPlaneGatherer } from './gatherer.ts';
 import { guardPodController, releaseGuardPods } from './guard-pods/controller.ts';
 import { guardPodMatches, guardPodQueries, missingGuardPods } from './guard-pods/wanted.ts';
+import { membersController } from './members/controller.ts';
 import { releaseHosts } from './release.ts';
 import { hookController, retirementController } from './retirement/controllers.ts';
 import { hasOwnHook, RETIREMENT } from './retirement/progress.ts';
@@ -45,7 +45,7 @@ export const controlPlaneFeature: Feature = {
       leaderControllers: () => [
         hookController(runtime),
         retirementController(runtime),
-        divergenceController(runtime),
+        membersController(runtime),
         guardPodController(runtime),
       ],
     };

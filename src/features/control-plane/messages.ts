@@ -4,8 +4,10 @@ import { kindOf, resourceOf } from '../../kube/kinds.ts';
 import { conditionOf, nameOf } from '../../kube/objects/fields.ts';
 import type { AnyMachine } from '../../kube/objects/hosts.ts';
 import { NOT_ASKED } from '../../topology/answers.ts';
+import { homeIn } from '../../topology/home.ts';
 import { type ControlPlane, type Host, memberName } from '../../topology/hosts.ts';
 import { hasAnswered, renewedAt } from '../../topology/inference.ts';
+import { MEMBER_RECORD } from '../../topology/member-record.ts';
 import { hexId, type Member } from '../../topology/members.ts';
 import { hasCleanupHook } from '../../topology/roles.ts';
 import { isRotationKnown } from './health.ts';
@@ -53,6 +55,7 @@ export function stateOf({ down, unknown }: Member): string | undefined {
 export function inference(plane: ControlPlane): string {
   if (plane.source !== 'pods' && plane.source !== 'nodes') return '';
   const from = plane.source === 'pods' ? 'the etcd pods and their hosts' : 'the Nodes';
+  if (plane.record?.source === 'etcd') return ` The members are etcd's, and their health is inferred from ${from}.`;
   return ` This is inferred from ${from}, since etcd itself was not asked.${blindSpot(plane)}`;
 }
 
@@ -89,18 +92,29 @@ export function blindSpot(plane: ControlPlane): string {
 export function doubtRemedy(plane: ControlPlane, members: readonly Member[]): string {
   if (members.every(({ unknown }) => unknown === NOT_ASKED))
     return `Ask every member, and save the answer too:\n${ASK_ALL}`;
+  if (members.every(({ remembered }) => remembered)) return forgetRemedy(plane, members);
   return `Get the kubelet, the API server and etcd working on ${namesOf(plane, members)}, or let etcd speak for itself. ${accessRemedy(plane)}`;
 }
 
+/** For voters that are only remembered. */
+export function forgetRemedy(plane: ControlPlane, members: readonly Member[]): string {
+  const forget = `kubectl -n ${shellWord(homeIn(plane.view))} delete configmap ${MEMBER_RECORD.name}`;
+  return `Only if \`etcdctl member list\` no longer shows ${namesOf(plane, members)}, have the guard forget what it has seen:\n${forget}`;
+}
+
 /** How to let the rules see etcd itself. */
-export function accessRemedy({ view, kcp }: ControlPlane): string {
+export function accessRemedy({ view, kcp, hosts, record }: ControlPlane): string {
   if (view.saved) {
     const where = kcp ? " A workload cluster's files go in workloads/NAMESPACE/NAME/." : '';
     return `Save etcd's own answers too.${where}\netcdctl member list -w json > members.json\n${ASK_ALL}\n${HASH_ALL}`;
   }
-  return kcp
-    ? "Let the guard read the Cluster's kubeconfig and etcd Secrets: manifests/optional/workload-clusters.yaml."
-    : 'Give the guard a client certificate for etcd: etcd.caFile, etcd.certFile and etcd.keyFile.';
+  const execFailure = view.evidence.controlPlane?.execFailure;
+  const etcdPod = hosts.find((host) => host.etcdPod)?.etcdPod;
+  if (execFailure) return `Asking etcd takes pods/exec in ${etcdPod?.metadata.namespace}, and ${execFailure}.`;
+  if (record?.source === 'etcd') return 'To hear from etcd itself:\nkubectl interlock check';
+  if (kcp) return "Let the guard read the Cluster's kubeconfig and etcd Secrets: manifests/optional/workload-clusters.yaml.";
+  const certificate = 'a client certificate for etcd: etcd.caFile, etcd.certFile and etcd.keyFile';
+  return `Give the guard ${etcdPod ? `pods/exec in ${etcdPod.metadata.namespace}, or ` : ''}${certificate}.`;
 }
 
 /** An etcdctl command, addressed to `via` or else to a working member other than `about`. */

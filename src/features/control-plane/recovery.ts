@@ -2,22 +2,46 @@
 // the member's host both say that it is gone.
 import { shellWord } from '../../base/text.ts';
 import { conditionOf } from '../../kube/objects/fields.ts';
+import type { Node } from '../../kube/objects/hosts.ts';
+import type { Pod } from '../../kube/objects/workloads.ts';
 import { isLeaderless, isSilent } from '../../topology/answers.ts';
 import type { ControlPlane, Host } from '../../topology/hosts.ts';
 import type { Member } from '../../topology/members.ts';
 import { isDeleting } from '../../topology/removal.ts';
-import { isHostless, isRotationKnown } from './health.ts';
-import { accessRemedy, namesOf, replaceCommand } from './messages.ts';
+import { isHostless } from './health.ts';
+import { accessRemedy, forgetRemedy, namesOf, replaceCommand } from './messages.ts';
 import { stalePeerUrl } from './peer-url.ts';
 
 /** Long enough for a server that also updates its firmware. */
 const REBOOT_MS = 3_600_000;
+/** A kubelet takes up to a minute to replace a static pod, and reports nothing while its own API server is away. */
+const RESTART_MS = 2 * 60_000;
+/** Long enough for a host that nobody cordoned to reboot. */
+const LOST_MS = 15 * 60_000;
 const JOINING_MS = 10 * 60_000;
 
 /** Someone cordoned its host, which went down a short while ago. */
 export function isRebooting(plane: ControlPlane, member: Member, now: number): boolean {
   const host = hostOfMember(plane, member);
-  return host?.node?.spec.unschedulable === true && !isDeleting(host) && now - failingSince(host) < REBOOT_MS;
+  if (!host?.node?.spec.unschedulable || isDeleting(host)) return false;
+  const failures = unreadySince(host.node, host.etcdPod);
+  return failures.length > 0 && failures.every((since) => now - since < REBOOT_MS);
+}
+
+/** Whatever fails on this host began to a moment ago, as in an upgrade. */
+export function isRestarting(plane: ControlPlane, host: Host | undefined, now: number): boolean {
+  if (!host?.node) return false;
+  const failures = unreadySince(host.node, host.etcdPod, host.apiServer?.pod);
+  // Pods that still look Ready have failed since their kubelet's last report. Files, though, may be saved far apart.
+  if (failures.length === 0) return isFirstHand(plane) && host.etcdPod !== undefined;
+  return failures.every((since) => now - since < RESTART_MS);
+}
+
+/** Its Node, or that pod of it, has not been Ready for longer than a reboot takes. */
+export function hasFailedLong({ node }: Host, pod: Pod | undefined, now: number): boolean {
+  const failures = unreadySince(node, pod);
+  if (node?.spec.unschedulable) return failures.some((since) => now - since >= REBOOT_MS);
+  return failures.some((since) => Number.isNaN(since) || now - since >= LOST_MS);
 }
 
 /** There is evidence enough to advise removing it. */
@@ -26,11 +50,7 @@ export function isLost(plane: ControlPlane, member: Member, now: number): boolea
   if (!host || !plane.listed || !isSilent(member) || (plane.spare ?? -1) < 0) return false;
   if (isDeleting(host)) return true;
   if (!host.node) return hasLostNode(plane, host);
-  if (stalePeerUrl(host)) return false;
-  if (host.node.spec.unschedulable) return now - failingSince(host) >= REBOOT_MS;
-  const { inRotation, probe } = host.apiServer ?? {};
-  const notServing = probe?.ready === false || probe?.silent || (inRotation === false && isRotationKnown(plane));
-  return failures(host).length > 0 || (isFirstHand(plane) && notServing === true);
+  return !stalePeerUrl(host) && hasFailedLong(host, host.etcdPod, now);
 }
 
 /** A host registers its Node before it adds its member. */
@@ -60,12 +80,14 @@ function hasLostNode(plane: ControlPlane, host: Host): boolean {
 export function recoveryOf(plane: ControlPlane, down: readonly Member[], now: number): string {
   const rebooting = down.filter((member) => isRebooting(plane, member, now));
   const failed = down.filter((member) => !rebooting.includes(member));
+  const restarting = failed.filter((member) => isRestarting(plane, hostOfMember(plane, member), now));
+  const patience = restarting.length > 0 ? `If ${namesOf(plane, restarting)} is only restarting, wait. ` : '';
   const lost = failed.filter((member) => isLost(plane, member, now));
   const looks = failed.flatMap((member) => lookAt(hostOfMember(plane, member)) ?? []);
   return [
     rebooting.length > 0 &&
       `Wait for ${namesOf(plane, rebooting)}: a cordoned host that has just gone down is rebooting.`,
-    failed.length > 0 && `Bring ${namesOf(plane, failed)} back.${looks.length > 0 ? ' To see what is wrong:' : ''}`,
+    failed.length > 0 && `${patience}Bring ${namesOf(plane, failed)} back.${looks.length > 0 ? ' To see what is wrong:' : ''}`,
     ...looks,
     failed.length > 0 && plane.source !== 'etcd' && `Remove nothing on this evidence. ${accessRemedy(plane)}`,
     lost.length > 0 && `Only if ${namesOf(plane, lost)} cannot come back:`,
@@ -79,6 +101,7 @@ export function recoveryOf(plane: ControlPlane, down: readonly Member[], now: nu
 export function strayRemedy(plane: ControlPlane, host: Host, now: number): string {
   const { member, name } = host;
   const register = `If ${name} is to stay, restart its kubelet so that it registers again.`;
+  if (member?.remembered) return `${register} ${forgetRemedy(plane, [member])}`;
   if (member && plane.listed && (isFirstHand(plane) ? hasLostNode(plane, host) : isLost(plane, member, now))) {
     return `${register} Only if it is gone for good:\n${replaceCommand(plane, member)}`;
   }
@@ -106,21 +129,16 @@ function isFirstHand({ view }: ControlPlane): boolean {
   return !view.saved || view.evidence.controlPlane?.etcd?.at !== undefined;
 }
 
-function hostOfMember({ hosts }: ControlPlane, member: Member): Host | undefined {
+export function hostOfMember({ hosts }: ControlPlane, member: Member): Host | undefined {
   return hosts.find((host) => host.member === member);
 }
 
-/** When its Node and its etcd pod stopped being Ready, for those that did. */
-function failures({ node, etcdPod }: Host): number[] {
-  return [node, etcdPod].flatMap((object) => {
+/** When each stopped being Ready, for those that did. NaN where its condition does not say. */
+function unreadySince(...objects: (Node | Pod | undefined)[]): number[] {
+  return objects.flatMap((object) => {
     const ready = object && conditionOf(object.status.conditions, 'Ready');
     return ready && ready.status !== 'True' ? Date.parse(ready.lastTransitionTime ?? '') : [];
   });
-}
-
-/** NaN if nothing says. */
-function failingSince(host: Host): number {
-  return failures(host).sort((a, b) => a - b)[0] ?? NaN;
 }
 
 /** A pod's log comes through its kubelet. */

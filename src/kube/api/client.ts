@@ -45,6 +45,10 @@ export class KubeClient {
     return this.#detour && performance.now() < this.#detour.until ? this.#detour.server : this.#transport.home;
   }
 
+  get isDetoured(): boolean {
+    return this.server !== this.#transport.home;
+  }
+
   /** Ignored unless the cluster's own CA is there to verify them, since they come from the cluster's data. */
   fallBackTo(servers: readonly string[]): void {
     const cluster = this.kubeConfig.getCurrentCluster();

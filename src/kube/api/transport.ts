@@ -30,7 +30,7 @@ export class Unreachable extends Error {
 const CREDENTIALS_LAST_MS = 30_000;
 const CONNECT_TIMEOUT_MS = 2000;
 /** Every API server's certificate covers this name. */
-const SERVICE_NAME = 'kubernetes.default.svc';
+export const SERVICE_NAME = 'kubernetes.default.svc';
 
 /** HTTP to an API server with a kubeconfig's credentials. The library's own client opens a connection per request. */
 export class Transport {

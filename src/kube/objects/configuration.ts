@@ -16,7 +16,7 @@ import {
 } from './fields.ts';
 
 const KEPT_KEY =
-  /^(kubeconfig|(kube)?config\.conf|ClusterConfiguration|status|ca\.crt|KUBERNETES_SERVICE_(HOST|PORT))$/;
+  /^(kubeconfig|(kube)?config\.conf|ClusterConfiguration|status|ca\.crt|members\.json|KUBERNETES_SERVICE_(HOST|PORT))$/;
 
 const data = stringMap((key) => KEPT_KEY.test(key)).transform((kept) => {
   for (const [key, value] of Object.entries(kept)) {

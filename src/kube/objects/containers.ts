@@ -3,7 +3,7 @@ import { amount, cpuAndMemory, many, maybe, part, text } from './fields.ts';
 
 /** Other flags and variables may carry credentials. */
 const KEPT_FLAG =
-  /^--(name|advertise-client-urls|initial-advertise-peer-urls|advertise-address|secure-port|etcd-servers|shutdown-delay-duration|quota-backend-bytes)=/;
+  /^--(name|advertise-client-urls|initial-advertise-peer-urls|advertise-address|secure-port|etcd-servers|shutdown-delay-duration|quota-backend-bytes|initial-cluster|trusted-ca-file|config-file)=/;
 const KEPT_VARIABLE = /^(KUBERNETES_SERVICE_(HOST|PORT)|ETCD_QUOTA_BACKEND_BYTES)$/;
 
 const flags = many(z.coerce.string()).transform((words) => words.filter((word) => KEPT_FLAG.test(word)));

@@ -86,7 +86,8 @@ function parseAt(text: string, start: number, end: number, omit?: [number, numbe
   }
 }
 
-function parseExactly(source: string): unknown {
+/** With an integer that a number cannot hold as a `bigint`. */
+export function parseExactly(source: string): unknown {
   const parseNumber = (digits: string): number | bigint =>
     /^-?\d{16,20}$/.test(digits) && !Number.isSafeInteger(Number(digits)) ? BigInt(digits) : Number(digits);
   return parseLossless(source, undefined, { parseNumber, onDuplicateKey: ({ newValue }) => newValue });

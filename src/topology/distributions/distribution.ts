@@ -3,6 +3,7 @@ import type { Actor } from '../../kube/change.ts';
 import type { MachineKind } from '../../kube/kinds.ts';
 import type { KubeObject } from '../../kube/objects/fields.ts';
 import type { AnyMachine, Node } from '../../kube/objects/hosts.ts';
+import type { Pod } from '../../kube/objects/workloads.ts';
 import type { Query } from '../../kube/query.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import type { Member } from '../members.ts';
@@ -34,6 +35,8 @@ export interface Distribution {
   otherStore?: string;
   /** Each API server uses every member, whatever its flags show. */
   sharesMembers?: true;
+  /** How to run etcdctl in one of its etcd pods. */
+  etcdctl?: (pod: Pod) => EtcdctlInvocation;
 
   // Who removes a member.
 
@@ -56,6 +59,12 @@ export interface StaticPods {
   namespaces: { namespace: string; labelSelector?: string }[];
   isEtcd: (pod: KubeObject) => boolean;
   isApiServer: (pod: KubeObject) => boolean;
+}
+
+/** It holds the credentials, and takes `--endpoints` and a subcommand after it. */
+export interface EtcdctlInvocation {
+  container: string;
+  command: string[];
 }
 
 /** Its `name` is its Node's, if it runs on one. */

@@ -1,8 +1,11 @@
+import { posix } from 'node:path';
 import { normalUrl } from '../../base/address.ts';
 import { PRE_TERMINATE } from '../../kube/marks.ts';
 import { findEndpoint, findExternalEtcd } from '../../kube/objects/documents.ts';
+import type { Pod } from '../../kube/objects/workloads.ts';
 import type { ClusterView } from '../../kube/view.ts';
-import type { Distribution, StaticPods } from './distribution.ts';
+import { etcdFlag, mainContainer } from '../static-pods.ts';
+import type { Distribution, EtcdctlInvocation, StaticPods } from './distribution.ts';
 
 /** The hook in which KubeadmControlPlane removes a Machine's member. */
 export const KCP_HOOK = `${PRE_TERMINATE}kcp-cleanup`;
@@ -19,6 +22,16 @@ export const kubeadm: Distribution = {
   recognises: () => true,
   removesMemberOf: ({ metadata }) => KCP_HOOK in metadata.annotations,
 };
+
+/** The pod mounts the whole folder of etcd's certificates, with the one that kubeadm makes for health checks. */
+export function kubeadmEtcdctl(pod: Pod): EtcdctlInvocation {
+  const authority = etcdFlag(pod, 'trusted-ca-file') ?? '/etc/kubernetes/pki/etcd/ca.crt';
+  const client = posix.join(posix.dirname(authority), 'healthcheck-client');
+  return {
+    container: mainContainer(pod, 'etcd')?.name ?? 'etcd',
+    command: ['etcdctl', `--cacert=${authority}`, `--cert=${client}.crt`, `--key=${client}.key`],
+  };
+}
 
 /** The endpoints of an etcd that kubeadm-config calls external. Undefined if it does not. */
 export function externalEtcdOf(view: ClusterView): string[] | undefined {

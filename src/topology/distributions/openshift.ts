@@ -31,6 +31,8 @@ export const openShift: Distribution = {
       (labels.app === API_SERVER || /^kube-apiserver-(?!guard-|startup-monitor-)/.test(name)),
   },
   sharesMembers: true,
+  // Its variables hold the credentials. etcdctl refuses a flag that a variable also sets.
+  etcdctl: () => ({ container: 'etcdctl', command: ['env', '-u', 'ETCDCTL_ENDPOINTS', 'etcdctl'] }),
   removesMemberOf: (machine) =>
     isKind(machine, 'OpenShiftMachine') &&
     machine.spec.lifecycleHooks.preDrain.some(({ name }) => name === 'EtcdQuorumOperator'),

@@ -8,7 +8,9 @@ import { readClusterSecret } from '../cluster-secrets.ts';
 import type { ControlPlane } from '../hosts.ts';
 import { type ClusterRef, workloadKey } from '../locate.ts';
 import type { Sources } from '../sources.ts';
+import { clientUrlsOf } from '../static-pods.ts';
 import type { EtcdConnection, EtcdTls } from './connection.ts';
+import { knownEndpoints } from './endpoints.ts';
 
 /** A way to one cluster's members. */
 export interface EtcdRoute {
@@ -45,7 +47,7 @@ export class EtcdAccess {
     this.#certificates.delete(workloadKey(cluster));
   }
 
-  async #direct({ members }: ControlPlane): Promise<EtcdRoute> {
+  async #direct(plane: ControlPlane): Promise<EtcdRoute> {
     const { endpoints, caFile, certFile, keyFile } = this.sources.config().etcd;
     // Read each time, so that renewed files are picked up.
     const [ca, cert, key] = await Promise.all(
@@ -56,7 +58,7 @@ export class EtcdAccess {
     const { EtcdConnection } = await import('./connection.ts');
     return {
       // A rollout replaces every host that the configuration names.
-      endpoints: [...endpoints, ...members.flatMap(({ clientUrls }) => clientUrls.slice(0, 1))],
+      endpoints: [...endpoints, ...knownEndpoints(plane)],
       direct: true,
       open: (endpoint) => Promise.resolve(new EtcdConnection(endpoint, { ca, cert, key })),
     };
@@ -64,13 +66,14 @@ export class EtcdAccess {
 
   async #forwarded({ hosts }: ControlPlane, cluster: ClusterRef, signal: AbortSignal): Promise<EtcdRoute | undefined> {
     const pods = new Map(
-      hosts.flatMap(({ etcdPod, member }) =>
-        etcdPod && member?.clientUrls[0] ? [[member.clientUrls[0], etcdPod]] : [],
-      ),
+      hosts.flatMap(({ etcdPod }) => {
+        const [url] = etcdPod ? clientUrlsOf(etcdPod) : [];
+        return etcdPod && url ? [[url, etcdPod]] : [];
+      }),
     );
     const tls = pods.size > 0 ? await this.#certificate(cluster, signal) : undefined;
     if (!tls) return undefined;
-    const [{ kubeConfig }, { EtcdConnection }, { openTunnel }] = await Promise.all([
+    const [client, { EtcdConnection }, { openTunnel }] = await Promise.all([
       this.sources.workloads.connect(cluster.namespace, cluster.name, signal),
       import('./connection.ts'),
       import('./tunnel.ts'),
@@ -81,7 +84,7 @@ export class EtcdAccess {
       async open(endpoint) {
         const pod = pods.get(endpoint);
         if (!pod) throw new Error(`no etcd pod serves ${endpoint}`);
-        return new EtcdConnection(endpoint, tls, await openTunnel(kubeConfig, pod, portOf(endpoint)));
+        return new EtcdConnection(endpoint, tls, await openTunnel(client, pod, portOf(endpoint)));
       },
     };
   }

@@ -7,6 +7,7 @@ import { quorumOf } from '../members.ts';
 import type { EtcdRoute } from './access.ts';
 import { confirmedStatuses, READINGS } from './confirmation.ts';
 import type { EtcdConnection } from './connection.ts';
+import { endpointOf } from './endpoints.ts';
 import type { Hashable } from './hasher.ts';
 import type { ConnectionPool } from './pool.ts';
 
@@ -58,9 +59,10 @@ export class EtcdProbe {
     for (const [index, responder] of all.entries()) responder.status = confirmed[index] ?? responder.status;
   }
 
-  /** The members that can be asked for a hash. A learner refuses. */
+  /** The members that can be asked for a hash. A learner refuses, and another cluster's revisions are its own. */
   get hashable(): Hashable[] {
-    return [...this.#responders.values()].filter(({ status }) => !status.learner);
+    const voters = this.#trustedList()?.filter(({ learner }) => !learner) ?? [];
+    return voters.flatMap(({ id }) => this.#responders.get(id) ?? []);
   }
 
   evidence(at: number): Pick<ControlPlaneEvidence, 'etcd' | 'etcdFailure'> {
@@ -133,7 +135,8 @@ export class EtcdProbe {
   async #follow(responder: Responder, signal: AbortSignal): Promise<void> {
     responder.members = await responder.connection.members(signal).catch(() => undefined);
     const others = this.route.direct ? (responder.members ?? []).filter(({ id }) => !this.#responders.has(id)) : [];
-    await Promise.all(others.flatMap(({ clientUrls: [url] }) => (url ? [this.#visit(url, signal)] : [])));
+    const endpoints = others.flatMap((member) => endpointOf(member) ?? []);
+    await Promise.all(endpoints.map((endpoint) => this.#visit(endpoint, signal)));
   }
 
   /** The leader's list is the newest. A member that was wiped and started alone leads a cluster of its own. */

@@ -8,16 +8,19 @@ import type { ControlPlane } from '../hosts.ts';
 import { workloadKey } from '../locate.ts';
 import type { Sources } from '../sources.ts';
 import { EtcdAccess, type EtcdOwner } from './access.ts';
+import { ExecProber } from './exec-prober.ts';
 import { Hasher } from './hasher.ts';
 import { ConnectionPool } from './pool.ts';
 import { EtcdProbe } from './probe.ts';
 
-type Found = Pick<ControlPlaneEvidence, 'etcd' | 'etcdFailure'>;
+type Found = Pick<ControlPlaneEvidence, 'etcd' | 'etcdFailure' | 'execFailure'>;
 
 /** How long to wait for members to answer, and then for their hashes. With no time for those, none is asked for. */
 export interface EtcdTimeouts {
   answerMs: number;
   hashMs: number;
+  /** How long to wait for etcdctl, where there is no certificate. With no time for it, it is not run. */
+  execMs: number;
 }
 
 const CONFIRM_MS = 500;
@@ -29,6 +32,7 @@ export class EtcdProber {
   readonly #access: EtcdAccess;
   readonly #flights = new Flights<Found>();
   readonly #hasher: Hasher;
+  readonly #byExec: ExecProber;
   readonly #closing = new AbortController();
   readonly #pool = new ConnectionPool();
   readonly #open = new Set<EtcdProbe>();
@@ -38,12 +42,13 @@ export class EtcdProber {
     setMaxListeners(0, this.#closing.signal);
     this.#access = new EtcdAccess(sources);
     this.#hasher = new Hasher(sources.now);
+    this.#byExec = new ExecProber(sources);
   }
 
   /** Empty if the guard has no access to this etcd. Never rejects. */
   probe(plane: ControlPlane, owner: EtcdOwner, timeouts: EtcdTimeouts): Promise<Found> {
     const key = owner.cluster && !owner.own ? workloadKey(owner.cluster) : '';
-    return this.#flights.join(`${key} ${timeouts.answerMs} ${timeouts.hashMs}`, () =>
+    return this.#flights.join(`${key} ${timeouts.answerMs} ${timeouts.hashMs} ${timeouts.execMs}`, () =>
       this.#probe(key, plane, owner, timeouts).catch((error: unknown) => ({
         etcdFailure: `etcd cannot be reached: ${causeOf(error)}`,
       })),
@@ -58,6 +63,8 @@ export class EtcdProber {
 
   async #probe(key: string, plane: ControlPlane, owner: EtcdOwner, timeouts: EtcdTimeouts): Promise<Found> {
     const found = await this.#look(key, plane, owner, timeouts);
+    const hasAccess = found.etcd !== undefined || found.etcdFailure !== undefined;
+    if (!hasAccess && owner.own && timeouts.execMs > 0) return this.#byExec.probe(plane, timeouts, this.#closing.signal);
     const { at = 0, hashes } = found.etcd ?? {};
     if (!hashes || this.sources.now() - at <= STILL_FRESH_MS) return found;
     const again = await this.#look(key, plane, owner, { ...timeouts, hashMs: 0 });

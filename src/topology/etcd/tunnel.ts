@@ -1,11 +1,10 @@
 import { once } from 'node:events';
-import type { RequestOptions } from 'node:https';
 import { type AddressInfo, createServer, type Socket } from 'node:net';
 import { Writable } from 'node:stream';
-import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { PortForward } from '@kubernetes/client-node/dist/portforward.js';
 import type WebSocket from 'ws';
-import { ApiError } from '../../kube/api/errors.ts';
+import type { KubeClient } from '../../kube/api/client.ts';
+import { forWebSockets, handshakeError } from '../../kube/api/websockets.ts';
 import type { KubeObject } from '../../kube/objects/fields.ts';
 import type { Tunnel } from './connection.ts';
 
@@ -13,21 +12,19 @@ import type { Tunnel } from './connection.ts';
  * A loopback port that a port-forward connects to a pod's, since gRPC dials only addresses. It adds no credential:
  * whoever connects still needs a client certificate for etcd.
  */
-export async function openTunnel(kubeConfig: KubeConfig, { metadata }: KubeObject, podPort: number): Promise<Tunnel> {
+export async function openTunnel(client: KubeClient, { metadata }: KubeObject, podPort: number): Promise<Tunnel> {
   const closing = new AbortController();
   let failure: Error | undefined;
-  const forwarder = new PortForward(abortable(kubeConfig, closing.signal));
+  const forwarder = new PortForward(forWebSockets(client, closing.signal));
 
   const forward = async (socket: Socket): Promise<void> => {
-    const fail = (message: string): void => {
-      const status = Number(/^Unexpected server response: (\d+)/.exec(message)?.[1]);
-      const cause = `the port-forward to ${metadata.name} failed: ${message}`;
-      failure = status ? new ApiError(status, cause) : new Error(cause);
+    const fail = (event: unknown): void => {
+      failure = handshakeError(`the port-forward to ${metadata.name}`, event);
       socket.destroy();
     };
     const errors = new Writable({
       write(chunk: Buffer, _, done) {
-        if (chunk.length > 0) fail(chunk.toString());
+        if (chunk.length > 0) fail({ message: chunk.toString() });
         done();
       },
     });
@@ -40,8 +37,7 @@ export async function openTunnel(kubeConfig: KubeConfig, { metadata }: KubeObjec
       if (socket.destroyed) stream.terminate();
       else socket.once('close', () => stream.terminate());
     } catch (event) {
-      // The library rejects with the WebSocket's error event.
-      fail((event as { message?: string }).message ?? 'no cause given');
+      fail(event);
     }
   };
 
@@ -57,13 +53,4 @@ export async function openTunnel(kubeConfig: KubeConfig, { metadata }: KubeObjec
       server.close();
     },
   };
-}
-
-/** The library has no other way to give up on a handshake that hangs. */
-function abortable(kubeConfig: KubeConfig, signal: AbortSignal): KubeConfig {
-  const applyToHTTPSOptions = async (options: RequestOptions): Promise<void> => {
-    await kubeConfig.applyToHTTPSOptions(options);
-    options.signal = signal;
-  };
-  return Object.assign(Object.create(kubeConfig) as KubeConfig, { applyToHTTPSOptions });
 }

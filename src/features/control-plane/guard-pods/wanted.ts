@@ -10,7 +10,8 @@ import type { Node } from '../../../kube/objects/hosts.ts';
 import { isLive, type Pod } from '../../../kube/objects/workloads.ts';
 import type { Query } from '../../../kube/query.ts';
 import type { ClusterView } from '../../../kube/view.ts';
-import { GUARD_POD_PREFIX, guardPodOf, homeIn, hostNodes } from '../../../topology/guard-pods.ts';
+import { GUARD_POD_PREFIX, guardPodOf, hostNodes } from '../../../topology/guard-pods.ts';
+import { homeIn } from '../../../topology/home.ts';
 
 export const COMPONENT = 'app.kubernetes.io/component';
 export const GUARD_POD = 'guard-pod';

@@ -10,7 +10,7 @@ import { type Answer, gate, inspect, type Report, unread } from '../gate.ts';
 import { hasOwnHook } from '../retirement/progress.ts';
 import { isRotationKnown, isServing, lacksMember } from '../health.ts';
 import { inference, objectOf } from '../messages.ts';
-import { hasNoMember, isLost } from '../recovery.ts';
+import { hasFailedLong, hasNoMember, isLost, isRestarting } from '../recovery.ts';
 
 const STOP = 'mv /etc/kubernetes/manifests/kube-apiserver.yaml /etc/kubernetes/';
 
@@ -65,11 +65,12 @@ function failing(plane: ControlPlane, host: Host, now: number): Report | undefin
   const othersServe = plane.hosts.some((other) => other !== host && isServing(plane, other));
   const orStop = (proven: boolean): string =>
     proven && othersServe ? ` If that will take long, stop that API server. On ${name}:\n${STOP}` : '';
+  const restarting = member !== undefined && isRestarting(plane, host, now);
   if (lacksMember(plane, host)) {
     const fault = !member ? 'is gone' : member.learner ? 'is only a learner' : member.down;
     const proven = member ? isLost(plane, member, now) : hasNoMember(plane, host, now);
     return {
-      severity: member?.learner || !(member ?? plane.listed) ? 'warning' : 'error',
+      severity: restarting || member?.learner || !(member ?? plane.listed) ? 'warning' : 'error',
       object,
       message: `${inRotation}, and its etcd member ${fault}, so it fails the requests that it gets.${inference(plane)}`,
       remedy: `Give ${name} a working member again.${orStop(proven)}`,
@@ -77,10 +78,10 @@ function failing(plane: ControlPlane, host: Host, now: number): Report | undefin
   }
   if (apiServer.probe?.ready === false) {
     return {
-      severity: 'error',
+      severity: restarting ? 'warning' : 'error',
       object,
       message: `${inRotation}, and is not ready: ${apiServer.probe.cause ?? 'no cause given'}.`,
-      remedy: `Read its log, and repair what fails.${orStop(true)}`,
+      remedy: `Read its log, and repair what fails.${orStop(hasFailedLong(host, apiServer.pod, now))}`,
     };
   }
   if (!isStray(plane, host)) return undefined;

@@ -1,12 +1,13 @@
 import { shellWord } from '../../../base/text.ts';
 import type { Context, Rule } from '../../../engine/rule.ts';
+import { isTrue } from '../../../kube/objects/fields.ts';
 import type { ControlPlane, Host } from '../../../topology/hosts.ts';
 import { quorumOf } from '../../../topology/members.ts';
-import { effectOf, type Removal } from '../../../topology/removal.ts';
+import { effectOf, isDeleting, type Removal } from '../../../topology/removal.ts';
 import { type Answer, gate } from '../gate.ts';
-import { departureOf, isCleanUp, isElsewhere, isExpendable, isVoting } from '../health.ts';
+import { departureOf, isCleanUp, isElsewhere, isExpendable, isSound, isVoting } from '../health.ts';
 import { doubtRemedy } from '../messages.ts';
-import { recoveryOf, strayRemedy } from '../recovery.ts';
+import { hasFailedLong, isRestarting, recoveryOf, strayRemedy } from '../recovery.ts';
 
 interface Obstacle {
   host: Host;
@@ -20,7 +21,7 @@ export const controlPlaneBudget: Rule = {
     summary: 'One control-plane host leaves at a time.',
     why: 'Each removal is judged against the cluster as it is. Two that are each safe alone can cost quorum together.',
     gates:
-      'Removing a working host while another is being deleted or updated, is cordoned or has its member down. A broken member, a learner and a host with no member are exempt.',
+      'Removing a working host while another is being deleted or updated, is cordoned or is restarting its member. A host that is dead holds up no other where quorum can spare both. A broken member, a learner and a host with no member are exempt.',
     remedy: 'Wait for the other removal to finish, or undo it.',
   },
   ...gate('control-plane-budget', judgeBudget),
@@ -30,7 +31,8 @@ function judgeBudget(removal: Removal, { now }: Context): Answer | undefined {
   const { plane, host } = removal;
   if (isCleanUp(removal)) return undefined;
   const all = plane.hosts.filter((other) => other !== host).flatMap((other) => obstacle(plane, other, now) ?? []);
-  const obstacles = isExpendable(plane, host) ? despiteExemption(removal, all) : all;
+  const underWay = all.filter((one) => !isSimplyDead(removal, one.host, now));
+  const obstacles = isExpendable(plane, host) ? despiteExemption(removal, all) : underWay;
   if (obstacles.length === 0) return undefined;
   return {
     verdict: 'wait',
@@ -60,6 +62,16 @@ function obstacle(plane: ControlPlane, host: Host, now: number): Obstacle | unde
     return { host, state: `may be down (${member.unknown})`, remedy: doubtRemedy(plane, [member]) };
   if (!member.down) return undefined;
   return { host, state: member.down, remedy: recoveryOf(plane, [member], now) };
+}
+
+/** Waiting will not bring such a host back, and five hosts are run so that maintenance can go on without one. */
+function isSimplyDead({ plane, host: leaving }: Removal, host: Host, now: number): boolean {
+  const { node, member } = host;
+  if (!member || isSound(member) || isDeleting(host)) return false;
+  if (node?.spec.unschedulable && !hasFailedLong(host, host.etcdPod, now)) return false;
+  if (isTrue(node?.status.conditions ?? [], 'Ready') && isRestarting(plane, host, now)) return false;
+  const staying = plane.voters.filter((voter) => voter !== leaving.member && isSound(voter));
+  return staying.length >= quorumOf(plane.voters.length);
 }
 
 /** A member with bad data or an alarm still votes, and its vote may be what another removal counted on. */

@@ -1,8 +1,10 @@
 import { listOf, shellWord } from '../../../base/text.ts';
 import { hostnamesOf } from '../../../base/urls.ts';
 import type { Rule } from '../../../engine/rule.ts';
+import { foreignStatusOn } from '../../../topology/agreement.ts';
 import type { ControlPlane, Host } from '../../../topology/hosts.ts';
 import { isDeleting } from '../../../topology/removal.ts';
+import { describeForeignMember } from '../divergence.ts';
 import { inspect, type Report } from '../gate.ts';
 import { isHostless } from '../health.ts';
 import {
@@ -25,14 +27,14 @@ export const etcdMembership: Rule = {
     summary: 'Every etcd member has a host, and every control-plane host has a member.',
     why: 'A member that outlives its host still counts towards quorum, so the cluster can lose fewer hosts than it seems to. A host without a member adds nothing, and its API server cannot work.',
     reports:
-      'Members, Nodes and Machines that do not match up, members that have not finished joining, and a peer URL that its member has given up.',
+      'Members, Nodes and Machines that do not match up, members that have not finished joining, a host whose etcd is of another cluster, and a peer URL that its member has given up.',
     remedy: 'Join the host again, or remove what is left over. A finding has the command once etcd confirms the need.',
   },
   ...inspect('etcd-membership', (plane, { now }) =>
     plane.hosts.flatMap((host) => {
       if (isDeleting(host)) return [];
       const found = [
-        plane.external ? undefined : host.member ? ofMember(plane, host, now) : withoutMember(plane, host, now),
+        plane.external ? undefined : ofMembership(plane, host, now),
         ofPeerUrl(plane, host),
         ofMachine(plane, host),
       ];
@@ -40,6 +42,12 @@ export const etcdMembership: Rule = {
     }),
   ),
 };
+
+function ofMembership(plane: ControlPlane, host: Host, now: number): Mismatch {
+  const foreign = foreignStatusOn(plane, host);
+  if (foreign) return { severity: 'error', ...describeForeignMember(host, foreign) };
+  return host.member ? ofMember(plane, host, now) : withoutMember(plane, host, now);
+}
 
 function withoutMember(plane: ControlPlane, host: Host, now: number): Mismatch {
   const { node, machine, name } = host;

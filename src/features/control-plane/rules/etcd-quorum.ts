@@ -22,7 +22,7 @@ import {
   replaceCommand,
   unsavedOutput,
 } from '../messages.ts';
-import { isQuorumLossProven, isRebooting, quorumRecovery, recoveryOf } from '../recovery.ts';
+import { hostOfMember, isQuorumLossProven, isRebooting, isRestarting, quorumRecovery, recoveryOf } from '../recovery.ts';
 
 export const etcdQuorum: Rule = {
   id: 'etcd-quorum',
@@ -160,9 +160,13 @@ function reports(plane: ControlPlane, { now }: Context): Report[] {
     ];
   const found = [...faults(plane, now), ...doubts(plane, now), ...alarms(plane)];
   if (plane.source !== 'etcd') {
+    const rest =
+      plane.record?.source === 'etcd'
+        ? ', and the rest is what etcd last told the guard'
+        : ', which shows no learner, alarm or divergence';
     found.push(
       info(
-        `members' health is inferred from the ${plane.source === 'pods' ? 'etcd pods' : 'Nodes'}, which shows no learner, alarm or divergence.${blindSpot(plane)}`,
+        `members' health is inferred from the ${plane.source === 'pods' ? 'etcd pods' : 'Nodes'}${rest}.${blindSpot(plane)}`,
         accessRemedy(plane),
       ),
     );
@@ -189,9 +193,11 @@ function faults(plane: ControlPlane, now: number): Report[] {
           remedy: quorumRecovery(plane, now),
         };
       }
-      const leaving = plane.hosts.some((host) => host.member === member && isDeleting(host));
+      const host = hostOfMember(plane, member);
+      const isLeaving = host !== undefined && isDeleting(host);
+      const isReturning = isRebooting(plane, member, now) || isRestarting(plane, host, now);
       return {
-        severity: member.learner || leaving || isRebooting(plane, member, now) ? 'warning' : 'error',
+        severity: member.learner || isLeaving || isReturning ? 'warning' : 'error',
         object,
         message: `${faultsOf(plane, [member], now)} ${member.learner ? 'It is a learner, and casts no vote.' : margin}${inference(plane)}`,
         remedy: recoveryOf(plane, [member], now),
@@ -203,7 +209,8 @@ function doubts(plane: ControlPlane, now: number): Report[] {
   return plane.hosts.flatMap((host): Report[] => {
     if (!host.member?.unknown) return [];
     // The member may be well, but a host that serves nothing is not.
-    const failing = (host.apiServer ?? runsApiServer(host.node)) && !isServing(plane, host) && !isDeleting(host);
+    const isIdle = (host.apiServer ?? runsApiServer(host.node)) && !isServing(plane, host);
+    const failing = isIdle && !isDeleting(host) && !isRestarting(plane, host, now);
     const unasked = host.member.unknown === NOT_ASKED && (!host.node || isTrue(host.node.status.conditions, 'Ready'));
     const severity = isElsewhere(plane, host) || unasked ? 'info' : failing ? 'error' : 'warning';
     const message = `${faultsOf(plane, [host.member], now)} Its vote cannot be counted on.${inference(plane)}`;

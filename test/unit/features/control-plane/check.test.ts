@@ -45,7 +45,7 @@ const ROWS = [
   ['an older revision at the same index', healthy(3, { 3: at(1000, 842) }), ['etcd-divergence node/cp-3']],
   ['an older revision at a later index', healthy(3, { 2: at(1002, 902), 3: at(1004, 846) }), ['etcd-divergence node/cp-3']],
   ['further behind than its index allows', healthy(3, { 3: at(998, 840) }), ['etcd-divergence node/cp-3'], { etcd: { at: 1 } }],
-  ['another cluster id', healthy(3, { 3: { status: { clusterId: 8n, memberId: 5n } } }), ['etcd-divergence node/cp-3']],
+  ['another cluster id', healthy(3, { 3: { status: { clusterId: 8n, memberId: 5n } } }), ['etcd-membership node/cp-3', 'etcd-divergence node/cp-3']],
   ['an API server with an old answer', healthy(3), ['etcd-divergence node/cp-2'], { etcd: false, evidence: answers('9', '5', '9') }],
   ['three against one against one', healthy(5, { 4: hashed(2), 5: hashed(3) }), ['etcd-divergence node/cp-4', 'etcd-divergence node/cp-5']],
   ['two against two against one', healthy(5, { 3: hashed(2), 4: hashed(2), 5: hashed(3) }), ['etcd-divergence etcd']],

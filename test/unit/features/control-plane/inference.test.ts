@@ -37,7 +37,7 @@ const ROWS = [
   ['saved with a Lease that has lapsed', leases(0, 4, 30), 'unknown'],
   ['OpenShift, whose API server says nothing of its member', healthy(3, { 3: { down: true } }), 'deny', { flavour: 'openshift', ...probed(answers, answers, answers) }],
   ['OpenShift, while an API server restarts', healthy(3, { 3: { unrouted: true } }), 'allow', { flavour: 'openshift' }],
-  ['five hosts, one of them silent', healthy(5, { 3: silent }), 'wait'],
+  ['five hosts, one of them silent', healthy(5, { 3: silent }), 'allow'],
 ];
 
 describe("members' health, with no answer from etcd", () => {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { recordedHashes, recordHashes } from '../../../../src/features/control-plane/divergence-record.ts';
+import { recordedHashes, recordHashes } from '../../../../src/features/control-plane/members/hash-record.ts';
 
 const hashes = [
   { endpoint: 'https://192.0.2.11:2379', memberId: 2n ** 64n - 1n, revision: 9, compactRevision: 5, hash: 7 },
