@@ -1,8 +1,7 @@
 import type { V1Endpoints } from '@kubernetes/client-node';
-import { readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { Balancer } from './balancer.ts';
 import { follow } from './follow.ts';
+import { skipEntries } from './diverge.ts';
 import { etcdctl, Host, type HostSettings } from './host.ts';
 import { outputOf, type RunResult } from './process.ts';
 import { repeat, until } from './wait.ts';
@@ -150,14 +149,7 @@ export class ControlPlane {
     await until(`${host.name} to hold the first value`, () => host.api.get('ConfigMap', 'default/diverged'));
     await host.etcd.stop(15_000);
 
-    const file = join(host.dataDir, 'member/snap/db');
-    const database = readFileSync(file);
-    const key = 'consistent_index';
-    for (let at = database.indexOf(key); at >= 0; at = database.indexOf(key, at + 1)) {
-      database.writeBigUInt64BE(database.readBigUInt64BE(at + key.length) + BigInt(SKIPPED_ENTRIES), at + key.length);
-    }
-    writeFileSync(file, database);
-
+    skipEntries(host.dataDir, SKIPPED_ENTRIES);
     for (let value = 1; value <= SKIPPED_ENTRIES + 10; value++) await write(value);
     host.etcd.start();
     await host.etcd.untilReady();

@@ -13,7 +13,7 @@ import type { Host, HostSettings } from './host.ts';
 import { kubeadmObjects } from './kubeadm.ts';
 import { Kubelet, type KubeletSettings } from './kubelet/kubelet.ts';
 import { processRuntime } from './kubelet/process-runtime.ts';
-import { Images } from './kubelet/runtime.ts';
+import { idleRuntime, Images } from './kubelet/runtime.ts';
 import { hasCondition } from './kubelet/status.ts';
 import { INTERLOCK } from './paths.ts';
 import type { KeyPair } from './pki.ts';
@@ -94,7 +94,10 @@ export class Lab {
       const rest = command.slice(command.findIndex((word) => /interlock(\.js)?$/.test(word)) + 1);
       return { command: [process.execPath, INTERLOCK, ...rest, ...args] };
     });
-    images.set(/(^|\/)kube-interlock([:@]|$)/, interlock);
+    // A guard pod only waits to be probed, and no kubelet here probes.
+    images.set(/(^|\/)kube-interlock([:@]|$)/, (context) =>
+      context.pod.spec?.containers[0]?.args?.[0] === 'guard-pod' ? idleRuntime(context) : interlock(context),
+    );
   }
 
   static async start(site: Site, options: LabOptions): Promise<Lab> {

@@ -1,5 +1,5 @@
 const KINDS_BY_VERSION = {
-  v1: 'ConfigMap Endpoints Event Namespace Node PersistentVolumeClaim Pod Secret Service ServiceAccount',
+  v1: 'ConfigMap Endpoints Event LimitRange Namespace Node PersistentVolumeClaim Pod ResourceQuota Secret Service ServiceAccount',
   'apps/v1': 'DaemonSet Deployment ReplicaSet StatefulSet',
   'batch/v1': 'Job',
   'policy/v1': 'PodDisruptionBudget',

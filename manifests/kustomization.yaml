@@ -5,6 +5,7 @@ resources:
   - availability.yaml
   - config.yaml
   - deployment.yaml
+  - etcd-exec.yaml
   - namespace.yaml
   - network-policy.yaml
   - rbac.yaml

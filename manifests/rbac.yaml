@@ -78,7 +78,7 @@ rules:
   - apiGroups: [cluster.x-k8s.io, machine.openshift.io]
     resources: [machines]
     verbs: [get]
-  # Cordoning a host whose guard pod is evicted.
+  # Cordoning a host that was drained although its cordon was refused.
   - apiGroups: ['']
     resources: [nodes]
     verbs: [patch]
@@ -106,7 +106,7 @@ rules:
   - apiGroups: ['', discovery.k8s.io]
     resources: [endpoints/restricted, endpointslices/restricted]
     verbs: [create]
-  # Only ever as a dry run, to learn whether an eviction would succeed.
+  # As a dry run, to learn whether an eviction would succeed. Only a guard pod is ever evicted.
   - apiGroups: ['']
     resources: [pods/eviction]
     verbs: [create]
@@ -154,10 +154,16 @@ rules:
   - apiGroups: ['']
     resources: [configmaps]
     verbs: [get, list, watch, create, update, patch]
-  # The guard pods.
+  # The guard pods and their budget. It removes them when they are turned off.
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [delete, create, update]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [delete, create, patch]
   - apiGroups: ['']
-    resources: [pods]
-    verbs: [create]
+    resources: [limitranges]
+    verbs: [list]
   # RBAC cannot limit `create` to a name.
   - apiGroups: ['']
     resources: [secrets]

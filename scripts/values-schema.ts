@@ -21,9 +21,10 @@ const values = z.strictObject({
   // The guard's own schema, so that Helm refuses a mistyped setting before any pod sees it.
   config: configSchemaOf(FEATURES),
   certificate: z.strictObject({ secretName: text, certManager: z.strictObject({ enabled, issuerRef: strings }) }),
-  endpoints: z.strictObject({ correct: enabled }),
+  // `helm upgrade --reuse-values` leaves out the values that are new.
+  endpoints: z.strictObject({ correct: enabled }).optional(),
   workloadClusters: z.strictObject({ enabled, repairKubeconfigs: enabled, namespaces: z.array(name) }),
-  etcd: z.strictObject({ secretName: text }),
+  etcd: z.strictObject({ exec: enabled.optional(), namespace: text.optional(), secretName: text }),
   readers: z.array(z.looseObject({ kind: z.enum(['User', 'Group', 'ServiceAccount']), name })),
   createNamespace: enabled,
   replicas: z.int32().nonnegative(),

@@ -2,7 +2,22 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { outputOf, run } from '../process.ts';
 import { until } from '../wait.ts';
-import { addressOf, API_PORT, CONTROL_PLANE_NAMES, GATEWAY, type HostName, INSIDE, WORKER_NAMES } from './layout.ts';
+import {
+  addressOf,
+  API_PORT,
+  CONTROL_PLANE_NAMES,
+  GATEWAY,
+  type HostName,
+  INSIDE,
+  POD_SUBNET,
+  WORKER_NAMES,
+} from './layout.ts';
+
+interface ApiBalancerOptions {
+  hosts?: readonly HostName[];
+  /** Closes each connection from the pod network. */
+  refusePods?: boolean;
+}
 
 /** A haproxy on the bridge, outside every host. */
 export class Balancer {
@@ -14,8 +29,12 @@ export class Balancer {
   ) {}
 
   /** In front of the API servers, with the checks of kubeadm's guide to high availability. */
-  static forApi(port: number, hosts: readonly HostName[] = CONTROL_PLANE_NAMES): Promise<Balancer> {
+  static forApi(
+    port: number,
+    { hosts = CONTROL_PLANE_NAMES, refusePods = false }: ApiBalancerOptions = {},
+  ): Promise<Balancer> {
     return Balancer.start(port, [
+      ...(refusePods ? [`tcp-request connection reject if { src ${POD_SUBNET} }`] : []),
       'option httpchk GET /readyz',
       'default-server check check-ssl verify none inter 2s fall 2 rise 2',
       ...hosts.map((host) => `server ${host} ${addressOf(host)}:${API_PORT}`),

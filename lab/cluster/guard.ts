@@ -1,12 +1,13 @@
-import type { V1Pod } from '@kubernetes/client-node';
+import type { V1Lease, V1Pod, V1PodDisruptionBudget } from '@kubernetes/client-node';
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Api } from '../api.ts';
 import { digestOf } from '../cache.ts';
 import { REPOSITORY } from '../paths.ts';
 import { outputOf, run } from '../process.ts';
 import { until } from '../wait.ts';
 import type { Cluster } from './cluster.ts';
-import { INSIDE, PRODUCT_REPOSITORY } from './layout.ts';
+import { type HostName, INSIDE, PRODUCT_REPOSITORY } from './layout.ts';
 import { isReady } from './status.ts';
 
 const NAME = 'kube-interlock';
@@ -73,6 +74,45 @@ export class Guard {
 
   replicas(): Promise<V1Pod[]> {
     return this.cluster.api.list<V1Pod>('Pod', { namespace: NAME, labelSelector: 'app.kubernetes.io/component=guard' });
+  }
+
+  /** The guard pods that are on a host, by its name. */
+  async guardPods(api: Api = this.cluster.api): Promise<Map<string, V1Pod>> {
+    const pods = await api.list<V1Pod>('Pod', {
+      namespace: NAME,
+      labelSelector: 'app.kubernetes.io/component=guard-pod',
+    });
+    return new Map(pods.flatMap((pod) => (pod.spec?.nodeName ? [[pod.spec.nodeName, pod]] : [])));
+  }
+
+  /** Waits until each host's guard pod is ready, and their budget lets one go. */
+  async untilHostsGuarded(): Promise<void> {
+    const hosts = this.cluster.controlPlane.length;
+    const guarded = async (): Promise<boolean> => {
+      const budget = await this.cluster.api.get<V1PodDisruptionBudget>('PodDisruptionBudget', `${NAME}/${NAME}-hosts`);
+      return budget?.status?.currentHealthy === hosts && budget.status.disruptionsAllowed === 1;
+    };
+    await until('a ready guard pod on each host', guarded, 120_000);
+  }
+
+  /** The host of the replica that leads. */
+  async leaderHost(): Promise<string | undefined> {
+    const lease = await this.cluster.api.get<V1Lease>('Lease', `${NAME}/${NAME}-leader`);
+    const leads = ({ metadata }: V1Pod): boolean =>
+      lease?.spec?.holderIdentity?.startsWith(`${metadata?.name}-`) === true;
+    return (await this.replicas()).find(leads)?.spec?.nodeName;
+  }
+
+  /** Ends every replica at once, and keeps them away until `revive`. */
+  async kill(via?: HostName): Promise<void> {
+    await this.cluster.must(['scale', '--namespace', NAME, `deployment/${NAME}`, '--replicas=0'], { via });
+    const replicas = ['--namespace', NAME, '--selector=app.kubernetes.io/component=guard'];
+    await this.cluster.must(['delete', 'pods', ...replicas, '--force', '--grace-period=0'], { via });
+  }
+
+  async revive(): Promise<void> {
+    await this.cluster.must(['scale', '--namespace', NAME, `deployment/${NAME}`, '--replicas=2']);
+    await this.untilReady();
   }
 
   async untilReady(): Promise<void> {

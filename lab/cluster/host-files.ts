@@ -120,7 +120,12 @@ function initDocuments(kubernetesVersion: string, { token, certificateKey }: Joi
   ];
 }
 
-function joinDocument(host: HostName, { token, certificateKey }: JoinSecrets): object {
+/** For a host that was given the cluster's keys by hand. */
+export function joinConfig(host: HostName, token: string): string {
+  return stringify(joinDocument(host, { token }));
+}
+
+function joinDocument(host: HostName, { token, certificateKey }: Partial<JoinSecrets>): object {
   const bootstrapToken = { apiServerEndpoint: `${GATEWAY}:${API_PORT}`, token, unsafeSkipCAVerification: true };
   const controlPlane = { certificateKey, localAPIEndpoint: { advertiseAddress: addressOf(host) } };
   return {

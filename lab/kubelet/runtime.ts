@@ -24,6 +24,8 @@ export interface Container {
 /** How the pods of an image run. While it rejects, the pod waits in ImagePullBackOff and is tried again. */
 export type Runtime = (context: PodContext) => Promise<Container>;
 
+export const idleRuntime: Runtime = () => Promise.resolve({ stop: () => Promise.resolve() });
+
 /** Which runtime runs which image. The latest match wins; an image with none runs as a pod that does nothing. */
 export class Images {
   private readonly entries: [string | RegExp, Runtime][] = [];
@@ -38,6 +40,6 @@ export class Images {
     const entry = this.entries.find(([pattern]) =>
       typeof pattern === 'string' ? image === pattern || image.startsWith(`${pattern}:`) : pattern.test(image),
     );
-    return entry ? entry[1](context) : Promise.resolve({ stop: () => Promise.resolve() });
+    return (entry?.[1] ?? idleRuntime)(context);
   }
 }

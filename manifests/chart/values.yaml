@@ -22,16 +22,20 @@ endpoints:
   # The right to update Endpoints and EndpointSlices, so that a late one can be corrected (docs/concepts/security.md).
   correct: true
 
-# Each of these needs more than the default permissions (docs/guides/adopt.md).
+etcd:
+  # The right to run etcdctl in the etcd pods, and so in any pod of their namespace (docs/concepts/security.md).
+  exec: true
+  namespace: '' # kube-system, or on OpenShift openshift-etcd
+  # In place of that, a Secret with ca.crt, tls.crt and tls.key: a client certificate for this cluster's etcd.
+  secretName: ''
+
+# This needs more than the default permissions (docs/guides/adopt.md).
 workloadClusters:
   # Read the kubeconfig and etcd CA Secrets of Cluster API workload clusters.
   enabled: false
   # Also change the address in their kubeconfig Secrets.
   repairKubeconfigs: false
   namespaces: [] # all
-etcd:
-  # A Secret with ca.crt, tls.crt and tls.key: a client certificate for this cluster's etcd.
-  secretName: ''
 
 # Who may run `check`, `can-remove`, `dump` and `audit`, as RBAC subjects. With none, the role is left out.
 readers: []

@@ -101,7 +101,7 @@ rules:
     resources: [leases]
     verbs: [list]
 ---
-# The history that `interlock audit` lists.
+# The guard's settings, its record of etcd's members, and the history that `interlock audit` lists.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -112,7 +112,7 @@ metadata:
 rules:
   - apiGroups: ['']
     resources: [configmaps]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

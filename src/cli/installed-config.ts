@@ -1,23 +1,29 @@
 import type { V1ConfigMap } from '@kubernetes/client-node';
+import { causeOf } from '../base/errors.ts';
 import type { Config } from '../config/config.ts';
 import { loadConfig, parseConfig } from '../config/load.ts';
 import { configSchemaOf, type Features } from '../engine/features.ts';
 import { homeOf, readRegistration, SETTINGS_CONFIG_MAP } from '../engine/installation/installation.ts';
 import type { KubeClient } from '../kube/api/client.ts';
+import { ignoring } from '../kube/api/errors.ts';
 import { pathTo } from '../kube/api/paths.ts';
 import { GUARD_NAME } from '../kube/marks.ts';
+import { note } from './output.ts';
 
-/** `file`, or else the defaults with what the installed guard protects. Its other settings name files in its own pods. */
-export async function configAsInstalled(client: KubeClient, features: Features, file?: string): Promise<Config> {
+/** The installed guard's settings, or the defaults if there is none. `namespace` is the guard's own, if it was given. */
+export async function installedConfig(client: KubeClient, features: Features, namespace?: string): Promise<Config> {
   const schema = configSchemaOf(features);
-  const own = await loadConfig(schema, file);
-  if (file !== undefined) return own;
+  // What keeps this from being read is reported with the cluster's other objects.
+  const registration = await readRegistration(client, 'validate').catch(() => undefined);
+  const home = namespace ?? homeOf([registration]) ?? GUARD_NAME;
   try {
-    const home = homeOf([await readRegistration(client, 'validate')]) ?? GUARD_NAME;
-    const { data } = await client.get<V1ConfigMap>(pathTo('ConfigMap', home, SETTINGS_CONFIG_MAP));
-    return { ...own, pods: parseConfig(schema, data?.['config.yaml'] ?? '{}', SETTINGS_CONFIG_MAP).pods };
-  } catch {
-    // No guard is installed, or this user may not read its namespace.
-    return own;
+    const found = await client.get<V1ConfigMap>(pathTo('ConfigMap', home, SETTINGS_CONFIG_MAP)).catch(ignoring(404));
+    const installed = parseConfig(schema, found?.data?.['config.yaml'] ?? '{}', `${home}/${SETTINGS_CONFIG_MAP}`);
+    // Its way to etcd takes files in its own pods. A command goes by its caller's rights.
+    const etcd = { ...installed.etcd, endpoints: [], caFile: undefined, certFile: undefined, keyFile: undefined };
+    return { ...installed, etcd };
+  } catch (error) {
+    if (registration) note(`using the default settings, since the installed ones cannot be read: ${causeOf(error)}`);
+    return loadConfig(schema, undefined);
   }
 }

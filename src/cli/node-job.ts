@@ -3,8 +3,7 @@ import { formatDuration } from '../base/duration.ts';
 import { causeOf, InputError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import { sleep } from '../base/waiting.ts';
-import { loadConfig } from '../config/load.ts';
-import { configSchemaOf, type Features } from '../engine/features.ts';
+import type { Features } from '../engine/features.ts';
 import { unread } from '../features/control-plane/gate.ts';
 import { hasStatus } from '../kube/api/errors.ts';
 import type { Node } from '../kube/objects/hosts.ts';
@@ -91,7 +90,7 @@ export async function runNodeJob(
 ): Promise<number> {
   const target = { ...parseTarget(args, ['Node']), namespace: '' };
   const limitMs = durationFlag('--timeout', flags.timeout);
-  const cluster = openLive(flags, features, await loadConfig(configSchemaOf(features), flags.config));
+  const cluster = await openLive(flags, features);
   try {
     const objects = await cluster.read();
     const node = objects.get('Node', '', target.name);

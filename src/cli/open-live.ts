@@ -1,19 +1,19 @@
 import { InputError } from '../base/errors.ts';
 import { within } from '../base/waiting.ts';
-import type { Config } from '../config/config.ts';
-import { connect } from '../engine/connect.ts';
-import { type Features, watchesOf } from '../engine/features.ts';
+import { loadConfig } from '../config/load.ts';
+import { connect, type Connection } from '../engine/connect.ts';
+import { configSchemaOf, type Features, watchesOf } from '../engine/features.ts';
 import { surveyGuard } from '../engine/installation/gatherer.ts';
-import { KubeClient } from '../kube/api/client.ts';
+import type { KubeClient } from '../kube/api/client.ts';
 import { hasStatus, ignoring } from '../kube/api/errors.ts';
-import { findCluster } from '../kube/api/kubeconfig.ts';
 import { list } from '../kube/api/list.ts';
+import { keepToOneCluster } from '../kube/api/one-cluster.ts';
 import { pathTo } from '../kube/api/paths.ts';
 import { type Kind, KINDS } from '../kube/kinds.ts';
 import type { KubeObject } from '../kube/objects/fields.ts';
 import { snapshot } from '../kube/read.ts';
 import type { Store } from '../kube/store.ts';
-import { configAsInstalled } from './installed-config.ts';
+import { installedConfig } from './installed-config.ts';
 import type { Absence, OpenCluster, OpenFlags } from './open.ts';
 import type { Target } from './target.ts';
 
@@ -27,19 +27,24 @@ export interface LiveCluster extends OpenCluster {
   lookAtGuard(): Promise<Store>;
 }
 
-/** With what the installed guard protects, unless --config says otherwise. */
-export async function openAsInstalled(flags: OpenFlags, features: Features): Promise<LiveCluster> {
-  const client = new KubeClient(findCluster(flags, process.env).kubeConfig);
+/** With the installed guard's settings, unless --config is given. */
+export async function connectAsInstalled(flags: OpenFlags, features: Features): Promise<Connection> {
+  let config = await loadConfig(configSchemaOf(features), flags.config);
+  const connection = connect(flags, features, () => config);
   try {
-    await reach(client);
-    return openLive(flags, features, await configAsInstalled(client, features, flags.config));
-  } finally {
-    client.close();
+    await reach(connection.client);
+    await keepToOneCluster(connection.client);
+    if (flags.config === undefined) config = await installedConfig(connection.client, features, flags.namespace);
+    return connection;
+  } catch (error) {
+    connection.close();
+    throw error;
   }
 }
 
-export function openLive(flags: OpenFlags, features: Features, config: Config): LiveCluster {
-  const connection = connect(flags, features, () => config);
+export async function openLive(flags: OpenFlags, features: Features): Promise<LiveCluster> {
+  const connection = await connectAsInstalled(flags, features);
+  const config = connection.config();
   const { client, gatherer, now } = connection;
   const read = async (whole: readonly Kind[] = []): Promise<Store> => {
     await reach(client);

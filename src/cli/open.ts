@@ -43,16 +43,11 @@ export interface OpenCluster {
   close(): void;
 }
 
-/** A live cluster is judged with the installed guard's pod settings, unless --config says otherwise. */
-export async function openClusterAsInstalled(flags: OpenFlags, features: Features): Promise<OpenCluster> {
-  if (flags.from !== undefined) return openCluster(flags, features);
-  return (await import('./open-live.ts')).openAsInstalled(flags, features);
-}
-
+/** A live cluster is judged by the installed guard's settings, unless --config is given. */
 export async function openCluster(flags: OpenFlags, features: Features): Promise<OpenCluster> {
-  const config = await loadConfig(configSchemaOf(features), flags.config);
   // A saved cluster never loads the Kubernetes client.
-  if (flags.from === undefined) return (await import('./open-live.ts')).openLive(flags, features, config);
+  if (flags.from === undefined) return (await import('./open-live.ts')).openLive(flags, features);
+  const config = await loadConfig(configSchemaOf(features), flags.config);
   const saved = loadSaved(flags.from, savedFormatOf(features), note);
   const { dumpedAt } = saved;
   return {

@@ -226,11 +226,18 @@ export function declarations(): Declaration[] {
 }
 
 const IN_PODS = new Map<string, (args: string[]) => Promise<void>>([
-  ['guard-pod', () => untilStopped(stopSignal())],
+  ['guard-pod', runGuardPod],
   ['retire-apiserver', async (args) => (await import('./in-pods.ts')).retireForHook(args)],
   ['install-helper', async (args) => (await import('./in-pods.ts')).installHelper(args)],
   ['keep-retired', async (args) => (await import('./in-pods.ts')).retireUntilRestored(args)],
 ]);
+
+/** It loads nothing else, to stay small. */
+async function runGuardPod([apiServer]: string[]): Promise<void> {
+  if (apiServer === undefined) return untilStopped(stopSignal());
+  const { relayReadiness } = await import('../features/control-plane/guard-pods/readiness.ts');
+  return relayReadiness(apiServer, stopSignal());
+}
 
 const examplesText = (examples: string[]): string =>
   `\nExamples:\n${examples.map((example) => `  interlock ${example}`).join('\n')}`;

@@ -3,12 +3,14 @@ import { compare } from '../base/text.ts';
 import type { Features } from '../engine/features.ts';
 import { guardEvidenceIn, overrides } from '../engine/installation/check.ts';
 import type { Context } from '../engine/rule.ts';
+import { checkGuardPods } from '../features/control-plane/guard-pods/check.ts';
+import { budgetIn } from '../features/control-plane/guard-pods/wanted.ts';
 import { readyBackends } from '../features/pods/backends.ts';
 import { allProtected } from '../features/pods/protection.ts';
 import { NOT_COVERED, type Sleepless, sleeplessWorkloads } from '../features/pods/sleep/coverage.ts';
 import { nameOf } from '../kube/objects/fields.ts';
 import type { ClusterView } from '../kube/view.ts';
-import { guardPodOf, hostNodes } from '../topology/guard-pods.ts';
+import { guardPodsOf, hostNodes } from '../topology/guard-pods.ts';
 import { describeGuard, type GuardReport } from './report.ts';
 
 export interface Status {
@@ -29,7 +31,15 @@ export interface Status {
   }[];
   /** What can fail even with a sleep. */
   notCovered: string[];
-  hosts: { node: string; guardPod: boolean; cordoned: boolean }[];
+  hosts: {
+    node: string;
+    guardPod: boolean;
+    cordoned: boolean;
+    /** Why its guard pod cannot be made, scheduled or started. */
+    fault?: { message: string; remedy: string };
+  }[];
+  /** The disruption budget over the guard pods, if there is one. */
+  budget?: { minAvailable: number; disruptionsAllowed: number };
   held: { object: string; since?: string; forSeconds?: number; waitingFor: string }[];
   overrides: { object: string; message: string }[];
   /** What could not be read, and why. */
@@ -39,6 +49,7 @@ export interface Status {
 export function statusOf(features: Features, cluster: string, view: ClusterView, context: Context): Status {
   const evidence = guardEvidenceIn(view);
   const held = features.flatMap((feature) => feature.holds?.(view, context) ?? []);
+  const budget = budgetIn(view);
   return {
     cluster,
     guard: evidence && { ...describeGuard(evidence), modes: evidence.leader?.modes },
@@ -56,11 +67,11 @@ export function statusOf(features: Features, cluster: string, view: ClusterView,
       })
       .sort((a, b) => compare(a.service, b.service)),
     notCovered: NOT_COVERED,
-    hosts: hostNodes(view).map((node) => {
-      const { namespace, name } = guardPodOf(view, node);
-      const guardPod = view.get('Pod', namespace, name) !== undefined;
-      return { node: node.metadata.name, guardPod, cordoned: node.spec.unschedulable === true };
-    }),
+    hosts: hostsOf(view, context),
+    budget: budget && {
+      minAvailable: Number(budget.spec.minAvailable),
+      disruptionsAllowed: budget.status.disruptionsAllowed ?? 0,
+    },
     held: held
       .filter(({ routine, waitingFor }) => !routine || waitingFor)
       .map(({ object, what, since, waitingFor = what }) => ({
@@ -75,6 +86,19 @@ export function statusOf(features: Features, cluster: string, view: ClusterView,
     overrides: overrides(view, context).map(({ object, message }) => ({ object, message })),
     gaps: view.gaps.map(({ what, cause }) => `${what}: ${cause}`),
   };
+}
+
+function hostsOf(view: ClusterView, context: Context): Status['hosts'] {
+  const faults = checkGuardPods(view, context);
+  return hostNodes(view).map((node) => {
+    const fault = faults.find(({ object }) => object === nameOf(node));
+    return {
+      node: node.metadata.name,
+      guardPod: guardPodsOf(view, node.metadata.name).some(({ spec }) => spec.nodeName),
+      cordoned: node.spec.unschedulable === true,
+      fault: fault && { message: fault.message, remedy: fault.remedy },
+    };
+  });
 }
 
 function inOneText(workloads: readonly Sleepless[]): { message: string; remedy: string } {

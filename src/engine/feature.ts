@@ -34,7 +34,7 @@ export interface Feature {
   /** What it holds now, for `check`. */
   holds?(view: ClusterView, context: Context): Held[];
   /** What is wrong with its part of the guard's own installation, for `check`. */
-  checkInstallation?(view: ClusterView): Diagnosis[];
+  checkInstallation?(view: ClusterView, context: Context): Diagnosis[];
   gauges?: readonly { name: string; help: string; read(view: ClusterView, settings: Settings): number }[];
   /** Undoes every hold, with no guard running. Resolves with a line for each thing that it released. */
   release?: Release;

@@ -1,5 +1,5 @@
 import { OVERRIDE_REASON, OVERRIDE_UNTIL } from '../kube/marks.ts';
-import { type KubeObject, nameOf } from '../kube/objects/fields.ts';
+import { type KubeObject, nameOf, ownsOverride } from '../kube/objects/fields.ts';
 import type { ClusterView } from '../kube/view.ts';
 import { clusterOf, controlPlaneOf } from '../topology/ownership.ts';
 import type { Finding } from './rule.ts';
@@ -12,6 +12,8 @@ export interface Override {
 }
 
 export const LONGEST_OVERRIDE_MS = 24 * 3_600_000;
+/** The clock of whoever wrote it may be ahead of the API server's. */
+const CLOCK_ERROR_MS = 60_000;
 const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/i;
 
 /** The override that this object carries, if it is in force. A distant end is refused, so none is left on for good. */
@@ -19,17 +21,25 @@ export function overrideOn(object: KubeObject, now: number): Override | undefine
   const reason = object.metadata.annotations[OVERRIDE_REASON]?.trim();
   const until = object.metadata.annotations[OVERRIDE_UNTIL]?.trim();
   if (!reason || !until || !RFC_3339.test(until)) return undefined;
-  const left = Date.parse(until) - now;
-  return left > 0 && left <= LONGEST_OVERRIDE_MS ? { on: nameOf(object), reason, until } : undefined;
+  const isInForce = Date.parse(until) > now && !isTooDistant(object, until, now);
+  return isInForce ? { on: nameOf(object), reason, until } : undefined;
+}
+
+/** By the time of its writing too, which the API server keeps, or it would switch itself on a day before its end. */
+function isTooDistant({ metadata }: KubeObject, until: string, now: number): boolean {
+  const written = (metadata.managedFields ?? []).filter(ownsOverride).map(({ time }) => Date.parse(time ?? ''));
+  return [now, ...written.map((at) => at + CLOCK_ERROR_MS)].some((at) => Date.parse(until) - at > LONGEST_OVERRIDE_MS);
 }
 
 /** Why what was meant as an override is none. One that has run out did its job. */
-export function overrideFault({ metadata: { annotations } }: KubeObject, now: number): string | undefined {
+export function overrideFault(object: KubeObject, now: number): string | undefined {
+  const { annotations } = object.metadata;
   const [reason, until] = [annotations[OVERRIDE_REASON]?.trim(), annotations[OVERRIDE_UNTIL]?.trim()];
   if (reason === undefined && until === undefined) return undefined;
   if (!reason || !until) return `${reason ? OVERRIDE_UNTIL : OVERRIDE_REASON} is not set`;
   if (!RFC_3339.test(until)) return `${OVERRIDE_UNTIL} is not an RFC 3339 time`;
-  return Date.parse(until) - now > LONGEST_OVERRIDE_MS ? `${OVERRIDE_UNTIL} is more than 24 hours away` : undefined;
+  if (Date.parse(until) <= now || !isTooDistant(object, until, now)) return undefined;
+  return `${OVERRIDE_UNTIL} was set more than 24 hours ahead`;
 }
 
 /** A saved cluster is judged at its own time, but whoever tries an override on it writes today's. */

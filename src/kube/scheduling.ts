@@ -17,7 +17,7 @@ export function isOpen({ spec, status }: Node): boolean {
 }
 
 /** The cluster autoscaler and Karpenter taint a Node that they drain, in place of a cordon. */
-const DRAIN_TAINTS = ['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted'];
+export const DRAIN_TAINTS = ['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted'];
 
 export function isBeingDrained(view: ClusterView, name: string | undefined): boolean {
   const spec = view.get('Node', '', name ?? '')?.spec;

@@ -14,13 +14,16 @@ export interface SelfTestOptions extends Pick<Sources, 'client' | 'namespace' | 
   log: Logger;
   /** Whether there is a registration to test yet. */
   armed: () => boolean;
+  inCluster: boolean;
   onChange: () => void;
 }
 
 /** While failing, or while the registered address is another replica's, which may go away. */
 const WATCHFUL_MS = 5000;
-/** A new registration takes API servers a moment to load, and a new pod's Service a few seconds to route to it. */
+/** A new registration takes API servers a moment to load. */
 const MISSES_TO_FAIL = 3;
+/** A new pod's Service routes to it only once the kubelet has probed it, and kube-proxy has caught up. */
+const ROUTED_WITHIN_MS = 20_000;
 const STEP_MS = 1000;
 
 /** The one webhook that matches in the guard's own namespace: only a dry run, of an object with the guard's label. */
@@ -58,6 +61,7 @@ export class SelfTestReconciler implements Reconciler {
   readonly #failure: FailureLog;
   #misses = 0;
   #testedAt = -Infinity;
+  #firstTestAt: number | undefined;
 
   constructor(private readonly options: SelfTestOptions) {
     this.#failure = new FailureLog(options.log, 'self-test failed');
@@ -74,7 +78,8 @@ export class SelfTestReconciler implements Reconciler {
   }
 
   async #test(signal: AbortSignal): Promise<void> {
-    const { client, namespace, credentials } = this.options;
+    const { client, namespace, credentials, inCluster } = this.options;
+    const firstTestAt = (this.#firstTestAt ??= performance.now());
     try {
       if (!(await selfTest(client, namespace, signal))) {
         // The registered address is another replica's, and that one does not answer.
@@ -85,7 +90,9 @@ export class SelfTestReconciler implements Reconciler {
       this.#failure.over();
       this.#conclude(true);
     } catch (error) {
-      if (++this.#misses < MISSES_TO_FAIL || signal.aborted) return;
+      const isNew = inCluster && this.passing === undefined && performance.now() - firstTestAt < ROUTED_WITHIN_MS;
+      this.#misses = isNew ? 1 : this.#misses + 1;
+      if (this.#misses < MISSES_TO_FAIL || signal.aborted) return;
       this.#failure.report(error);
       this.#conclude(false);
     }

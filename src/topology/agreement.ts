@@ -22,7 +22,8 @@ export function divergenceOf(plane: ControlPlane): Divergence | undefined {
     plane.hosts.find((host) => host.member === member)?.apiServer?.probe?.answer;
   const conflicts = plane.members.flatMap((a, index) =>
     plane.members.slice(index + 1).flatMap((b): Conflict[] => {
-      const proof = byStatus(a, b, probed) ?? byHash(a, b) ?? byAnswer(answerOf(a), answerOf(b)) ?? byRecord(plane, a, b);
+      const proof =
+        byStatus(a, b, probed) ?? byHash(a, b) ?? byAnswer(answerOf(a), answerOf(b)) ?? byRecord(plane, a, b);
       return proof ? [{ between: [a, b], proof }] : [];
     }),
   );

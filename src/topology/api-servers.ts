@@ -17,9 +17,7 @@ export async function probeApiServers(
   urls: string[],
   signal: AbortSignal,
 ): Promise<ApiServerProbe[]> {
-  const cluster = client.kubeConfig.getCurrentCluster();
-  // The addresses come from the cluster's data, so only the cluster's CA can vouch for them.
-  if (!cluster || cluster.skipTLSVerify || !(cluster.caData ?? cluster.caFile)) return [];
+  if (!client.verifiesServers) return [];
   const [readiness, reads] = await Promise.all([
     Promise.all(urls.map((url) => askReady(client, url, signal))),
     Promise.all(urls.map((url) => read(client, url, signal))),
@@ -28,12 +26,21 @@ export async function probeApiServers(
   // Where no server answers, a refusal is more likely a firewall's. So is silence, where most cannot be reached.
   const anyAnswers = readiness.some(({ ready }) => ready !== undefined);
   const mostReached = 2 * reads.filter(({ outcome }) => outcome !== 'unreached').length >= urls.length;
+  // One that refuses or lacks what another serves is of another cluster.
+  const anyServes = reads.some(({ version }) => version !== undefined);
+  const isSilent = ({ outcome, version }: Read): boolean =>
+    outcome === 'unreached' ? mostReached : outcome === 'failed' || (anyServes && version === undefined);
   return readiness.map(({ refused, ...probe }, index) => ({
     ...probe,
     ready: probe.ready ?? (refused && anyAnswers ? false : undefined),
-    silent: reads[index]?.outcome === 'failed' || (reads[index]?.outcome === 'unreached' && mostReached),
+    silent: reads[index] !== undefined && isSilent(reads[index]),
     answer: versions[index] ? { object: WITNESS.object, resourceVersion: versions[index] } : undefined,
   }));
+}
+
+/** Whether this API server serves a read, which takes a working member and a quorum. */
+export async function servesReads(client: KubeClient, url: string, signal: AbortSignal): Promise<boolean> {
+  return (await read(client, url, signal)).outcome === 'answered';
 }
 
 async function askReady(
@@ -66,7 +73,8 @@ async function read(client: KubeClient, server: string, signal: AbortSignal): Pr
     const found = await client.get<{ metadata?: { resourceVersion?: string } }>(WITNESS.path, { server, signal });
     return { outcome: 'answered', version: found.metadata?.resourceVersion };
   } catch (error) {
-    if (error instanceof ApiError && error.status < 500) return { outcome: 'answered' };
+    // A server on another cluster's etcd knows no ServiceAccount of this one.
+    if (error instanceof ApiError && error.status < 500 && error.status !== 401) return { outcome: 'answered' };
     return { outcome: error instanceof Unreachable && error.unsent ? 'unreached' : 'failed' };
   }
 }

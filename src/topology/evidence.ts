@@ -1,7 +1,10 @@
 import * as z from 'zod';
 
 /** etcd's ids take all 64 bits, so JSON holds them as decimal strings. */
-export const id = z.codec(z.string().regex(/^\d+$/), z.bigint(), { decode: (digits) => BigInt(digits), encode: String });
+export const id = z.codec(z.string().regex(/^\d+$/), z.bigint(), {
+  decode: (digits) => BigInt(digits),
+  encode: String,
+});
 
 export const listedMember = z.object({
   id,

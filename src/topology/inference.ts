@@ -52,7 +52,10 @@ function healthOn(plane: Hosts, host: Host): Pick<Member, 'down' | 'unknown'> {
   const probe = apiServer?.probe;
   const coupled = needsOwnMember(plane, host);
   const silent = conditionOf(node?.status.conditions ?? [], 'Ready')?.status === 'Unknown';
-  if (coupled && hasAnswered(host) && (silent || !member?.down)) return {};
+  // Servers that advertise on another network are in the endpoints under addresses that no host is known by.
+  const isUnrouted = !apiServer?.inRotation && hosts.some((other) => other.node && other.apiServer?.inRotation);
+  // One whose member has founded a cluster of its own answers too, but is in that cluster's endpoints.
+  if (coupled && hasAnswered(host) && !isUnrouted && (silent || !member?.down)) return {};
   // During an election every server fails that check.
   if (coupled && probe?.failing?.includes('etcd') && hosts.some(hasAnswered)) {
     return { down: 'does not answer its own API server' };
@@ -61,11 +64,7 @@ function healthOn(plane: Hosts, host: Host): Pick<Member, 'down' | 'unknown'> {
   if (member?.down) return { down: member.down };
   if (probe?.silent) return { unknown: 'its API server does not answer' };
   if (coupled && probe?.ready === false) return { unknown: 'its API server is not ready' };
-  // Servers that advertise on another network are in the endpoints under addresses that no host is known by.
-  const comparable = hosts.some((other) => other.node && other.apiServer?.inRotation);
-  if (coupled && comparable && !apiServer?.inRotation) {
-    return { unknown: 'its API server is not in the `kubernetes` endpoints' };
-  }
+  if (coupled && isUnrouted) return { unknown: 'its API server is not in the `kubernetes` endpoints' };
   // A place in the endpoints lapses as soon as a Lease would, and does not depend on the host's clock.
   if (hasAnswered(host) || (!view.saved && apiServer?.inRotation)) return {};
   // Measured against the other hosts' Leases, since files are saved one by one and a workstation's clock may be off.

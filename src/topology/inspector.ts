@@ -21,10 +21,22 @@ export interface Timeouts extends EtcdTimeouts {
 /** For one change. By default it fits the 2.5 s that a review has for its evidence, so no member is hashed and no etcdctl is run. */
 export function reviewTimeouts({ etcd: { timeout, certFile } }: Settings, own = false): Timeouts {
   // A firewall that drops the probe uses all of its time, so it gets more only where members' health rests on it.
-  return { readMs: timeout + 900, answerMs: timeout, hashMs: 0, execMs: 0, apiServerMs: own && !certFile ? 1500 : 1000 };
+  return {
+    readMs: timeout + 900,
+    answerMs: timeout,
+    hashMs: 0,
+    execMs: 0,
+    apiServerMs: own && !certFile ? 1500 : 1000,
+  };
 }
 
-export const SURVEY_TIMEOUTS: Timeouts = { readMs: 10_000, answerMs: 4000, hashMs: 30_000, execMs: 15_000, apiServerMs: 3000 };
+export const SURVEY_TIMEOUTS: Timeouts = {
+  readMs: 10_000,
+  answerMs: 4000,
+  hashMs: 30_000,
+  execMs: 15_000,
+  apiServerMs: 3000,
+};
 
 /** Reads workload clusters and probes control planes on demand. Nothing is watched, and no cluster waits for another. */
 export class Inspector {

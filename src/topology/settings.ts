@@ -13,7 +13,7 @@ export const controlPlaneSettings = {
     guardPods: z
       .boolean()
       .default(true)
-      .describe('In enforce mode, keep a pod on each host that holds up an unsafe drain.'),
+      .describe('In enforce mode, keep a pod on each host, and a budget over them, to hold up an unsafe drain.'),
     helperImage: z
       .string()
       .min(1)
@@ -42,7 +42,7 @@ export const controlPlaneSettings = {
     keyFile: z.string().optional().describe('The key of that certificate.'),
     timeout: duration('1500ms').describe('How long a member has to answer before it counts as down.'),
     checkEvery: duration('20s').describe(
-      "How often the members' data is compared, at most one cluster a second. `0s` turns that off.",
+      "How often etcd is asked and its members' data compared, at most one cluster a second. `0s` compares nothing.",
     ),
   }).refine(({ certFile, keyFile }) => !certFile === !keyFile, 'certFile and keyFile must be set together'),
 };

@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { Balancer, until } from '../../lab/cluster/index.ts';
+import { slow } from '../support/slow.ts';
 import { deployForTest, problems, useCluster } from './support.ts';
 
 const cluster = useCluster();
@@ -49,5 +50,25 @@ test("kube-proxy's address dies: the guard repairs it behind a canary, and a new
   await until('the canary in the audit trail', async () =>
     new RegExp(canary).test((await cluster.interlock(['audit', '-o', 'json'])).stdout),
   );
+  expect((await cluster.interlock(['audit', '-o', 'json'])).stdout).not.toContain('"witness"');
   expect(await problems(cluster)).toEqual([]);
+});
+
+slow('a balancer that refuses only the guard costs no write and no restart', async () => {
+  const balancer = await Balancer.forApi(7444, { refusePods: true });
+  const address = `https://${balancer.address}:${balancer.port}`;
+  onTestFinished(async () => {
+    await pointKubeProxyAt(cluster.api.server);
+    await balancer.stop();
+  });
+  const overridden = ['override', `configmap/${KUBE_PROXY}`];
+  await cluster.interlock([...overridden, '--reason', 'the guard cannot reach it']);
+  await pointKubeProxyAt(address);
+  await cluster.interlock([...overridden, '--remove']);
+  const uids = async () => (await proxies()).map(({ metadata }) => metadata.uid);
+  const before = await uids();
+
+  const reported = async () => new RegExp(`${address}.*nothing shows that it fails`).test(await cluster.guard.logs());
+  await until('the guard to give its reason', reported, 120_000);
+  expect([serverOf(await stored()), await uids()]).toEqual([address, before]);
 });

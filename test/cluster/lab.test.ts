@@ -27,6 +27,18 @@ test('the guard finds nothing wrong with a new kubeadm cluster, whose DNS works'
   await expect.poll(() => problems(cluster), { timeout: 30_000, interval: 2000 }).toEqual([]);
 });
 
+test('from the moment that a new install is ready, status never says that the guard is not reached', async () => {
+  await cluster.guard.uninstall();
+  await until('its replicas to go', async () => (await cluster.guard.replicas()).length === 0, 60_000);
+  await cluster.guard.install();
+  const said = [];
+  await until('it to be working', async () => {
+    said.push((await cluster.interlock(['status'])).stdout.split('\n')[0]);
+    return said.at(-1).includes('is working');
+  });
+  expect(said.join()).not.toMatch(/do not reach|not running/);
+});
+
 test('a host that loses power comes back with its disk, and its member catches up', async () => {
   const host = await hostWithoutReplica(cluster);
   const other = cluster.controlPlane.find((one) => one !== host);

@@ -73,7 +73,7 @@ slow('the host starts its API server by itself once the time is up', async () =>
 slow("where the cluster's address stays on the host, its API server comes back and the holder is named", async () => {
   const serveFrom = async (hosts) => {
     await Balancer.on(6443).stop();
-    await Balancer.forApi(6443, hosts);
+    await Balancer.forApi(6443, { hosts });
   };
   const metadata = { namespace: 'kube-system', name: 'plndr-cp-lock' };
   await cluster.api.apply({

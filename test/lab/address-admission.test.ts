@@ -1,6 +1,7 @@
-import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { base64, hasCondition, installClusterApi, startLab, until } from '../../lab/index.ts';
 import { KubeProxy } from '../../lab/kube-proxy.ts';
+import { registrations } from '../support/install.ts';
 import { startLabForTest } from '../support/lab.ts';
 import { addOpenShiftObject } from '../support/openshift.ts';
 
@@ -14,7 +15,7 @@ const configMap = (namespace, name, data) => ({
 const refused = (pattern) => ({ status: 403, message: expect.stringMatching(pattern) });
 
 describe('holders and critical objects', () => {
-  let lab, guard, proxy;
+  let lab, guard, proxy, config;
   beforeAll(async () => {
     lab = await startLab({ workers: 1, certSANs: ['cni-lb.test'] });
     proxy = new KubeProxy(lab);
@@ -22,7 +23,7 @@ describe('holders and critical objects', () => {
       { resource: 'secrets', namespace: 'default', name: 'precious' },
       { resource: 'clusterroles.rbac.authorization.k8s.io', name: 'precious' },
     ];
-    const config = { protectedObjects, apiAddress: { failingFor: '1s' } };
+    config = { protectedObjects, apiAddress: { failingFor: '1s' } };
     guard = await lab.startGuard({ config, optional: ['workload-clusters', 'kubeconfig-repair'] });
   });
   afterAll(() => lab?.stop());
@@ -96,11 +97,13 @@ describe('holders and critical objects', () => {
     await lab.api.patch('ConfigMap', 'kube-system/bootstrap', { data: { note: 'kept' } });
   });
 
-  test("a live APIService's Service goes only after it, and a broken one is diagnosed", async () => {
+  test("a broken APIService is diagnosed, and a live one's manifest is deleted in its own order, with a warning", async () => {
     await lab.deployAggregatedApi({ replicas: 1 });
     const apiService = (await lab.api.list('APIService')).find(({ spec }) => spec.service);
     const { namespace, name } = apiService.spec.service;
-    await untilProtected('Service', `${namespace}/${name}`);
+    const warns = async () =>
+      (await lab.api.delete('Service', `${namespace}/${name}`, { dryRun: true })).warnings.length > 0;
+    await until('a warning', warns);
 
     const setPort = (port) => lab.api.patch('APIService', apiService.metadata.name, { spec: { service: { port } } });
     const isAvailable = async () =>
@@ -112,10 +115,19 @@ describe('holders and critical objects', () => {
     ]);
     await setPort(apiService.spec.service.port);
     await until('it to be available', isAvailable);
-    await untilProtected('Service', `${namespace}/${name}`);
+    await until('a warning', warns);
 
-    expect(await lab.api.delete('APIService', apiService.metadata.name)).toMatchObject({ ok: true });
-    expect(await lab.api.delete('Service', `${namespace}/${name}`)).toMatchObject({ ok: true });
+    const manifest = [
+      { apiVersion: 'v1', kind: 'Service', metadata: { namespace, name } },
+      { apiVersion: 'apps/v1', kind: 'Deployment', metadata: { namespace, name } },
+      { apiVersion: 'apiregistration.k8s.io/v1', kind: 'APIService', metadata: { name: apiService.metadata.name } },
+    ];
+    const input = manifest.map((object) => JSON.stringify(object)).join('\n');
+    expect(await lab.kubectl(['delete', '-f', '-'], { input })).toMatchObject({
+      code: 0,
+      stderr: expect.stringContaining('take down APIService'),
+    });
+    expect(await lab.api.get('Service', `${namespace}/${name}`)).toBeUndefined();
   });
 
   test("cluster-info's signatures are checked against the bootstrap tokens", async () => {
@@ -142,7 +154,7 @@ describe('holders and critical objects', () => {
     }
   });
 
-  test("Cilium's DaemonSet and Calico's ConfigMap are repaired when their address dies", async () => {
+  test("Cilium's DaemonSet and Calico's ConfigMap are repaired towards a declared address when theirs dies", async () => {
     const data = { KUBERNETES_SERVICE_HOST: 'cni-lb.test', KUBERNETES_SERVICE_PORT: '7443' };
     const labels = { 'k8s-app': 'cilium' };
     const container = (name) => ({
@@ -169,7 +181,11 @@ describe('holders and critical objects', () => {
     const pods = () => lab.api.list('Pod', { namespace: 'kube-system', labelSelector: 'k8s-app=cilium' });
     await until('two pods', async () => (await pods()).filter((pod) => hasCondition(pod, 'Ready')).length === 2);
     await balancer.stop();
+    // No kubelet here runs `exec`, so no host can be asked whether it is refused too.
+    await until('the doubt', () => guard.audit().some(({ msg }) => msg.includes('fails from the nodes too')));
 
+    guard.configure({ ...config, apiAddress: { ...config.apiAddress, server: lab.site.server } });
+    onTestFinished(() => guard.configure(config));
     await until(
       "Calico's repair",
       async () => {
@@ -268,5 +284,13 @@ describe('holders and critical objects', () => {
       `server: ${url}`,
     );
     expect(JSON.stringify(guard.logs())).not.toContain(/client-key-data: (\S+)/.exec(original)[1]);
+
+    // As by default.
+    await lab.api.delete('ClusterRoleBinding', 'kube-interlock-workload-clusters');
+    const forSecrets = async () =>
+      (await registrations(lab)).flatMap(({ webhooks }) => webhooks).filter(({ name }) => name.includes('secrets'));
+    await until('no webhook for the kubeconfig Secrets', async () => (await forSecrets()).length === 0);
+    await lab.untilAdmissionSynced();
+    expect(await point(GONE)).toMatchObject({ ok: true });
   });
 });

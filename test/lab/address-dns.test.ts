@@ -34,7 +34,7 @@ afterAll(() => Promise.all(labs.map((lab) => lab.stop())));
 // One copy names a host by its IP address, which the guard can still reach, and so might move the others to.
 test.concurrent.for([
   ['kube-public/cluster-info', /no good address is known/],
-  ['kube-system/kubeadm-config', /no pod shows that it fails from the nodes too/],
+  ['kube-system/kubeadm-config', /nothing shows that it fails from the nodes too/],
 ])(
   "with only the guard's DNS broken and a host's address in %s, no object changes",
   { timeout: outageMs + 180_000 },
@@ -89,3 +89,35 @@ test.concurrent.for([
     expect(await guard.replicas[0].ready()).toBe(true);
   },
 );
+
+test('a balancer that refuses only the guard is left alone, and one that refuses the nodes too is replaced', async ({
+  expect,
+  onTestFailed,
+}) => {
+  const lab = await startLab({ workers: 1, certSANs: ['old-lb.test'] });
+  labs.push(lab);
+  onTestFailed(() => console.error(lab.diagnostics()));
+  const balancer = await lab.startBalancer({ name: 'old-lb.test' });
+  const proxy = new KubeProxy(lab);
+  await proxy.install(balancer.url);
+  await proxy.untilInContact();
+  // A pod that started within a second of the failure would count as a witness already.
+  await sleep(1000);
+
+  const ownHosts = lab.site.write(
+    'guard-hosts',
+    readFileSync('/etc/hosts', 'utf8').replace(/^\S+(?= old-lb.test)/m, '198.19.255.254'),
+  );
+  const under = ['unshare', '--mount', 'sh', '-c', 'mount -n --bind "$0" /etc/hosts && exec "$@"', ownHosts];
+  const guard = await lab.startGuard({ config: { apiAddress: { failingFor: '1s' } }, under });
+  const acted = () => guard.audit().flatMap(({ outcome, action }) => (outcome === 'acted' ? action : []));
+  await until('a witness', () => acted().length > 0);
+  await proxy.untilInContact();
+  await sleep(outageMs);
+  expect([acted(), await proxy.server()]).toEqual([['witness'], balancer.url]);
+
+  await guard.kill();
+  await balancer.stop();
+  await guard.restart();
+  await until('the repair', async () => (await proxy.server()) === lab.site.server, 60_000);
+});

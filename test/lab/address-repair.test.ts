@@ -5,7 +5,7 @@ import { KubeProxy } from '../../lab/kube-proxy.ts';
 const RECORD = 'kube-interlock.dev/address-repair';
 const OLD = 'https://old-lb.test:6443';
 const GONE = 'https://gone.test:6443';
-/** Nothing listens there. A refusal is an answer, so it needs no pod as a second witness. */
+/** Nothing listens there. */
 const CLOSED = 'https://198.19.255.254:6443';
 const QUICK = { apiAddress: { failingFor: '1s' } };
 
@@ -191,7 +191,7 @@ describe('repairing the API address', () => {
   });
 
   test('the guard stops, and names the writer, when the old address keeps coming back', async () => {
-    await lab.api.apply(proxy.configMap(CLOSED));
+    await proxy.install(CLOSED);
     await runGuard(QUICK);
     // The override takes this writer past the webhooks, as any writer in a workload cluster is.
     const manifest = proxy.configMap(CLOSED);
@@ -241,12 +241,14 @@ describe('repairing the API address', () => {
       ));
 
     test('for a name that only the guard cannot resolve', () =>
-      expectNoWrite(GONE, QUICK, () => untilAudited(/no pod shows that it fails from the nodes too/)));
+      expectNoWrite(GONE, QUICK, () => untilAudited(/nothing shows that it fails from the nodes too/)));
 
-    test('in audit mode', () =>
-      expectNoWrite(CLOSED, { ...QUICK, mode: 'audit' }, () =>
+    test('in audit mode', async () => {
+      await proxy.install(CLOSED);
+      await expectNoWrite(CLOSED, { ...QUICK, mode: 'audit' }, () =>
         untilAudited(/observed.*would move it|would move it.*observed/),
-      ));
+      );
+    });
 
     test('for a loopback proxy', () =>
       expectNoWrite('https://127.0.0.1:6445', { apiAddress: { failingFor: '0' } }, () => undefined));
@@ -279,7 +281,7 @@ describe('repairing the API address', () => {
   });
 
   test('uninstalling removes the record of a repair, and leaves the repaired address', async () => {
-    await lab.api.apply(proxy.configMap(CLOSED));
+    await proxy.install(CLOSED);
     await runGuard(QUICK);
     await untilPhase('done');
     await guard.stop();

@@ -178,7 +178,10 @@ describe('the plain manifests', () => {
     const env = { KUBECONFIG: lab.site.write('reader.kubeconfig', lab.site.kubeconfigText(reader)) };
     for (const args of [['check'], ['can-remove', 'node/worker-1'], ['dump', 'saved'], ['audit']]) {
       const { code, stdout, stderr } = await lab.interlock(args, { env });
-      expect(stdout + stderr).not.toMatch(/permission denied|forbidden/i);
+      // Asking etcd takes `exec`, which is no right for a reader.
+      expect((stdout + stderr).replace(/Asking etcd takes pods\/exec.*/g, '')).not.toMatch(
+        /permission denied|forbidden/i,
+      );
       expect(code, stdout + stderr).toBe(0);
     }
   });

@@ -1,4 +1,5 @@
-{{- $namespace := .Release.Namespace -}}
+{{- $namespace := .Release.Namespace }}
+{{- $guardPods := dig "controlPlane" "guardPods" true .Values.config -}}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "interlock.metadata" (list "kube-interlock" $namespace) }}
@@ -15,8 +16,8 @@ rules:
   - apiGroups: [cluster.x-k8s.io, machine.openshift.io]
     resources: [machines]
     verbs: [get]
-  {{- if dig "controlPlane" "guardPods" true .Values.config }}
-  # Cordoning a host whose guard pod is evicted.
+  {{- if $guardPods }}
+  # Cordoning a host that was drained although its cordon was refused.
   - apiGroups: ['']
     resources: [nodes]
     verbs: [patch]
@@ -47,7 +48,7 @@ rules:
     resources: [endpoints/restricted, endpointslices/restricted]
     verbs: [create]
   {{- end }}
-  # Only ever as a dry run, to learn whether an eviction would succeed.
+  # As a dry run, to learn whether an eviction would succeed. Only a guard pod is ever evicted.
   - apiGroups: ['']
     resources: [pods/eviction]
     verbs: [create]
@@ -78,12 +79,16 @@ rules:
   - apiGroups: ['']
     resources: [configmaps]
     verbs: [get, list, watch, create, update, patch]
-  {{- if dig "controlPlane" "guardPods" true .Values.config }}
-  # The guard pods.
+  # The guard pods and their budget. It removes them when they are turned off.
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [delete{{ if $guardPods }}, create, update{{ end }}]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [delete{{ if $guardPods }}, create, patch{{ end }}]
   - apiGroups: ['']
-    resources: [pods]
-    verbs: [create]
-  {{- end }}
+    resources: [limitranges]
+    verbs: [list]
   # RBAC cannot limit `create` to a name.
   - apiGroups: ['']
     resources: [secrets]

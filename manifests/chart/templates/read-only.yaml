@@ -27,14 +27,14 @@ rules:
 ---
 {{ include "interlock.binding" (dict "name" "kube-interlock-read-only" "namespace" "kube-node-lease" "subjects" .Values.readers) }}
 ---
-# The history that `interlock audit` lists.
+# The guard's settings, its record of etcd's members, and the history that `interlock audit` lists.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 {{ include "interlock.metadata" (list "kube-interlock-read-only" .Release.Namespace) }}
 rules:
   - apiGroups: ['']
     resources: [configmaps]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
 ---
 {{ include "interlock.binding" (dict "name" "kube-interlock-read-only" "namespace" .Release.Namespace "subjects" .Values.readers) }}
 {{- end }}

@@ -1,12 +1,12 @@
 import type { Features } from '../../engine/features.ts';
-import { openClusterAsInstalled, type OpenFlags } from '../open.ts';
+import { openCluster, type OpenFlags } from '../open.ts';
 import { type OutputFlags, print, printJson } from '../output.ts';
 import { reportOn } from '../report.ts';
 import { reportText } from '../text/report.ts';
 import { Screen } from '../text/screen.ts';
 
 export async function run(_args: string[], flags: OpenFlags & OutputFlags, features: Features): Promise<number> {
-  const cluster = await openClusterAsInstalled(flags, features);
+  const cluster = await openCluster(flags, features);
   try {
     const view = await cluster.look({ type: 'survey' });
     const report = reportOn(features, cluster.name, view, { now: cluster.now(), settings: cluster.config });

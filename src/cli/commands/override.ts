@@ -1,6 +1,7 @@
 import { InputError } from '../../base/errors.ts';
 import { printable } from '../../base/text.ts';
 import { LONGEST_OVERRIDE_MS } from '../../engine/override.ts';
+import { liftBudgetFor } from '../../features/control-plane/guard-pods/override.ts';
 import { KubeClient } from '../../kube/api/client.ts';
 import { ignoring } from '../../kube/api/errors.ts';
 import { getUsername } from '../../kube/api/get.ts';
@@ -24,7 +25,7 @@ interface Flags extends ClusterFlags, OutputFlags {
 }
 
 export type OverrideResult =
-  { object: string; reason: string; until?: string; by?: string } | { object: string; removed: true };
+  { object: string; reason: string; until?: string; by?: string; lifted?: string } | { object: string; removed: true };
 
 const LONGEST_REASON = 1000;
 
@@ -44,16 +45,26 @@ export async function run(args: string[], flags: Flags): Promise<number> {
       [OVERRIDE_UNTIL]: until ?? null,
       [OVERRIDE_BY]: by ?? null,
     });
-    if (flags.output === 'json')
-      printJson(
-        (terms ? { object, reason: terms.reason, until, by } : { object, removed: true }) satisfies OverrideResult,
-      );
-    else
-      print([printable(terms ? `${object} is overridden until ${until}, by ${by}` : `${object} has no override now`)]);
+    const lifted =
+      terms && object === `node/${name}` ? await liftBudgetFor(client, name).catch(ignoring(403)) : undefined;
+    const result: OverrideResult = terms
+      ? { object, reason: terms.reason, until, by, lifted }
+      : { object, removed: true };
+    if (flags.output === 'json') printJson(result);
+    else print(linesOf(result).map(printable));
     return 0;
   } finally {
     client.close();
   }
+}
+
+function linesOf(result: OverrideResult): string[] {
+  if ('removed' in result) return [`${result.object} has no override now`];
+  const { object, until, by, lifted } = result;
+  return [
+    `${object} is overridden until ${until}, by ${by}`,
+    ...(lifted ? [`deleted ${lifted}, which would refuse its drain`] : []),
+  ];
 }
 
 function termsOf(flags: Flags): { reason: string; ms: number } {

@@ -1,7 +1,7 @@
 import { InputError } from '../../base/errors.ts';
 import type { Features } from '../../engine/features.ts';
 import { selectorFlag } from '../flags.ts';
-import { openClusterAsInstalled, type OpenFlags } from '../open.ts';
+import { openCluster, type OpenFlags } from '../open.ts';
 import { type OutputFlags, print, printJson } from '../output.ts';
 import { planOf } from '../plan/plan.ts';
 import { planText } from '../text/plan.ts';
@@ -17,7 +17,7 @@ export async function run(_args: string[], flags: Flags, features: Features): Pr
     throw new InputError(`--max-parallel takes a whole number from 1 up, not "${flags.maxParallel}"`);
   }
   const options = { maxParallel: Number(flags.maxParallel), selector: selectorFlag(flags.selector ?? '') };
-  const cluster = await openClusterAsInstalled(flags, features);
+  const cluster = await openCluster(flags, features);
   try {
     const plan = await planOf(cluster, options);
     if (flags.output === 'json') printJson(plan);

@@ -2,9 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { isNodeLocal, normalUrl, unusable } from '../../base/address.ts';
 import { causeOf, InputError } from '../../base/errors.ts';
 import { count, listOf, printable } from '../../base/text.ts';
-import { loadConfig } from '../../config/load.ts';
-import { connect } from '../../engine/connect.ts';
-import { configSchemaOf, type Features } from '../../engine/features.ts';
+import type { Features } from '../../engine/features.ts';
 import { CONSUMERS, daemonSetOf } from '../../features/api-address/consumers.ts';
 import { Prober } from '../../features/api-address/prober.ts';
 import { addressQueries } from '../../features/api-address/queries.ts';
@@ -21,7 +19,7 @@ import type { ClusterView } from '../../kube/view.ts';
 import { type ClusterRef, isSelfHosted, workloadKey } from '../../topology/locate.ts';
 import { CONTROL_PLANE_MACHINE } from '../../topology/roles.ts';
 import type { Sources } from '../../topology/sources.ts';
-import { reach } from '../open-live.ts';
+import { connectAsInstalled } from '../open-live.ts';
 import type { OpenFlags } from '../open.ts';
 import { note, type OutputFlags, print, printJson } from '../output.ts';
 
@@ -68,14 +66,12 @@ export async function run(_: string[], flags: Flags, features: Features): Promis
       '--to: expected an https URL that every node can reach, such as https://api.example.test:6443',
     );
   }
-  const config = await loadConfig(configSchemaOf(features), flags.config);
-  const connection = connect(flags, features, () => config);
+  const connection = await connectAsInstalled(flags, features);
   const { signal } = new AbortController();
   // Every pod of a batch waits on it.
   setMaxListeners(0, signal);
   const say = (lines: string[]): void => print(flags.output === 'json' ? [] : lines.map(printable));
   try {
-    await reach(connection.client);
     const home = await snapshot(connection, () => QUERIES);
     const observer = new AddressObserver(
       connection,

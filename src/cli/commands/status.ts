@@ -19,8 +19,8 @@ async function ofSaved(flags: OpenFlags, features: Features): Promise<Status> {
 
 /** It probes nothing. A saved cluster never loads the Kubernetes client. */
 async function ofLive(flags: OpenFlags, features: Features): Promise<Status> {
-  const { openAsInstalled } = await import('../open-live.ts');
-  const cluster = await openAsInstalled(flags, features);
+  const { openLive } = await import('../open-live.ts');
+  const cluster = await openLive(flags, features);
   try {
     const view = await cluster.lookAtGuard();
     return statusOf(features, cluster.name, view, { now: cluster.now(), settings: cluster.config });

@@ -1,7 +1,7 @@
 import { appendFile, writeFile } from 'node:fs/promises';
 import { causeOf, InputError } from '../../base/errors.ts';
 import type { Features } from '../../engine/features.ts';
-import { openAsInstalled } from '../open-live.ts';
+import { openLive } from '../open-live.ts';
 import type { OpenFlags } from '../open.ts';
 import { note, type OutputFlags, printJson } from '../output.ts';
 import { stopSignal, untilStopped } from '../signals.ts';
@@ -22,7 +22,7 @@ interface Flags extends OpenFlags, OutputFlags {
 export async function run(words: string[], flags: Flags, features: Features): Promise<number> {
   const { url = [], report = [] } = flags;
   const urls = url.map(parseUrl);
-  const cluster = await openAsInstalled(flags, features);
+  const cluster = await openLive(flags, features);
   const { client, config } = cluster;
   let watcher: Watcher | undefined;
   try {

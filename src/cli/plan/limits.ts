@@ -9,6 +9,7 @@ import type { Node } from '../../kube/objects/hosts.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
 import { isOpen } from '../../kube/scheduling.ts';
 import type { ClusterView } from '../../kube/view.ts';
+import { isGuardObject } from '../../topology/guard-pods.ts';
 import type { Candidate, Limit } from './waves.ts';
 
 export function candidatesOf(view: ClusterView, nodes: readonly Node[], settings: Settings): Candidate[] {
@@ -25,6 +26,8 @@ export function candidatesOf(view: ClusterView, nodes: readonly Node[], settings
   };
   for (const budget of view.list('PodDisruptionBudget')) {
     const { pods, allowed, expected } = standingOf(view, budget);
+    // Hosts go one at a time anyway.
+    if (pods.some(isGuardObject)) continue;
     // A DaemonSet's pod is not evicted but stops with its Node. A budget that cannot count such pods wants nothing of them.
     limitTo(
       allowed,

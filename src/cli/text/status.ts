@@ -1,6 +1,6 @@
 import { groupBy } from '../../base/collections.ts';
 import { formatDuration } from '../../base/duration.ts';
-import { listOf } from '../../base/text.ts';
+import { count, listOf } from '../../base/text.ts';
 import type { Status } from '../status.ts';
 import type { Colour, Screen } from './screen.ts';
 
@@ -17,6 +17,10 @@ export function statusText(screen: Screen, status: Status): string[] {
   );
   const notCovered = services.length > 0 ? status.notCovered.flatMap((limit) => screen.wrap(limit, '  ')) : [];
   const hosts = status.hosts.map((one) => [one.node, one.guardPod ? 'yes' : 'no', one.cordoned ? 'yes' : '']);
+  const hostFaults = status.hosts.flatMap(({ fault }) =>
+    fault ? [...screen.wrap(fault.message, '  '), ...screen.remedy(fault.remedy, '  ')] : [],
+  );
+  const budget = status.budget ? screen.wrap(budgetText(status.budget), '  ') : [];
   const held = status.held.map(({ object, forSeconds, waitingFor }) => [
     object,
     forSeconds === undefined ? '' : formatDuration(forSeconds * 1000),
@@ -30,7 +34,7 @@ export function statusText(screen: Screen, status: Status): string[] {
     ...section(protects, table(['SERVICE', 'READY', 'BECAUSE'], services), 'No Service is protected.'),
     ...section('Without a sleep', notYet),
     ...section('Not covered', notCovered),
-    ...section('Control-plane hosts', table(['NODE', 'GUARD POD', 'CORDONED'], hosts)),
+    ...section('Control-plane hosts', [...table(['NODE', 'GUARD POD', 'CORDONED'], hosts), ...budget, ...hostFaults]),
     ...section('Held now', table(['OBJECT', 'FOR', 'WAITING FOR'], held), 'Nothing is held.'),
     ...section('Overrides', overrides),
     ...section(
@@ -40,11 +44,17 @@ export function statusText(screen: Screen, status: Status): string[] {
   ];
 }
 
+function budgetText({ minAvailable, disruptionsAllowed }: NonNullable<Status['budget']>): string {
+  const state = disruptionsAllowed > 0 ? 'lets one go now' : 'lets none go now';
+  return `Their disruption budget keeps ${count(minAvailable, 'host')}, and ${state}.`;
+}
+
 function headlineOf({ guard, cluster }: Status): [Colour, string] {
   const why = 'Run "interlock check" for what to do.';
   if (!guard) return ['yellow', `Nothing shows whether a guard is installed in ${cluster}.`];
   if (!guard.registered) return ['yellow', `No guard is registered in ${cluster}. ${why}`];
-  if (guard.running === false) return ['red', `The guard of ${cluster} is not running, so nothing is checked. ${why}`];
+  if (guard.running === false)
+    return ['red', `The guard of ${cluster} is not running, so no request is reviewed. ${why}`];
   if (guard.reachable === false) return ['red', `The API servers of ${cluster} do not reach the guard. ${why}`];
   if (guard.reachable) return ['green', `The guard of ${cluster} is working.`];
   return ['yellow', `The guard of ${cluster} is registered, and nothing shows yet whether it answers.`];

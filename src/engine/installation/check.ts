@@ -26,7 +26,7 @@ export function checkGuard(features: Features, view: ClusterView, context: Conte
   const evidence = guardEvidenceIn(view);
   return [
     ...(evidence ? installation(evidence, context) : []),
-    ...features.flatMap((feature) => feature.checkInstallation?.(view) ?? []),
+    ...features.flatMap((feature) => feature.checkInstallation?.(view, context) ?? []),
     ...holds(features, view, context),
     ...overrides(view, context),
     ...checkMarks(view, context),
@@ -76,7 +76,7 @@ function installation({ namespace, validate, mutate, leader }: GuardEvidence, co
   if (!leader) return [];
   if (!leader.alive) {
     const message =
-      'the guard is registered, but no replica is renewing its Lease. While none runs, nothing is checked.';
+      'the guard is registered, but no replica is renewing its Lease. While none runs, only its budget over the hosts refuses anything.';
     return one('warning', message, `Get it running again, or remove it with "kubectl interlock uninstall":\n${logs}`);
   }
   const left = Date.parse(leader.certificateExpires ?? '') - context.now;

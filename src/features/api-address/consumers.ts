@@ -7,7 +7,7 @@ import { selects } from '../../kube/selectors.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { type AddressCopy, addressInEnvironment, lastWriteOf, type Role } from './copies.ts';
 import { recordOn } from './repair-record.ts';
-import { isSilent, type Site } from './site.ts';
+import { isSilent, probeOf, type Site } from './site.ts';
 
 /** The DaemonSet, in the copy's namespace, whose pods read the address once, as they start. */
 export const CONSUMERS: Partial<Record<Role, string>> = {
@@ -87,11 +87,17 @@ export function formerUrl(view: ClusterView, copy: AddressCopy): string | undefi
   ].find((url) => url !== undefined && url !== copy.address?.url);
 }
 
-/**
- * Whether only the probe says that this address is dead. The hosts may resolve a name that the prober cannot, from
- * their own /etc/hosts. A copy that was repaired away from the address had its witness then.
- */
-export function isDoubtful({ view, copies }: Site, address: Address): boolean {
+/** Whether only the probe says that this address is dead. A copy that was repaired away from it had its witness then. */
+export function lacksWitness({ view, copies }: Site, address: Address): boolean {
   const wasRepaired = copies.some(({ object }) => recordOn(object)?.from === address.url);
-  return isSilent(view, address) && !wasRepaired && view.evidence.addresses?.corroborated?.[address.url] !== true;
+  return (
+    probeOf(view, address) !== undefined &&
+    !wasRepaired &&
+    view.evidence.addresses?.corroborated?.[address.url] !== true
+  );
+}
+
+/** Nothing even answered that probe. The hosts may resolve a name that the prober cannot, from their own /etc/hosts. */
+export function isDoubtful(site: Site, address: Address): boolean {
+  return isSilent(site.view, address) && lacksWitness(site, address);
 }

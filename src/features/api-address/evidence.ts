@@ -31,7 +31,7 @@ export const addressEvidence = z.object({
     .optional(),
   /** By copy: the address that it had before, which its older consumers still use. */
   formerly: z.record(z.string(), z.url()).optional(),
-  /** By URL, for those that were silent to the probe: whether a pod that uses it is failing too. */
+  /** By URL, for those that fail the probe: whether a pod that uses it, or a host, is failing too. */
   corroborated: z.record(z.string(), z.boolean()).optional(),
   /** Whether cluster-info is signed with every bootstrap token. */
   signatures: z.enum(['valid', 'invalid', 'forbidden']).optional(),

@@ -1,6 +1,7 @@
 // The reads and probes that fill one cluster's address evidence, for the gatherer and for repairs.
 import { readFile } from 'node:fs/promises';
 import { type Address, isNodeLocal, normalUrl, sameAddress, unusable } from '../../base/address.ts';
+import { compare } from '../../base/text.ts';
 import type { KubeClient } from '../../kube/api/client.ts';
 import { ignoring } from '../../kube/api/errors.ts';
 import { list } from '../../kube/api/list.ts';
@@ -12,6 +13,7 @@ import type { Cluster } from '../../kube/objects/hosts.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
 import { selectorText, selects } from '../../kube/selectors.ts';
 import type { Store } from '../../kube/store.ts';
+import type { ClusterView } from '../../kube/view.ts';
 import { daemonSetOf, formerUrl, isCutOff, isOnNode, staleConsumers } from './consumers.ts';
 import { type AddressCopy, copyInSecret, KUBECONFIG_SUFFIX } from './copies.ts';
 import type { AddressEvidence } from './evidence.ts';
@@ -127,12 +129,7 @@ export async function consumersFailOn(
   signal: AbortSignal,
 ): Promise<boolean> {
   for (const copy of copies) {
-    const daemonSet = daemonSetOf(view, copy);
-    const current = copy.address?.url === url;
-    if (!daemonSet || !(current || formerUrl(view, copy) === url)) continue;
-    const pods = current ? await listConsumers(client, daemonSet, signal) : staleConsumers(view, copy);
-    const witnesses = pods.filter((pod) => isOnNode(pod) && !isCutOff(view.get('Node', '', pod.spec.nodeName ?? '')));
-    const failing = witnesses
+    const failing = (await witnessesOf(url, view, copy, client, signal))
       .slice(0, WITNESSES)
       .map(async (pod) =>
         copy.role === 'kube-proxy'
@@ -142,6 +139,23 @@ export async function consumersFailOn(
     if ((await Promise.all(failing)).includes(true)) return true;
   }
   return false;
+}
+
+/** A copy's consumers that use this address and whose kubelet reports, the newest first. */
+export async function witnessesOf(
+  url: string,
+  view: ClusterView,
+  copy: AddressCopy,
+  client: KubeClient,
+  signal: AbortSignal,
+): Promise<Pod[]> {
+  const daemonSet = daemonSetOf(view, copy);
+  const current = copy.address?.url === url;
+  if (!daemonSet || !(current || formerUrl(view, copy) === url)) return [];
+  const pods = current ? await listConsumers(client, daemonSet, signal) : staleConsumers(view, copy);
+  return pods
+    .filter((pod) => isOnNode(pod) && !isCutOff(view.get('Node', '', pod.spec.nodeName ?? '')))
+    .sort((a, b) => compare(b.metadata.creationTimestamp ?? '', a.metadata.creationTimestamp ?? ''));
 }
 
 /** The address that a kube-proxy is failing to reach, which nothing but its log shows. */

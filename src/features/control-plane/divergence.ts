@@ -43,7 +43,10 @@ export function describeDivergence(
 }
 
 /** `kubeadm upgrade` leaves --initial-cluster naming only that host, so a member that is then wiped starts alone. */
-export function describeForeignMember({ name }: Host, { clusterId }: MemberStatus): { message: string; remedy: string } {
+export function describeForeignMember(
+  { name }: Host,
+  { clusterId }: MemberStatus,
+): { message: string; remedy: string } {
   return {
     message: `the etcd on ${name} belongs to another cluster, ${hexId(clusterId)}, so its API server serves none of this cluster's data.`,
     remedy: `Take ${name} out of the load balancer. Then reset it, and join it to the control plane again.`,

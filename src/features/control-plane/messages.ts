@@ -112,7 +112,8 @@ export function accessRemedy({ view, kcp, hosts, record }: ControlPlane): string
   const etcdPod = hosts.find((host) => host.etcdPod)?.etcdPod;
   if (execFailure) return `Asking etcd takes pods/exec in ${etcdPod?.metadata.namespace}, and ${execFailure}.`;
   if (record?.source === 'etcd') return 'To hear from etcd itself:\nkubectl interlock check';
-  if (kcp) return "Let the guard read the Cluster's kubeconfig and etcd Secrets: manifests/optional/workload-clusters.yaml.";
+  if (kcp)
+    return "Let the guard read the Cluster's kubeconfig and etcd Secrets: manifests/optional/workload-clusters.yaml.";
   const certificate = 'a client certificate for etcd: etcd.caFile, etcd.certFile and etcd.keyFile';
   return `Give the guard ${etcdPod ? `pods/exec in ${etcdPod.metadata.namespace}, or ` : ''}${certificate}.`;
 }

@@ -30,7 +30,7 @@ export function isRebooting(plane: ControlPlane, member: Member, now: number): b
 
 /** Whatever fails on this host began to a moment ago, as in an upgrade. */
 export function isRestarting(plane: ControlPlane, host: Host | undefined, now: number): boolean {
-  if (!host?.node) return false;
+  if (!host?.node || host.member?.name === '') return false;
   const failures = unreadySince(host.node, host.etcdPod, host.apiServer?.pod);
   // Pods that still look Ready have failed since their kubelet's last report. Files, though, may be saved far apart.
   if (failures.length === 0) return isFirstHand(plane) && host.etcdPod !== undefined;
@@ -87,7 +87,8 @@ export function recoveryOf(plane: ControlPlane, down: readonly Member[], now: nu
   return [
     rebooting.length > 0 &&
       `Wait for ${namesOf(plane, rebooting)}: a cordoned host that has just gone down is rebooting.`,
-    failed.length > 0 && `${patience}Bring ${namesOf(plane, failed)} back.${looks.length > 0 ? ' To see what is wrong:' : ''}`,
+    failed.length > 0 &&
+      `${patience}Bring ${namesOf(plane, failed)} back.${looks.length > 0 ? ' To see what is wrong:' : ''}`,
     ...looks,
     failed.length > 0 && plane.source !== 'etcd' && `Remove nothing on this evidence. ${accessRemedy(plane)}`,
     lost.length > 0 && `Only if ${namesOf(plane, lost)} cannot come back:`,

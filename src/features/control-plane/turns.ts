@@ -13,7 +13,7 @@ import { isHeld, reserve, unreserve } from '../../kube/reservation.ts';
 import { clusterConcerned, isSelfHosted } from '../../topology/locate.ts';
 import { subjectOf } from '../../topology/ownership.ts';
 import { removalOf } from '../../topology/removal.ts';
-import { markIfDrained } from './guard-pods/drained.ts';
+import { isLoneEviction } from './guard-pods/cordoner.ts';
 import { isExpendable } from './health.ts';
 
 /** In the guarded cluster, under one name, so that its own guard and its management cluster's share it. */
@@ -33,15 +33,10 @@ export class TurnHandler implements AdmissionHandler {
   constructor(private readonly runtime: Runtime) {}
 
   async enforce(enforcement: Enforcement): Promise<Finding[] | undefined> {
-    const taken = await this.#takeIfNeeded(enforcement);
-    const findings = taken ?? enforcement.findings;
-    const warning = await markIfDrained(this.runtime, enforcement, findings);
-    return warning ? [...findings, warning] : taken;
-  }
-
-  async #takeIfNeeded(enforcement: Enforcement): Promise<Finding[] | undefined> {
     const { change, view, findings, overridden } = enforcement;
     if (change.type !== 'remove-host' || overridden || !enforcement.enforces(RULE)) return undefined;
+    // Nothing would end its turn, and the budget lets only one guard pod go.
+    if (isLoneEviction(view, change, this.runtime.now())) return undefined;
     const removal = worstOf(findings) === 'allow' ? removalOf(view, change) : undefined;
     if (!removal || removal.onlyWarn || isExpendable(removal.plane, removal.host)) return undefined;
     return this.#take(enforcement, change, removal.host.name).catch((error: unknown): Finding[] => [

@@ -2,12 +2,14 @@
 import { groupBy } from '../../base/collections.ts';
 import { formatDuration } from '../../base/duration.ts';
 import { compare, listOf, shellWord } from '../../base/text.ts';
+import { mayEnforce } from '../../engine/installation/check.ts';
 import type { Context, Finding } from '../../engine/rule.ts';
 import { controllerOf, nameOf } from '../../kube/objects/fields.ts';
 import type { Node } from '../../kube/objects/hosts.ts';
 import { type DisruptionBudget, isLive, type Pod } from '../../kube/objects/workloads.ts';
 import { hasOtherNode } from '../../kube/scheduling.ts';
 import type { ClusterView } from '../../kube/view.ts';
+import { isGuardObject } from '../../topology/guard-pods.ts';
 import { budgetName, lets, overlapOf, refusalBy, standingOf } from './budgets.ts';
 import { BUDGETS, isEvicted, isFinished, isReady, meetsBudgets, podsOn, silentSince, STUCK_AFTER_MS } from './pods.ts';
 
@@ -31,8 +33,10 @@ export function blockersOn(view: ClusterView, node: Node, context: Context, hand
   const bare = pods.filter((pod) => !controllerOf(pod) && !isFinished(pod) && isLeftToKubectl(pod));
   const jobs = pods.filter((pod) => controllerOf(pod)?.kind === 'Job' && isLive(pod));
   const silence = ofSilentNode(node, pods, context.now);
+  // A living guard keeps its own budget from refusing what the rules allow.
+  const guardPods = mayEnforce(view, 'etcd-quorum') ? [] : podsOn(view, node).filter(isGuardObject);
   return [
-    ...ofBudgets(view, node, pods.filter(meetsBudgets), context.now, isLeftToKubectl),
+    ...ofBudgets(view, node, [...pods, ...guardPods].filter(meetsBudgets), context.now, isLeftToKubectl),
     ...(bare.length > 0 ? [ofBarePods(node, bare)] : []),
     ...(silence ? [silence] : []),
     ...pods.flatMap((pod) => (silence && !isFinished(pod) ? [] : (ofTerminating(pod, context.now) ?? []))),

@@ -6,6 +6,7 @@ import type { Node } from '../../kube/objects/hosts.ts';
 import { type DisruptionBudget, isLive, isMirror, type Pod } from '../../kube/objects/workloads.ts';
 import { SelectorIndex } from '../../kube/selectors.ts';
 import type { ClusterView, Derivation } from '../../kube/view.ts';
+import { isGuardObject } from '../../topology/guard-pods.ts';
 
 /** A pod that has been unready for longer will not be ready soon. It is a Deployment's default progress deadline. */
 export const STUCK_AFTER_MS = 10 * 60_000;
@@ -40,10 +41,10 @@ export function isReady(pod: Pod): boolean {
   return isLive(pod) && isTrue(pod.status.conditions, 'Ready');
 }
 
-/** A drain leaves a DaemonSet's pods. A Node's own are mirror pods, or guard pods, which the host's rules speak for. */
+/** A drain leaves mirror pods and a DaemonSet's. A guard pod goes at once and moves nowhere, so it does not count. */
 export function isEvicted(pod: Pod): boolean {
   const owner = controllerOf(pod)?.kind;
-  return owner !== 'Node' && !isMirror(pod) && (owner !== 'DaemonSet' || isFinished(pod));
+  return owner !== 'Node' && !isMirror(pod) && !isGuardObject(pod) && (owner !== 'DaemonSet' || isFinished(pod));
 }
 
 /** The API server asks no budget about a pod that is pending, finished or terminating. */

@@ -1,7 +1,7 @@
 // The workloads behind a pod, and what they allow.
 import type { ObjectOf } from '../../kube/kinds.ts';
 import { conditionOf, controllerOf } from '../../kube/objects/fields.ts';
-import type { Deployment, Pod, ReplicaSet } from '../../kube/objects/workloads.ts';
+import { type Deployment, isLive, type Pod, type ReplicaSet } from '../../kube/objects/workloads.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { holdOf } from './holds.ts';
 
@@ -9,6 +9,9 @@ import { holdOf } from './holds.ts';
 export const WORKLOAD_KINDS = ['ReplicaSet', 'StatefulSet', 'DaemonSet'] as const;
 type WorkloadKind = (typeof WORKLOAD_KINDS)[number];
 export type Workload = ObjectOf<WorkloadKind>;
+
+/** StatefulSets and DaemonSets label their pods with their revision. A ReplicaSet has only one. */
+export const REVISION = 'controller-revision-hash';
 
 /** The ReplicaSet that owns the pod, or did before the guard detached it. */
 export function ownerOf(pod: Pod): { name: string; uid?: string } | undefined {
@@ -49,6 +52,18 @@ export function replicasOf(view: ClusterView, pod: Pod): number {
   const workload = workloadOf(pod);
   if (!workload || workload.kind === 'DaemonSet') return 0;
   return view.get(workload.kind, pod.metadata.namespace, workload.name)?.spec.replicas ?? 0;
+}
+
+/** Whether its workload has all the pods that it wants, of this revision for a DaemonSet, so that it would make no more. */
+export function isWorkloadComplete(view: ClusterView, pod: Pod): boolean {
+  const { namespace, labels } = pod.metadata;
+  const workload = workloadOf(pod);
+  const owner = controllerOf(pod)?.uid;
+  const pods = view.list('Pod', namespace).filter((one) => isLive(one) && controllerOf(one)?.uid === owner);
+  if (workload?.kind !== 'DaemonSet') return pods.length > 0 && pods.length >= replicasOf(view, pod);
+  const alike = pods.filter(({ metadata }) => metadata.labels[REVISION] === labels[REVISION]);
+  const wanted = view.get('DaemonSet', namespace, workload.name)?.status.desiredNumberScheduled;
+  return alike.length >= (wanted ?? Infinity);
 }
 
 /** Why its Deployment never runs an extra pod beside this one, if it does not. */

@@ -23,7 +23,9 @@ export const podSettings = {
     maxWait: duration('90s').describe(
       "This long after its caller's first eviction, the pod goes anyway. The cluster autoscaler gives up after 2 minutes.",
     ),
-    putBackAfter: duration('2m').describe("The longest that a hold outlives the last request for the pod's eviction."),
+    putBackAfter: duration('45s').describe(
+      "The longest that a hold outlives the last request for the pod's eviction, which may be forged.",
+    ),
     lastBackend: z
       .enum(['allow', 'refuse'])
       .default('allow')

@@ -31,6 +31,7 @@ const RETRY_HOME_AFTER_MS = 60_000;
 export class KubeClient {
   readonly #transport: Transport;
   #fallbacks: readonly string[] = [];
+  #hasLeftHome = false;
   #detour: { server: string; until: number } | undefined;
 
   constructor(readonly kubeConfig: KubeConfig) {
@@ -42,17 +43,28 @@ export class KubeClient {
 
   /** The address in use. */
   get server(): string {
-    return this.#detour && performance.now() < this.#detour.until ? this.#detour.server : this.#transport.home;
+    if (this.#detour && performance.now() < this.#detour.until) return this.#detour.server;
+    return (this.#hasLeftHome && this.#fallbacks[0]) || this.#transport.home;
   }
 
   get isDetoured(): boolean {
     return this.server !== this.#transport.home;
   }
 
-  /** Ignored unless the cluster's own CA is there to verify them, since they come from the cluster's data. */
-  fallBackTo(servers: readonly string[]): void {
+  /** The API servers' own addresses come from the cluster's data, so only the cluster's CA can vouch for them. */
+  get verifiesServers(): boolean {
     const cluster = this.kubeConfig.getCurrentCluster();
-    if (cluster && !cluster.skipTLSVerify && (cluster.caData ?? cluster.caFile)) this.#fallbacks = servers;
+    return Boolean(cluster && !cluster.skipTLSVerify && (cluster.caData ?? cluster.caFile));
+  }
+
+  fallBackTo(servers: readonly string[]): void {
+    if (this.verifiesServers) this.#fallbacks = servers;
+  }
+
+  /** Uses only these from now on, and never the kubeconfig's address. */
+  leaveHomeFor(servers: readonly string[]): void {
+    this.fallBackTo(servers);
+    this.#hasLeftHome = true;
   }
 
   /** Moves to one of the fallbacks for a while, when the caller knows better than a failed connection would. */
@@ -141,7 +153,7 @@ export class KubeClient {
   }
 
   #servers(): string[] {
-    const all = [...new Set([this.#transport.home, ...this.#fallbacks])];
+    const all = [...new Set([this.#hasLeftHome ? this.server : this.#transport.home, ...this.#fallbacks])];
     const first = Math.max(0, all.indexOf(this.server));
     return [...all.slice(first), ...all.slice(0, first)];
   }

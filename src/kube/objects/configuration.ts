@@ -6,6 +6,7 @@ import {
   conditions,
   intOrString,
   labelSelector,
+  managedOverride,
   many,
   maybe,
   metadataFields,
@@ -32,7 +33,11 @@ const managedFields = many(
   z.object({
     manager: text,
     time: text,
-    fieldsV1: part({ 'f:data': maybe(z.record(z.string(), z.object({}))), 'f:spec': maybe(z.object({})) }),
+    fieldsV1: part({
+      'f:data': maybe(z.record(z.string(), z.object({}))),
+      'f:spec': maybe(z.object({})),
+      'f:metadata': managedOverride,
+    }),
   }),
 );
 

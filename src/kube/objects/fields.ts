@@ -45,6 +45,25 @@ export const cpuAndMemory = z.object({ cpu: maybe(z.coerce.string()), memory: ma
 const KEPT_ANNOTATION =
   /^(kube-interlock\.dev\/|[\w.-]*interlock[\w.-]*\/(protect|settle|last-backend|surge)$|kubeadm\.kubernetes\.io\/|kubernetes\.io\/config\.mirror$|([\w.-]+\.)?cluster\.x-k8s\.io(\/|$)|etcd\.[\w.-]+\/remove)/;
 
+/** How `managedFields` names the annotation that ends an override. */
+const OVERRIDE_FIELD = 'f:kube-interlock.dev/override-until';
+
+export const managedOverride = maybe(
+  z.object({ 'f:annotations': maybe(z.object({ [OVERRIDE_FIELD]: maybe(z.object({})) })) }),
+);
+const managedEntry = z.object({ time: text, fieldsV1: part({ 'f:metadata': managedOverride }) });
+
+export function ownsOverride(entry: unknown): boolean {
+  const { fieldsV1 } = (entry ?? {}) as Partial<z.output<typeof managedEntry>>;
+  return fieldsV1?.['f:metadata']?.['f:annotations']?.[OVERRIDE_FIELD] !== undefined;
+}
+
+/** Only the entries that show when an override was set. Nearly every object has none. */
+const overrideWrites = z.preprocess((entries) => {
+  const kept = Array.isArray(entries) ? entries.filter(ownsOverride) : [];
+  return kept.length > 0 ? kept : undefined;
+}, z.array(managedEntry).optional());
+
 export const metadataFields = {
   name: z.string().default(''),
   /** Empty for a cluster-scoped object. */
@@ -59,6 +78,7 @@ export const metadataFields = {
   ownerReferences: many(
     z.object({ apiVersion: text, kind: z.string(), name: z.string(), uid: text, controller: flag }),
   ),
+  managedFields: overrideWrites.optional(),
 };
 
 export const objectFields = { apiVersion: z.string(), kind: z.string(), metadata: part(metadataFields) };

@@ -16,6 +16,10 @@ export const rke2: Distribution = {
 function etcdctl(pod: Pod): EtcdctlInvocation {
   const configuration = etcdFlag(pod, 'config-file') ?? '/var/lib/rancher/rke2/server/db/etcd/config';
   const tls = posix.join(configuration, '../../../tls/etcd');
-  const credentials = [`--cacert=${tls}/server-ca.crt`, `--cert=${tls}/server-client.crt`, `--key=${tls}/server-client.key`];
+  const credentials = [
+    `--cacert=${tls}/server-ca.crt`,
+    `--cert=${tls}/server-client.crt`,
+    `--key=${tls}/server-client.key`,
+  ];
   return { container: 'etcd', command: ['etcdctl', ...credentials] };
 }

@@ -3,17 +3,15 @@
 import { groupBy } from '../../base/collections.ts';
 import { causeOf } from '../../base/errors.ts';
 import { sleep, within } from '../../base/waiting.ts';
-import { isTrue } from '../../kube/objects/fields.ts';
 import { differInHash, isMissingWrites } from '../agreement.ts';
 import { quorumOf } from '../answers.ts';
-import { kubeadmEtcdctl } from '../distributions/kubeadm.ts';
 import type { ControlPlaneEvidence, ListedMember, MemberHash, MemberStatus } from '../evidence.ts';
-import type { ControlPlane, Host } from '../hosts.ts';
+import type { ControlPlane } from '../hosts.ts';
 import type { Sources } from '../sources.ts';
 import { confirmedStatuses, READINGS } from './confirmation.ts';
 import { endpointOf, knownEndpoints } from './endpoints.ts';
 import { Hasher } from './hasher.ts';
-import { PodEtcdctl } from './pod-etcdctl.ts';
+import { etcdctlsOf, type PodEtcdctl } from './pod-etcdctl.ts';
 
 interface Reading {
   etcdctl: PodEtcdctl;
@@ -40,7 +38,7 @@ export class ExecProber {
     { execMs, hashMs }: { execMs: number; hashMs: number },
     closing: AbortSignal,
   ): Promise<Pick<ControlPlaneEvidence, 'etcd' | 'execFailure'>> {
-    const inPods = this.#etcdctlsOf(plane);
+    const inPods = etcdctlsOf(plane, this.sources.client, this.sources.config().etcd.timeout);
     if (inPods.length === 0) return {};
     const endpoints = knownEndpoints(plane);
     try {
@@ -58,19 +56,6 @@ export class ExecProber {
     }
   }
 
-  /** Those on hosts that look alive come first. */
-  #etcdctlsOf({ hosts, distribution }: ControlPlane): PodEtcdctl[] {
-    const { client, config } = this.sources;
-    const invocationIn = distribution.etcdctl ?? kubeadmEtcdctl;
-    const signsOfLife = ({ node, apiServer }: Host): number =>
-      Number(isTrue(node?.status.conditions ?? [], 'Ready')) + Number(apiServer?.inRotation === true);
-    const etcdctls = [];
-    for (const { etcdPod } of hosts.toSorted((a, b) => signsOfLife(b) - signsOfLife(a))) {
-      if (etcdPod) etcdctls.push(new PodEtcdctl(client, etcdPod, invocationIn(etcdPod), config().etcd.timeout));
-    }
-    return etcdctls;
-  }
-
   /** Hashes that differ are the Hasher's to pace, so that a repair is noticed. */
   #isHashingDue(): boolean {
     return !this.#hashed || this.sources.now() >= this.#hashed.due || differInHash(this.#hashed.hashes);
@@ -79,7 +64,10 @@ export class ExecProber {
   async #hash({ etcdctl, members, statuses }: Reading, signal: AbortSignal): Promise<void> {
     const voters = statuses.filter(({ memberId }) => members.some(({ id, learner }) => id === memberId && !learner));
     const hashable = voters.map((status) => etcdctl.hashable(status));
-    this.#hashed = { hashes: await this.#hasher.hashesOf('', hashable, signal), due: this.sources.now() + HASH_EVERY_MS };
+    this.#hashed = {
+      hashes: await this.#hasher.hashesOf('', hashable, signal),
+      due: this.sources.now() + HASH_EVERY_MS,
+    };
   }
 }
 

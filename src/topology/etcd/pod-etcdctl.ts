@@ -1,10 +1,14 @@
 import { within } from '../../base/waiting.ts';
 import type { KubeClient } from '../../kube/api/client.ts';
+import type { ExecResult } from '../../kube/api/exec.ts';
+import { isTrue } from '../../kube/objects/fields.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
 import { parseExactly } from '../../kube/saved/json.ts';
 import type { EtcdctlInvocation } from '../distributions/distribution.ts';
+import { kubeadmEtcdctl } from '../distributions/kubeadm.ts';
 import { type EtcdctlPart, readEtcdctl } from '../etcdctl.ts';
 import type { ListedMember, MemberStatus } from '../evidence.ts';
+import type { ControlPlane, Host } from '../hosts.ts';
 import type { Hashable } from './hasher.ts';
 
 /** For the API server and the kubelet to start it. */
@@ -33,6 +37,11 @@ export class PodEtcdctl {
     return members;
   }
 
+  /** What etcdctl says when it tries to connect to `url` from this pod's host. */
+  async dial(url: string, signal: AbortSignal): Promise<string> {
+    return (await this.#exec(['endpoint', 'status'], [url], this.answerMs, signal)).stderr;
+  }
+
   hashable(status: MemberStatus): Hashable {
     const { endpoint } = status;
     const connection: Hashable['connection'] = {
@@ -56,15 +65,31 @@ export class PodEtcdctl {
   }
 
   async #run(words: string[], endpoints: readonly string[], eachMs: number, signal: AbortSignal): Promise<string> {
-    const { container, command } = this.invocation;
-    const flags = [`--endpoints=${endpoints.join()}`, `--command-timeout=${Math.ceil(eachMs)}ms`];
-    // A guard that may not use `exec` still pays for this import, but a command on a saved cluster does not.
-    const { exec } = await import('../../kube/api/exec.ts');
-    const { stdout, stderr, failure } = await within(START_MS + eachMs * endpoints.length, signal, (bounded) =>
-      exec(this.client, this.pod, container, [...command, ...flags, ...words], bounded),
-    );
+    const { stdout, stderr, failure } = await this.#exec(words, endpoints, eachMs, signal);
     if (failure === undefined || stdout.trim() !== '') return stdout;
     const lastLine = stderr.trim().split('\n').at(-1);
     throw new Error(`etcdctl in ${this.pod.metadata.name} failed: ${lastLine || failure}`);
   }
+
+  async #exec(words: string[], endpoints: readonly string[], eachMs: number, signal: AbortSignal): Promise<ExecResult> {
+    const { container, command } = this.invocation;
+    const flags = [`--endpoints=${endpoints.join()}`, `--command-timeout=${Math.ceil(eachMs)}ms`];
+    // A command on a saved cluster never loads the Kubernetes client.
+    const { exec } = await import('../../kube/api/exec.ts');
+    return within(START_MS + eachMs * endpoints.length, signal, (bounded) =>
+      exec(this.client, this.pod, container, [...command, ...flags, ...words], bounded),
+    );
+  }
+}
+
+/** One for each etcd pod. Those on hosts that look alive come first. */
+export function etcdctlsOf({ hosts, distribution }: ControlPlane, client: KubeClient, answerMs: number): PodEtcdctl[] {
+  const invocationIn = distribution.etcdctl ?? kubeadmEtcdctl;
+  const signsOfLife = ({ node, apiServer }: Host): number =>
+    Number(isTrue(node?.status.conditions ?? [], 'Ready')) + Number(apiServer?.inRotation === true);
+  const etcdctls = [];
+  for (const { etcdPod } of hosts.toSorted((a, b) => signsOfLife(b) - signsOfLife(a))) {
+    if (etcdPod) etcdctls.push(new PodEtcdctl(client, etcdPod, invocationIn(etcdPod), answerMs));
+  }
+  return etcdctls;
 }

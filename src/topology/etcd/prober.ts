@@ -64,7 +64,8 @@ export class EtcdProber {
   async #probe(key: string, plane: ControlPlane, owner: EtcdOwner, timeouts: EtcdTimeouts): Promise<Found> {
     const found = await this.#look(key, plane, owner, timeouts);
     const hasAccess = found.etcd !== undefined || found.etcdFailure !== undefined;
-    if (!hasAccess && owner.own && timeouts.execMs > 0) return this.#byExec.probe(plane, timeouts, this.#closing.signal);
+    if (!hasAccess && owner.own && timeouts.execMs > 0)
+      return this.#byExec.probe(plane, timeouts, this.#closing.signal);
     const { at = 0, hashes } = found.etcd ?? {};
     if (!hashes || this.sources.now() - at <= STILL_FRESH_MS) return found;
     const again = await this.#look(key, plane, owner, { ...timeouts, hashMs: 0 });

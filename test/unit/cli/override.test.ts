@@ -3,17 +3,19 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
-import { overrideOn } from '../../../src/engine/override.ts';
+import { overrideFault, overrideOn } from '../../../src/engine/override.ts';
 import { folderOf, inProcess } from '../../support/cli.ts';
+import { NOW, parsed } from '../../support/view.ts';
 
 const HOUR = 3_600_000;
+const PREFIX = 'kube-interlock.dev/override-';
 
 /** Overrides a Node on an API server whose clock is `skew` ahead, and resolves with the patch and that server's time. */
 async function overrideWith(skew, duration) {
   let patched;
   const server = createServer(async (request, response) => {
     if (request.method === 'PATCH') patched = { patch: JSON.parse(await text(request)), now: Date.now() + skew };
-    response.setHeader('date', new Date(Date.now() + skew).toUTCString()).end('{}');
+    response.setHeader('date', new Date(Date.now() + skew).toUTCString()).end('{"metadata":{}}');
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => server.close().closeAllConnections());
@@ -36,4 +38,24 @@ test.each([
   const { patch, now } = await overrideWith(skew, duration);
   const { until } = overrideOn({ kind: 'Node', ...patch }, now) ?? {};
   expect(Math.abs(Date.parse(until) - now - ms)).toBeLessThan(60_000);
+});
+
+test.each([
+  ['a week before its end', 7 * 24 * HOUR, false],
+  ['a day before its end', 24 * HOUR, true],
+])('an hour before its end, is an override in force that was set %s?', (_, ms, expected) => {
+  const annotations = { [`${PREFIX}reason`]: 'x', [`${PREFIX}until`]: new Date(NOW + HOUR).toISOString() };
+  const entry = (time, key) => ({
+    time: new Date(time).toISOString(),
+    fieldsV1: { 'f:metadata': { 'f:annotations': { [`f:${key}`]: {} } } },
+  });
+  const managedFields = [entry(NOW - 100 * HOUR, 'other'), entry(NOW + HOUR - ms, `${PREFIX}until`)];
+  for (const kind of ['Node', 'ConfigMap']) {
+    // A dump holds what was parsed, and is parsed again.
+    const object = parsed(parsed({ apiVersion: 'v1', kind, metadata: { name: 'a', annotations, managedFields } }));
+    expect([overrideOn(object, NOW) !== undefined, overrideFault(object, NOW) === undefined]).toEqual([
+      expected,
+      expected,
+    ]);
+  }
 });

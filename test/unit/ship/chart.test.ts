@@ -41,6 +41,18 @@ describe.skipIf(lacks(helm))('the chart', () => {
     expect(resources.filter((name) => name.startsWith('endpoint'))).toEqual(expected);
   });
 
+  it.each([
+    [{}, ['Role kube-system']],
+    [{ etcd: { namespace: 'openshift-etcd' } }, ['Role openshift-etcd']],
+    [{ etcd: { exec: false } }, []],
+    [{ etcd: { secretName: 'etcd-client' } }, []],
+  ])('with %j grants exec in %j', (values, expected) => {
+    const grants = objectsOf(values).filter(({ rules }) =>
+      rules?.some(({ resources }) => resources?.includes('pods/exec')),
+    );
+    expect(grants.map(({ kind, metadata }) => `${kind} ${metadata.namespace}`)).toEqual(expected);
+  });
+
   it('grants no wildcard and no way to gain rights, whatever is turned on', () => {
     const words = rulesOf(objectsOf(EVERY_OPTION)).flatMap(({ apiGroups = [], resources = [], verbs }) => [
       ...apiGroups,
@@ -48,7 +60,7 @@ describe.skipIf(lacks(helm))('the chart', () => {
       ...verbs,
     ]);
     expect(words).toContain('pods');
-    for (const word of ['*', 'escalate', 'bind', 'impersonate', 'pods/exec', 'serviceaccounts/token']) {
+    for (const word of ['*', 'escalate', 'bind', 'impersonate', 'serviceaccounts/token']) {
       expect(words).not.toContain(word);
     }
   });

@@ -16,6 +16,7 @@ test.each([
   ['works works unreached', [false, false, true]],
   ['works works hangs', [false, false, true]],
   ['works works fails', [false, false, true]],
+  ['works works forbids', [false, false, true]],
   ['hangs hangs unreached', [true, true, true]],
   ['forbids forbids unreached', [false, false, true]],
   ['works unreached unreached', [false, false, false]],
@@ -23,8 +24,10 @@ test.each([
 ])('which API servers count as silent, where they answer: %s', async (states, expected) => {
   const failures = new Map(states.split(' ').map((state, index) => [`https://cp-${index}.test`, FAILURES[state]]));
   const ask = (_, { server }) =>
-    failures.get(server) ? Promise.reject(failures.get(server)) : Promise.resolve({ metadata: {} });
-  const client = { kubeConfig: { getCurrentCluster: () => ({ caData: 'a CA' }) }, get: ask, text: ask };
+    failures.get(server)
+      ? Promise.reject(failures.get(server))
+      : Promise.resolve({ metadata: { resourceVersion: '1' } });
+  const client = { verifiesServers: true, get: ask, text: ask };
   const probes = await probeApiServers(client, [...failures.keys()], new AbortController().signal);
   expect(probes.map(({ silent }) => silent)).toEqual(expected);
 });

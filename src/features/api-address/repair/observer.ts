@@ -8,7 +8,7 @@ import type { ClusterRef } from '../../../topology/locate.ts';
 import type { Sources } from '../../../topology/sources.ts';
 import { staleConsumers } from '../consumers.ts';
 import { type AddressCopy, lastWriteOf } from '../copies.ts';
-import type { AddressEvidence } from '../evidence.ts';
+import type { AddressEvidence, Probe } from '../evidence.ts';
 import {
   addEvidence,
   authorityOf,
@@ -21,9 +21,13 @@ import type { Prober } from '../prober.ts';
 import { addressQueries } from '../queries.ts';
 import { recordOn } from '../repair-record.ts';
 import { isSilent, type Site, siteOf, wantedAt } from '../site.ts';
+import { isHostRefused } from './refusal-witness.ts';
 
 /** How often pods that are known to be stale are looked at again. */
 const RECHECK_MS = 300_000;
+/** While a kube-proxy is restarted to be a witness: how often its log is read, and for how long. */
+const ASK_AGAIN_MS = 1000;
+const AWAIT_WITNESS_MS = 30_000;
 
 export interface Observation {
   site: Site;
@@ -33,8 +37,11 @@ export interface Observation {
 
 /** Looks at one cluster's copies again and again, and remembers what no single look shows. */
 export class AddressObserver {
+  /** The addresses that refuse the probe, and that no host could be asked about in the last look. */
+  readonly unwitnessed = new Set<string>();
+
   readonly #failingSince = new Map<string, number>();
-  readonly #witnessed = new Map<string, { failing: boolean; at: number }>();
+  readonly #witnessed = new Map<string, { failing: boolean | undefined; until: number }>();
   readonly #addresses = new Map<string, string>();
   readonly #formerly: Record<string, string> = {};
   /** What is read only when a copy changes, so that an idle guard sends the API server nothing. */
@@ -114,17 +121,35 @@ export class AddressObserver {
   async #corroborate(view: Store, site: Site, client: KubeClient, signal: AbortSignal): Promise<void> {
     const { config, now } = this.sources;
     const { failingFor } = config().apiAddress;
-    const silent = (wantedAt(site) ? (view.evidence.addresses?.probes ?? []) : [])
-      .filter((probe) => isSilent(view, probe) && this.failingFor(probe) >= failingFor)
-      .map(({ url }) => url);
-    for (const [url, { at }] of this.#witnessed) {
-      if (!silent.includes(url) || now() - at >= failingFor) this.#witnessed.delete(url);
+    this.unwitnessed.clear();
+    const failed = (wantedAt(site) ? (view.evidence.addresses?.probes ?? []) : []).filter(
+      (probe) => probe.result !== 'good' && this.failingFor(probe) >= failingFor,
+    );
+    for (const [url, { until }] of this.#witnessed) {
+      if (!failed.some((probe) => probe.url === url) || now() >= until) this.#witnessed.delete(url);
     }
-    for (const url of silent.filter((one) => !this.#witnessed.has(one))) {
-      this.#witnessed.set(url, { failing: await consumersFailOn(url, site, client, signal), at: now() });
+    for (const probe of failed.filter(({ url }) => !this.#witnessed.has(url))) {
+      const failing = await this.#failsElsewhere(probe, site, client, signal);
+      this.#witnessed.set(probe.url, { failing, until: now() + (failing === undefined ? ASK_AGAIN_MS : failingFor) });
     }
-    const corroborated = [...this.#witnessed].map(([url, { failing }]) => [url, failing] as const);
+    const corroborated = [...this.#witnessed].map(([url, { failing }]) => [url, failing === true] as const);
     addEvidence(view, { corroborated: Object.fromEntries(corroborated) });
+  }
+
+  /** Undefined if there is no witness yet. */
+  async #failsElsewhere(
+    probe: Probe,
+    site: Site,
+    client: KubeClient,
+    signal: AbortSignal,
+  ): Promise<boolean | undefined> {
+    if (await consumersFailOn(probe.url, site, client, signal)) return true;
+    if (probe.result !== 'refused' || isSilent(site.view, probe) || this.workload) return false;
+    const isRefused = await isHostRefused(probe.url, site, client, signal);
+    if (isRefused !== undefined) return isRefused;
+    const isAwaited = this.failingFor(probe) < this.sources.config().apiAddress.failingFor + AWAIT_WITNESS_MS;
+    if (isAwaited) this.unwitnessed.add(probe.url);
+    return isAwaited ? undefined : false;
   }
 
   #noteFailures(view: Store): void {

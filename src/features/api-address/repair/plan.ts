@@ -1,6 +1,6 @@
 // Which copies to repair, as docs/guides/move-address.md describes. Pure.
 import type { Address } from '../../../base/address.ts';
-import { formerUrl, isCutOff, isDoubtful, lastChange, staleConsumers } from '../consumers.ts';
+import { formerUrl, isCutOff, isDoubtful, lacksWitness, lastChange, staleConsumers } from '../consumers.ts';
 import { type AddressCopy, lastWriteOf } from '../copies.ts';
 import { hasYielded, isUnderWay, recordOn, type RepairRecord, reversions } from '../repair-record.ts';
 import { failureOf, isGood, type Site, wantedAt } from '../site.ts';
@@ -36,7 +36,7 @@ export interface Terms {
 }
 
 const NO_WITNESS =
-  "no pod shows that it fails from the nodes too, so the guard's own resolver or network may be at fault";
+  "nothing shows that it fails from the nodes too, so the guard's own resolver or network may be at fault";
 
 /** In the order of `site.copies`, which has those with a canary first. */
 export function planRepairs(site: Site, terms: Terms): { repairs: Repair[]; refusals: Refusal[] } {
@@ -75,7 +75,7 @@ function rewrite(site: Site, copy: AddressCopy, address: Address, terms: Terms):
   const refuse = (why: string): Refusal => ({ copy, reason: `${cause}; ${why}` });
   if (!wanted || !isGood(view, { ...address, url: wanted.url }))
     return refuse('no good address is known to put in its place');
-  if (!undeclared && !terms.asked && isDoubtful(site, address)) return refuse(NO_WITNESS);
+  if (!undeclared && !terms.asked && lacksWitness(site, address)) return refuse(NO_WITNESS);
   const recordOf = (one: AddressCopy): RepairRecord | undefined => recordOn(one.object) ?? terms.remembered(one);
   const record = recordOf(copy);
   if (!terms.asked) {

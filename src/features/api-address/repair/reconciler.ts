@@ -14,6 +14,7 @@ import type { RepairRecord } from '../repair-record.ts';
 import type { Site } from '../site.ts';
 import { AddressObserver, type Observation } from './observer.ts';
 import { planRepairs, type Refusal, type Repair } from './plan.ts';
+import { restartOneProxy } from './refusal-witness.ts';
 import { carryOut, type Step } from './repair.ts';
 
 type Entry = Pick<Decision, 'verdict' | 'action' | 'message' | 'evidence'> & { outcome?: 'acted' };
@@ -43,6 +44,7 @@ export class AddressReconciler {
     const { cluster, config, now } = this.runtime;
     const observed = await within(LOOK_MS, signal, (soon) => this.#observer.look(cluster.view, soon));
     const { site } = observed;
+    if (this.#mayAct(site)) await this.#callWitnesses(site, signal);
     const { repairs, refusals } = planRepairs(site, {
       now: now(),
       asked: false,
@@ -66,6 +68,19 @@ export class AddressReconciler {
       if (!next || tried.has(nameOf(next.repair.copy.object))) return;
       tried.add(nameOf(next.repair.copy.object));
       if (!(await this.#repair(next.observed, next.repair, signal, progress))) return;
+    }
+  }
+
+  async #callWitnesses(site: Site, signal: AbortSignal): Promise<void> {
+    const { client, now } = this.runtime;
+    for (const copy of site.copies) {
+      const { address } = copy;
+      const isUsed = copy.role === 'kube-proxy' && address && this.#observer.unwitnessed.has(address.url);
+      if (!isUsed || site.declared) continue;
+      const pod = await restartOneProxy(site, copy, now() - this.#observer.failingFor(address), client, signal);
+      if (!pod) continue;
+      const message = `restarted ${pod.metadata.name} unchanged, to see whether ${address.url} refuses the nodes too.`;
+      this.#record(site, copy, { verdict: 'allow', outcome: 'acted', action: 'witness', message });
     }
   }
 

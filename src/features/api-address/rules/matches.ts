@@ -24,7 +24,7 @@ export function copyMatches(view: ClusterView, phase: Match['phase']): Match[] {
     // A new cluster's Secret is written before anything serves its address.
     rules: [requestsTo('secrets', ['UPDATE'])],
     withLabel: 'cluster.x-k8s.io/cluster-name',
-    namespaces: distinct(view.list('Cluster').map(({ metadata }) => metadata.namespace)),
+    namespaces: [...(view.evidence.readableSecrets ?? [])].sort(),
   };
   return [
     {

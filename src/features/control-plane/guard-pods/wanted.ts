@@ -1,33 +1,36 @@
-// Which hosts should have a guard pod, and what follows from that.
-import { shellWord } from '../../../base/text.ts';
+// Which hosts should have a guard pod, and what the guard watches and registers for them.
 import type { Settings } from '../../../config/config.ts';
+import type { Runtime } from '../../../engine/feature.ts';
 import type { Policy } from '../../../engine/policy.ts';
-import type { Diagnosis } from '../../../engine/rule.ts';
 import { GUARD_NAME } from '../../../kube/marks.ts';
 import { cel, type Match, requestsTo } from '../../../kube/match.ts';
-import { isTrue, type KubeObject, nameOf } from '../../../kube/objects/fields.ts';
-import type { Node } from '../../../kube/objects/hosts.ts';
-import { isLive, type Pod } from '../../../kube/objects/workloads.ts';
+import type { KubeObject } from '../../../kube/objects/fields.ts';
+import type { DisruptionBudget, Pod } from '../../../kube/objects/workloads.ts';
 import type { Query } from '../../../kube/query.ts';
 import type { ClusterView } from '../../../kube/view.ts';
-import { GUARD_POD_PREFIX, guardPodOf, hostNodes } from '../../../topology/guard-pods.ts';
+import { COMPONENT, GUARD_POD_PREFIX, isGuardObject } from '../../../topology/guard-pods.ts';
 import { homeIn } from '../../../topology/home.ts';
+import type { ControlPlane, Host } from '../../../topology/hosts.ts';
+import { controlPlaneIn } from '../../../topology/locate.ts';
+import { MEMBER_RECORD } from '../../../topology/member-record.ts';
+import { isElsewhere } from '../health.ts';
 
-export const COMPONENT = 'app.kubernetes.io/component';
-export const GUARD_POD = 'guard-pod';
+export const BUDGET_NAME = `${GUARD_NAME}-hosts`;
 const WEBHOOK = 'guard-pods';
-
-export function isGuardPod({ metadata }: KubeObject): boolean {
-  return metadata.labels[COMPONENT] === GUARD_POD && metadata.name.startsWith(GUARD_POD_PREFIX);
-}
 
 function isReplica({ metadata: { labels } }: KubeObject): boolean {
   return labels['app.kubernetes.io/name'] === GUARD_NAME && labels[COMPONENT] === 'guard';
 }
 
 export function guardPodQueries(view: ClusterView): Query[] {
-  const keep = { id: 'guard pods', test: (pod: KubeObject) => isGuardPod(pod) || isReplica(pod) };
-  return [{ kind: 'ValidatingWebhookConfiguration' }, { kind: 'Pod', namespace: homeIn(view), keep }];
+  const namespace = homeIn(view);
+  const isBudget = ({ metadata }: KubeObject): boolean => metadata.name === BUDGET_NAME;
+  return [
+    { kind: 'ValidatingWebhookConfiguration' },
+    { kind: 'Pod', namespace, keep: { id: 'guard pods', test: (pod) => isGuardObject(pod) || isReplica(pod) } },
+    { kind: 'ReplicaSet', namespace, keep: { id: 'guard pods', test: isGuardObject } },
+    { kind: 'PodDisruptionBudget', namespace, keep: { id: 'guard pods', test: isBudget } },
+  ];
 }
 
 /** The guard's own pods, if it runs in the cluster. */
@@ -35,15 +38,33 @@ export function replicasIn(view: ClusterView): Pod[] {
   return view.list('Pod', homeIn(view)).filter(isReplica);
 }
 
-/** A guard outside the cluster has no image of its own, and a single host has no other to wait for. */
-export function wantsGuardPods(view: ClusterView, policy: Policy, { controlPlane }: Settings): boolean {
-  const hasImage = controlPlane.helperImage !== undefined || replicasIn(view).length > 0;
-  return controlPlane.guardPods && policy.enforces('etcd-quorum') && hasImage && hostNodes(view).length > 1;
+export function budgetIn(view: ClusterView): DisruptionBudget | undefined {
+  return view.get('PodDisruptionBudget', homeIn(view), BUDGET_NAME);
 }
 
-/** A pod for any other Node would stay Pending. */
-export function canRunPod({ metadata, status }: Node): boolean {
-  return !metadata.deletionTimestamp && isTrue(status.conditions, 'Ready');
+/** The hosts that the budget counts. A voter counts without its Node, and a Node no longer once its member is gone. */
+export function guardedHosts(plane: ControlPlane): Host[] {
+  const { hosts, external, listed, distribution } = plane;
+  return hosts.filter((host) => {
+    if (host.member) return !isElsewhere(plane, host);
+    const hasLeft = listed && !external && distribution.expectsMember?.(host.node) !== false;
+    return host.node !== undefined && !hasLeft;
+  });
+}
+
+/** A guard outside the cluster has no image of its own, and a single host has no other to wait for. */
+export function wantsGuardPods(view: ClusterView, policy: Policy, { controlPlane }: Settings): boolean {
+  // A replica whose pod was deleted by force runs on for a moment, and must not take the guard pods with it.
+  const hasMadeAny = view.list('ReplicaSet', homeIn(view)).some(isGuardObject);
+  const hasImage = controlPlane.helperImage !== undefined || replicasIn(view).length > 0 || hasMadeAny;
+  const isEnforced = controlPlane.guardPods && policy.enforces('etcd-quorum');
+  return isEnforced && hasImage && guardedHosts(controlPlaneIn(view)).length > 1;
+}
+
+/** What is missing from a view that is still filling, or that may not be read, must not be taken for gone. */
+export function isViewComplete({ cluster: { filled, view }, namespace }: Runtime): boolean {
+  const inHome = (['Pod', 'ReplicaSet', 'PodDisruptionBudget'] as const).every((kind) => view.covers(kind, namespace));
+  return filled && inHome && view.covers('Node') && view.covers('ConfigMap', namespace, MEMBER_RECORD.name);
 }
 
 export function guardPodMatches(view: ClusterView, policy: Policy, settings: Settings): Match[] {
@@ -58,22 +79,8 @@ export function guardPodMatches(view: ClusterView, policy: Policy, settings: Set
   return wantsGuardPods(view, policy, settings) ? [match] : [];
 }
 
-/** The registration says whether the installed guard wants them: `check` may not have its configuration. */
-export function missingGuardPods(view: ClusterView): Diagnosis[] {
+/** Whether the installed guard wants them, for a command that may not have its configuration. */
+export function isRegisteredForGuardPods(view: ClusterView): boolean {
   const { webhooks = [] } = view.get('ValidatingWebhookConfiguration', '', GUARD_NAME) ?? {};
-  if (!webhooks.some(({ name }) => name.startsWith(`${WEBHOOK}.`)) || !view.covers('Pod', homeIn(view))) return [];
-  const lacksPod = (node: Node): boolean => {
-    const { namespace, name } = guardPodOf(view, node);
-    const pod = view.get('Pod', namespace, name);
-    return canRunPod(node) && !node.spec.unschedulable && !(pod && isLive(pod));
-  };
-  return hostNodes(view)
-    .filter(lacksPod)
-    .map((node) => ({
-      rule: 'guard',
-      severity: 'warning',
-      object: nameOf(node),
-      message: `${node.metadata.name} has no guard pod, so \`kubectl drain\` would finish there even if the cordon were refused.`,
-      remedy: `See why the guard has not made one:\nkubectl logs -n ${shellWord(homeIn(view))} -l app.kubernetes.io/name=${GUARD_NAME}`,
-    }));
+  return webhooks.some(({ name }) => name.startsWith(`${WEBHOOK}.`));
 }

@@ -66,7 +66,11 @@ function comparedWorkloads({ cluster: { view } }: Runtime): string[] {
 }
 
 function roundMsOf(runtime: Runtime): number {
-  return Math.max(SHORTEST_PAUSE_MS * comparedWorkloads(runtime).length, runtime.config().etcd.checkEvery, SHORTEST_PAUSE_MS);
+  return Math.max(
+    SHORTEST_PAUSE_MS * comparedWorkloads(runtime).length,
+    runtime.config().etcd.checkEvery,
+    SHORTEST_PAUSE_MS,
+  );
 }
 
 class Visitor {

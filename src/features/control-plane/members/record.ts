@@ -4,7 +4,12 @@ import { pathTo } from '../../../kube/api/paths.ts';
 import { OWN_LABELS } from '../../../kube/marks.ts';
 import { divergenceOf } from '../../../topology/agreement.ts';
 import type { ControlPlane, Host } from '../../../topology/hosts.ts';
-import { encodeMemberRecord, MEMBER_RECORD, type MemberRecord, type SeenVoter } from '../../../topology/member-record.ts';
+import {
+  encodeMemberRecord,
+  MEMBER_RECORD,
+  type MemberRecord,
+  type SeenVoter,
+} from '../../../topology/member-record.ts';
 import { quorumOf } from '../../../topology/members.ts';
 import { effectOf } from '../../../topology/removal.ts';
 import { etcdFlag } from '../../../topology/static-pods.ts';
@@ -35,7 +40,11 @@ export function recordOfVotersSeen(plane: ControlPlane): MemberRecord | undefine
   for (const host of plane.hosts) {
     const { member } = host;
     if (!member?.name || member.learner || (member.remembered && hasGone(plane, host))) continue;
-    voters.push({ name: host.name, clientUrls: member.clientUrls, goesWithHost: goesWithHost(plane, host) || undefined });
+    voters.push({
+      name: host.name,
+      clientUrls: member.clientUrls,
+      goesWithHost: goesWithHost(plane, host) || undefined,
+    });
   }
   return { version: 1, source: 'seen', voters };
 }

@@ -22,7 +22,14 @@ import {
   replaceCommand,
   unsavedOutput,
 } from '../messages.ts';
-import { hostOfMember, isQuorumLossProven, isRebooting, isRestarting, quorumRecovery, recoveryOf } from '../recovery.ts';
+import {
+  hostOfMember,
+  isQuorumLossProven,
+  isRebooting,
+  isRestarting,
+  quorumRecovery,
+  recoveryOf,
+} from '../recovery.ts';
 
 export const etcdQuorum: Rule = {
   id: 'etcd-quorum',

@@ -19,6 +19,7 @@ interface Protection {
   /** Completes "deleting it would…". */
   harm: string;
   remedy: string;
+  onlyWarn?: true;
 }
 
 const EDIT_IN_PLACE = 'Change it in place, with kubectl edit, apply or replace.';
@@ -32,7 +33,8 @@ export const protectedObject: Rule = {
     why: 'Nothing fails when one is deleted. It fails at the next restart, join or upgrade, far from the cause.',
     gates:
       "Deleting a distribution's bootstrap marker or moving it back from complete; deleting kube-proxy's ConfigMap, " +
-      'kubeadm-config, cluster-info, the Service of a live APIService, or anything in the setting protectedObjects.',
+      'kubeadm-config, cluster-info, or anything in the setting protectedObjects. Deleting the Service of a live ' +
+      'APIService gets a warning.',
     reports: 'Any of those ConfigMaps that this distribution should have, and that is missing or incomplete.',
     remedy: 'Remove what depends on the object first, or change it in place.',
   },
@@ -64,7 +66,10 @@ function protections(view: ClusterView, settings: Settings): Protection[] {
   return [...all, ...liveBackends(view)];
 }
 
-/** A dead APIService protects nothing: deleting it and its Service is the usual cure. */
+/**
+ * A dead APIService protects nothing: deleting it and its Service is the usual cure. A live one's Service gets only a
+ * warning. `kubectl delete -f` goes in the file's order, and does not come back for what was refused.
+ */
 function liveBackends(view: ClusterView): Protection[] {
   const live = view
     .list('APIService')
@@ -76,8 +81,8 @@ function liveBackends(view: ClusterView): Protection[] {
       .filter(({ spec }) => spec.service?.namespace === namespace && spec.service.name === name)
       .map(({ metadata }) => metadata.name);
     const harm = `take down APIService ${listOf(served)}, which fails discovery and keeps namespaces from being deleted`;
-    const remedy = `To remove that API, delete its APIService first:\nkubectl delete apiservice ${served.sort().map(shellWord).join(' ')}`;
-    return [{ resource: 'services', namespace, name, harm, remedy }];
+    const remedy = `Create it again or, to remove that API, delete its APIService too:\nkubectl delete apiservice ${served.sort().map(shellWord).join(' ')}`;
+    return [{ resource: 'services', namespace, name, harm, remedy, onlyWarn: true }];
   });
 }
 
@@ -118,7 +123,12 @@ function judgeDeletion(view: ClusterView, change: Deletion & { actor: Actor }, s
   );
   if (protection) {
     const message = `deleting ${nameOf(object)} would ${protection.harm}.`;
-    return [{ rule, verdict: 'deny', message, remedy: protection.remedy }];
+    const { remedy, onlyWarn } = protection;
+    return [
+      onlyWarn
+        ? { rule, verdict: 'allow', warning: true, message, remedy }
+        : { rule, verdict: 'deny', message, remedy },
+    ];
   }
   if (keyOf({ resource, namespace, name }) !== keyOf(KUBE_PROXY) || view.covers('DaemonSet', namespace, name))
     return [];

@@ -14,8 +14,8 @@ import { needsGateOpened, openGate } from '../old-gate.ts';
 import { servicesSelecting } from '../protection.ts';
 import { isForgotten } from './asked.ts';
 import { report } from './report.ts';
-import { nextTransition, type Transition } from './transition.ts';
-import { forgetAsked, putBack, writeHold } from './writes.ts';
+import { nextTransition, surplusOf, type Transition } from './transition.ts';
+import { forgetAsked, markSurplus, putBack, writeHold } from './writes.ts';
 
 /** A hold depends on the clock, the modes and half a dozen kinds. Looking costs no request. */
 const AGAIN = { requeueAfter: 250 };
@@ -113,7 +113,10 @@ export class HoldReconciler {
     const { runtime } = this;
     if (transition.type === 'note-routing') {
       await writeHold(runtime, pod, { ...hold, unroutedAt: transition.unroutedAt }, signal);
-    } else if (transition.type === 'put-back' && (await putBack(runtime, pod, transition.asked, signal))) {
+    } else if (transition.type === 'put-back') {
+      const surplus = surplusOf(runtime.cluster.view, pod, hold);
+      if (surplus) await markSurplus(runtime, surplus, signal);
+      if (!(await putBack(runtime, pod, transition.asked, signal))) return;
       report(runtime, pod, hold, 'put-back', `put ${pod.metadata.name} back: ${transition.why}.`);
       if (hold.withdrawnBy) this.#returning.set(keyOf(pod), { hold, until: runtime.now() + CONFIRM_WITHIN_MS });
     }

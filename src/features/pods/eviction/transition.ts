@@ -2,7 +2,8 @@
 import { formatDuration } from '../../../base/duration.ts';
 import type { Settings } from '../../../config/config.ts';
 import type { Context } from '../../../engine/rule.ts';
-import type { Pod } from '../../../kube/objects/workloads.ts';
+import { controllerOf } from '../../../kube/objects/fields.ts';
+import { isLive, type Pod } from '../../../kube/objects/workloads.ts';
 import { isBeingDrained } from '../../../kube/scheduling.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { isRouted, isServing, siblingsOf } from '../backends.ts';
@@ -36,6 +37,21 @@ export function nextTransition(view: ClusterView, pod: Pod, hold: Hold, context:
   const routed = servicesSelecting(view, pod, settings).some(({ service }) => isRouted(view, service, pod));
   const noted = routed === (hold.unroutedAt === undefined);
   return noted ? { type: 'stay' } : { type: 'note-routing', unroutedAt: routed ? undefined : now };
+}
+
+/**
+ * The pod that was started for a detached one, unless a drain is waiting for the move. Putting the old one back leaves
+ * one too many, and a request that came to nothing must not cost a pod that was there before.
+ */
+export function surplusOf(view: ClusterView, pod: Pod, hold: Hold): Pod | undefined {
+  if (!isDetached(hold) || isBeingDrained(view, pod.spec.nodeName)) return undefined;
+  const createdAt = ({ metadata }: Pod): number => Date.parse(metadata.creationTimestamp ?? '');
+  const siblings = view
+    .list('Pod', pod.metadata.namespace)
+    .filter((other) => isLive(other) && controllerOf(other)?.uid === hold.owner?.uid);
+  const [newest] = siblings.sort((a, b) => createdAt(b) - createdAt(a));
+  // A creation time is in whole seconds.
+  return newest && createdAt(newest) + 1000 > Math.min(hold.since, hold.requestedAt) ? newest : undefined;
 }
 
 /** How long a hold outlives the last request for the pod's eviction. */

@@ -54,6 +54,12 @@ function reattachmentOf(pod: Pod): object[] | undefined {
   return standIn.kind === 'Deployment' ? [{ $patch: 'delete', uid: standIn.uid }, replicaSet] : undefined;
 }
 
+/** Its ReplicaSet deletes this one first. Between pods of about the same age it would go by their Nodes and UIDs. */
+export async function markSurplus({ client }: Reader, pod: Pod, signal: AbortSignal): Promise<void> {
+  const annotations = { 'controller.kubernetes.io/pod-deletion-cost': String(-(2 ** 31 - 1)) };
+  await client.patch(pathOf('Pod', pod), 'merge', { metadata: { annotations } }, { signal }).catch(ignoring(403, 404));
+}
+
 export function forgetAsked(writer: Reader, pod: Pod, signal: AbortSignal): Promise<Pod | undefined> {
   return patchMetadata(writer, pod, { annotations: { [ASKED]: null } }, signal);
 }

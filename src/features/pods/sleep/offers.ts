@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import type { Clock } from '../../../base/waiting.ts';
 import { controllerOf } from '../../../kube/objects/fields.ts';
 import type { Pod } from '../../../kube/objects/workloads.ts';
+import { REVISION } from '../owners.ts';
 import { hasSleep } from './hooks.ts';
 
 /** A pod that is admitted exists well within this. */
@@ -30,6 +31,10 @@ export class Offers {
   readonly #byRevision = new LRUCache<string, Offer>({ max: 5000, ttl: 30 * 60_000, updateAgeOnGet: true });
 
   constructor(private readonly now: Clock) {}
+
+  has(pod: Pod): boolean {
+    return this.#byRevision.has(revisionOf(pod));
+  }
 
   /** Whether an earlier pod like this one was given a sleep at least `patienceMs` ago, and has not been seen. */
   isOverdue(pod: Pod, patienceMs: number): boolean {
@@ -66,7 +71,6 @@ export class Offers {
   }
 }
 
-/** A ReplicaSet has one revision. StatefulSets and DaemonSets label their pods with theirs. */
 function revisionOf(pod: Pod): string {
-  return `${controllerOf(pod)?.uid} ${pod.metadata.labels['controller-revision-hash']}`;
+  return `${controllerOf(pod)?.uid} ${pod.metadata.labels[REVISION]}`;
 }

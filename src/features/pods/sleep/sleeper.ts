@@ -9,7 +9,7 @@ import { GUARD_NAME } from '../../../kube/marks.ts';
 import { isLive, type Pod } from '../../../kube/objects/workloads.ts';
 import { readInto } from '../../../kube/read.ts';
 import type { Store } from '../../../kube/store.ts';
-import { creationFailureOf, deploymentNameOf, deploymentOf, workloadOf } from '../owners.ts';
+import { creationFailureOf, deploymentNameOf, deploymentOf, isWorkloadComplete, workloadOf } from '../owners.ts';
 import { type ProtectedService, serviceName } from '../protection.ts';
 import { podsWith } from '../queries.ts';
 import { decideSleep, type SleepDecision } from './decide.ts';
@@ -74,6 +74,8 @@ export class Sleeper {
 
   async #mayOffer(pod: Pod, { service }: ProtectedService, signal: AbortSignal): Promise<boolean> {
     const { client, cluster } = this.runtime;
+    // The review may be forged, and its pod would never appear. A controller that is refused comes back.
+    if (!this.#offers.has(pod) && isWorkloadComplete(cluster.view, pod)) return true;
     const underQuota = creationFailureOf(cluster.view, pod)?.includes('exceeded quota');
     const patienceMs = underQuota ? UNDER_QUOTA_MS : APPEARS_WITHIN_MS;
     if (this.#offers.isOverdue(pod, patienceMs)) {

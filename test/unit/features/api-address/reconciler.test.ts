@@ -16,7 +16,7 @@ function reconcilerOf(objects) {
   const runtime = {
     cluster: { view: viewOf([rootCa, f.kubeadm('api.example.test'), objects]) },
     client: { get, kubeConfig: { getCurrentCluster: () => ({}) } },
-    config: () => contextOf({ apiAddress: { failingFor: '0' } }).settings,
+    config: () => contextOf({ apiAddress: { server: API } }).settings,
     now: () => clock.now,
     policyFor: (object) => policyFor(runtime.cluster.view, runtime.config(), clock.now, object),
     record: ({ message }) => decisions.push(message),

@@ -24,6 +24,7 @@ const ROWS = [
   ['an API server is shutting down', healthy(3), 'unknown', probed(answers, answers, { ready: false, failing: ['shutdown'] })],
   ['a link is cut', healthy(3), 'unknown', probed(answers, answers, { silent: true })],
   ['only a kubelet has stopped', healthy(3, { 3: { silent: true } }), 'allow', probed(answers, answers, answers)],
+  ["an API server answers, from another cluster's data", healthy(3, { 3: silent }), 'unknown', probed(answers, answers, answers)],
   ['a kubelet is silent', healthy(3, { 3: silent }), 'unknown'],
   ['its own kubelet is silent', healthy(3, { 2: silent }), 'allow'],
   ['a kubelet reports its etcd pod', healthy(3, { 3: { down: true } }), 'deny'],

@@ -27,7 +27,7 @@ describe('protected-object', () => {
     ["kube-proxy's ConfigMap", [f.daemonSet('kube-proxy')], f.deletion(f.proxy(API)), /^deny/],
     ['that, after its DaemonSet', [], f.deletion(f.proxy(API)), /^nothing/],
     ['cluster-info', [], f.deletion(f.clusterInfo(API)), /^deny/],
-    ["a live APIService's Service", [live], f.deletion(f.service()), /^deny: .*v1.a.test/],
+    ["a live APIService's Service", [live], f.deletion(f.service()), /^warn: .*v1.a.test/],
     ["a dead one's", [f.apiService('v1.a.test', 'False')], f.deletion(f.service()), /^nothing/],
     ['in a namespace that is going', [live, going], f.deletion(f.service()), /^nothing/],
     ['by the namespace controller', [live], f.deletion(f.service(), collector), /^nothing/],
