@@ -6,9 +6,10 @@ const expect = { requireAssertions: true };
 const inLab = { expect, fileParallelism: false, testTimeout: 180_000, hookTimeout: 180_000 };
 // One cluster serves every file, and a test may wait for a host to come back.
 const inCluster = { ...inLab, testTimeout: 300_000, hookTimeout: 300_000 };
+// A test may make a cluster, and replace each of its hosts.
+const withClusterApi = { ...inLab, testTimeout: 1_800_000, hookTimeout: 900_000 };
 // CI leaves these out, to end well within an hour on two cores. LAB_TESTS=all runs them.
-const SLOW_FILES =
-  'test/lab/{address-pace,address-repair,cli,install,pods,pods-operator,pods-recovery,rollout}.test.ts';
+const SLOW_FILES = 'test/lab/{address-pace,address-repair,cli,install,pods,pods-operator,pods-recovery}.test.ts';
 const exclude = process.env.LAB_TESTS === 'all' ? [] : [SLOW_FILES];
 
 export default defineConfig({
@@ -18,6 +19,7 @@ export default defineConfig({
       { test: { name: 'lab', include: ['test/lab/**/*.test.ts'], exclude, ...inLab } },
       { test: { name: 'faults', include: ['test/faults/**/*.test.ts'], ...inLab } },
       { test: { name: 'cluster', include: ['test/cluster/*.test.ts'], ...inCluster } },
+      { test: { name: 'cluster-api', include: ['test/cluster-api/*.test.ts'], ...withClusterApi } },
       { test: { name: 'cluster-launcher', include: ['test/cluster/launcher/*.test.ts'], ...inCluster } },
     ],
   },

@@ -126,6 +126,8 @@ export class Host {
     for (const [stem, pair] of Object.entries(pairs)) {
       site.writeKeyPair(join(name, 'etc/kubernetes/pki', stem), await pair);
     }
+    const scheduler = await site.ca.issue({ commonName: 'system:kube-scheduler' });
+    site.write(join(name, 'etc/kubernetes/scheduler.conf'), site.kubeconfigText(scheduler, `https://${address}:6443`));
     const host = new Host(settings, name, address, bootstrap);
     const note = (error: unknown): void => site.note(name, error);
     repeat(100, site.signal, () => host.superviseApiServer(), note);

@@ -9,6 +9,7 @@ resources:
   - namespace.yaml
   - network-policy.yaml
   - rbac.yaml
+  - retire.yaml
   - service.yaml
   - webhooks.yaml
 sortOptions:

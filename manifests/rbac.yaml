@@ -51,7 +51,7 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
   - apiGroups: [cluster.x-k8s.io]
-    resources: [clusters, machines]
+    resources: [clusterclasses, clusters, machines]
     verbs: [list, watch]
   - apiGroups: [controlplane.cluster.x-k8s.io]
     resources: [kubeadmcontrolplanes]
@@ -78,7 +78,11 @@ rules:
   - apiGroups: [cluster.x-k8s.io, machine.openshift.io]
     resources: [machines]
     verbs: [get]
-  # Cordoning a host that was drained although its cordon was refused.
+  # The hook on a Machine. It takes that off when retiring is turned off.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines]
+    verbs: [patch]
+  # Cordoning a host that was drained although its cordon was refused, and marking one as retired.
   - apiGroups: ['']
     resources: [nodes]
     verbs: [patch]

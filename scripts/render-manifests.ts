@@ -14,7 +14,6 @@ const HEADER = '# Generated from the chart by `npm run manifests`. Do not edit.\
 const OPTIONAL: Record<string, object> = {
   'workload-clusters.yaml': { workloadClusters: { enabled: true } },
   'kubeconfig-repair.yaml': { workloadClusters: { enabled: true, repairKubeconfigs: true } },
-  'retire.yaml': { workloadClusters: { enabled: true }, config: { controlPlane: { retire: true } } },
   'read-only.yaml': {
     readers: [{ apiGroup: 'rbac.authorization.k8s.io', kind: 'Group', name: 'kube-interlock:readers' }],
   },

@@ -23,9 +23,7 @@ import {
   MACHINE_FINALIZER,
   reference,
   type Resource,
-  TOPOLOGY_OWNED,
 } from './objects.ts';
-import { TopologyController } from './topology-controller.ts';
 
 export interface ClusterApiOptions {
   /** The lab that holds the objects. Default: the workload cluster itself. */
@@ -44,8 +42,6 @@ export interface ClusterApiOptions {
   shutdownMs?: number;
   /** What the controllers' waits are multiplied by, such as QUICK. Default: 1, Cluster API's own pace. */
   timeScale?: number;
-  /** Give the Cluster a ClusterClass, so that its topology governs the KubeadmControlPlane. */
-  clusterClass?: boolean;
 }
 
 export interface Step {
@@ -106,7 +102,6 @@ export class ClusterApi {
     await api.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: this.namespace } });
     for (const kind of Object.values(this.kinds)) await until(`${kind} to be served`, () => api.list(kind), 60_000);
     await api.apply(...this.secrets());
-    if (this.options.clusterClass) await until('the ClusterClass', () => api.create(this.clusterClass()));
 
     const cluster = await api.create<Resource>(this.cluster());
     await api.patch(
@@ -136,12 +131,11 @@ export class ClusterApi {
       site.onStop(() => loop.stop());
       return loop;
     };
-    const [topologyController, machineController] = [new TopologyController(this), new MachineController(this)];
+    const machineController = new MachineController(this);
     const controlPlane = start(() => this.controlPlaneController.reconcile());
-    const topology = start(() => topologyController.reconcile());
     const machines = new Map<string, Loop>();
-    this.watch(this.kinds.cluster, () => [controlPlane, topology, ...machines.values()]);
-    this.watch(this.kinds.controlPlane, () => [controlPlane, topology]);
+    this.watch(this.kinds.cluster, () => [controlPlane, ...machines.values()]);
+    this.watch(this.kinds.controlPlane, () => [controlPlane]);
     this.watch(this.kinds.machine, (name) => {
       const machine = machines.get(name) ?? start(() => machineController.reconcile(name));
       machines.set(name, machine);
@@ -170,11 +164,6 @@ export class ClusterApi {
     await this.api.patch(this.kinds.controlPlane, this.reference, { spec });
   }
 
-  /** Changes the version in the Cluster's topology. Rejects if that is refused. */
-  async startUpgrade(version: string): Promise<void> {
-    await this.api.patch(this.kinds.cluster, this.reference, { spec: { topology: { version } } });
-  }
-
   /** Waits until there are as many Machines as asked for, all up to date and healthy. */
   async untilSettled(timeoutMs: number = 150_000): Promise<void> {
     const settled = async (): Promise<boolean> => {
@@ -182,16 +171,6 @@ export class ClusterApi {
       throw new Error(`the last step was ${JSON.stringify(this.steps.at(-1))}`);
     };
     await until('the control plane to settle', settled, timeoutMs);
-  }
-
-  /** Does what a MachineHealthCheck does, so that KCP deletes the Machine. */
-  async markForRemediation(name: string): Promise<void> {
-    await until(`${name} to be marked`, async () => {
-      const machine = await this.machine(name);
-      const condition = { type: 'OwnerRemediated', status: 'False', reason: 'WaitingForRemediation' } as const;
-      if (machine) await this.setConditions(this.kinds.machine, machine, [condition]);
-      return machine;
-    });
   }
 
   /** The management cluster's API, as one of Cluster API's controllers. */
@@ -288,23 +267,7 @@ export class ClusterApi {
     }));
   }
 
-  private clusterClass(): Manifest {
-    const { apiVersion, name, namespace } = this;
-    const template = { apiVersion: `${CONTROL_PLANE_GROUP}/${apiVersion}`, kind: 'KubeadmControlPlaneTemplate', name };
-    return {
-      apiVersion: `${CORE_GROUP}/${apiVersion}`,
-      kind: 'ClusterClass',
-      metadata: { name, namespace },
-      spec: { controlPlane: apiVersion === 'v1beta2' ? { templateRef: template } : { ref: template } },
-    };
-  }
-
   private cluster(): Manifest {
-    const topology = {
-      ...(this.apiVersion === 'v1beta2' ? { classRef: { name: this.name } } : { class: this.name }),
-      version: this.kubernetesVersion,
-      controlPlane: { replicas: this.workload.hosts.length },
-    };
     return {
       apiVersion: `${CORE_GROUP}/${this.apiVersion}`,
       kind: 'Cluster',
@@ -312,7 +275,6 @@ export class ClusterApi {
       spec: {
         controlPlaneEndpoint: { host: this.workload.site.apiName, port: 6443 },
         controlPlaneRef: reference(this.apiVersion, CONTROL_PLANE_GROUP, 'KubeadmControlPlane', this.name),
-        ...(this.options.clusterClass && { topology }),
       },
     };
   }
@@ -321,11 +283,10 @@ export class ClusterApi {
     const { apiVersion, name, workload } = this;
     const template = { infrastructureRef: reference(apiVersion, INFRASTRUCTURE_GROUP, 'LabMachineTemplate', name) };
     const owner = { apiVersion: `${CORE_GROUP}/${apiVersion}`, kind: 'Cluster', name, uid: cluster.metadata.uid };
-    const labels = { [CLUSTER_LABEL]: name, ...(this.options.clusterClass && { [TOPOLOGY_OWNED]: '' }) };
     return {
       apiVersion: `${CONTROL_PLANE_GROUP}/${apiVersion}`,
       kind: 'KubeadmControlPlane',
-      metadata: { ...this.metadata(name), labels, ownerReferences: [{ ...owner, controller: true }] },
+      metadata: { ...this.metadata(name), ownerReferences: [{ ...owner, controller: true }] },
       spec: {
         replicas: workload.hosts.length,
         version: this.kubernetesVersion,

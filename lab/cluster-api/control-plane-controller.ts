@@ -27,9 +27,6 @@ const PREFLIGHT_FAILED = { requeueAfter: WAITS.preflight, deferFor: WAITS.afterP
 
 /** The stand-in for KubeadmControlPlane's controller. Each reconcile takes at most one step. */
 export class ControlPlaneController {
-  /** A Machine was deleted as unhealthy, and has not been replaced yet. */
-  private remediating = false;
-
   constructor(private readonly capi: ClusterApi) {}
 
   async reconcile(): Promise<Result> {
@@ -39,14 +36,14 @@ export class ControlPlaneController {
       this.controlPlane(),
       capi.machines(),
     ]);
-    if (cluster?.spec.paused) return undefined;
+    if (cluster?.spec.paused || kcp?.metadata.annotations?.['cluster.x-k8s.io/paused'] !== undefined) return undefined;
     if (!kcp || kcp.metadata.deletionTimestamp || cluster?.metadata.deletionTimestamp) {
       for (const machine of machines) await this.dropHook(machine);
       return { requeueAfter: WAITS.deletion };
     }
     const scope = { kcp, machines, health: await this.reportHealth(kcp, machines) };
 
-    // While any Machine is deleting, KCP neither scales nor remediates, and works on the first to be deleted only.
+    // While any Machine is deleting, KCP does not scale, and works on the first to be deleted only.
     const deletedAt = (machine: Machine): string => machine.metadata.deletionTimestamp ?? '';
     const [deleting] = machines.filter(deletedAt).sort((a, b) => deletedAt(a).localeCompare(deletedAt(b)));
     if (deleting) {
@@ -54,22 +51,13 @@ export class ControlPlaneController {
       return { requeueAfter: WAITS.deletion };
     }
 
-    const unhealthy = machines.find((machine) => findCondition(machine, 'OwnerRemediated')?.status === 'False');
-    if (!unhealthy) return this.scale(scope, cluster?.spec.topology?.version);
-    await this.delete(scope, unhealthy);
-    this.remediating = true;
-    return undefined;
+    return this.scale(scope);
   }
 
   async settled(): Promise<boolean> {
     const { capi } = this;
-    const [cluster, kcp, machines] = await Promise.all([
-      capi.api.get<Cluster>(capi.kinds.cluster, capi.reference),
-      this.controlPlane(),
-      capi.machines(),
-    ]);
+    const [kcp, machines] = await Promise.all([this.controlPlane(), capi.machines()]);
     if (!kcp || machines.length !== kcp.spec.replicas || Date.now() < rolloutAfter(kcp)) return false;
-    if ((cluster?.spec.topology?.version ?? kcp.spec.version) !== kcp.spec.version) return false;
     const isHealthy = (machine: Machine): boolean =>
       !machine.metadata.deletionTimestamp &&
       MACHINE_CONDITIONS.every((type) => findCondition(machine, type)?.status === 'True');
@@ -124,7 +112,7 @@ export class ControlPlaneController {
     return machines.filter((machine) => machine.spec.version !== kcp.spec.version || predates(machine));
   }
 
-  private async scale(scope: Scope, topologyVersion: string | undefined): Promise<Result> {
+  private async scale(scope: Scope): Promise<Result> {
     const { capi } = this;
     const { kcp, machines, health } = scope;
     const [outdated] = this.outdated(kcp, machines);
@@ -135,11 +123,7 @@ export class ControlPlaneController {
     const blocker = machines.find((machine) => machine !== leaving && !health.passes(machine));
     if (!grow && !leaving) return blocker && { requeueAfter: WAITS.unhealthyComponents };
 
-    if (topologyVersion && topologyVersion !== version) {
-      capi.record(capi.name, `preflight waits for ${topologyVersion} to be passed on`);
-      return PREFLIGHT_FAILED;
-    }
-    if (blocker && !(grow && this.remediating && health.survives('joining'))) {
+    if (blocker) {
       capi.record(blocker.metadata.name, 'waiting: preflight holds the rollout until it is healthy');
       return PREFLIGHT_FAILED;
     }
@@ -150,7 +134,6 @@ export class ControlPlaneController {
       const name = `cp-${new Set(taken).size + 1}`;
       await capi.createMachine(name, version);
       capi.record(name, 'created');
-      this.remediating = false;
     }
     return undefined;
   }
@@ -172,7 +155,7 @@ export class ControlPlaneController {
 
     const host = this.hostOf(machine);
     if (host && machines.length > 1) {
-      if (!health.survives({ without: machine })) {
+      if (!health.survivesWithout(machine)) {
         return record('KCP keeps the member: the others would not be healthy without it');
       }
       await this.moveLeadershipFrom(scope, machine);

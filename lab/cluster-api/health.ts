@@ -59,20 +59,17 @@ export class Health {
     return !machine.metadata.deletionTimestamp && checks.every((type) => this.check(machine, type));
   }
 
-  /** Whether one host would still have all its pods, and etcd a quorum, with a Machine fewer or with a new one. */
-  survives(change: { without: Machine } | 'joining'): boolean {
-    const leaving = change === 'joining' ? undefined : change.without;
+  /** Whether one host would still have all its pods, and etcd a quorum, without this Machine. */
+  survivesWithout(leaving: Machine): boolean {
     const others = this.machines.filter((machine) => machine !== leaving);
     if (!this.etcd || !others.some((machine) => this.passes(machine, POD_CONDITIONS))) return false;
-    const staying = this.etcd.members.filter(({ name }) => !name || name !== leaving?.status?.nodeRef?.name);
+    const staying = this.etcd.members.filter(({ name }) => !name || name !== leaving.status?.nodeRef?.name);
     if (staying.some(({ name, isLearner }) => !name || isLearner)) return false;
     const healthy = staying.filter(({ name }) => {
       const machine = others.find(({ status }) => status?.nodeRef?.name === name);
       return !machine || this.passes(machine, [MEMBER_CONDITION]);
     });
-    // A new member is assumed to fail, unless there is no other way to grow.
-    const joining = change === 'joining' && staying.length > 1 ? 1 : 0;
-    return healthy.length > (staying.length + joining) / 2;
+    return healthy.length > staying.length / 2;
   }
 
   /** Undefined if it cannot be told. */

@@ -1,6 +1,6 @@
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
 import { ApiError } from '../api.ts';
-import { referenceTo } from '../resources.ts';
+import { objectPath, referenceTo } from '../resources.ts';
 import { sleep } from '../wait.ts';
 import type { ClusterApi } from './cluster-api.ts';
 import { isUnreachable } from './health.ts';
@@ -103,11 +103,16 @@ export class MachineController {
     const pods = (await api.list<V1Pod>('Pod', { fieldSelector: `spec.nodeName=${name}` })).filter(
       (pod) => isDrained(pod) && !(isUnreachable(node) && pod.metadata?.deletionTimestamp),
     );
-    const deadline = Date.now() + DRAIN_PASS_LIMIT_MS;
+    // The deadline also cancels the request that is in flight.
+    const signal = AbortSignal.timeout(DRAIN_PASS_LIMIT_MS);
+    const deleteOptions = isUnreachable(node) ? { gracePeriodSeconds: 1 } : {};
     for (const pod of pods.filter(({ metadata }) => !metadata?.deletionTimestamp)) {
-      if (Date.now() > deadline) break;
-      const answer = await api.evict(referenceTo(pod), isUnreachable(node) ? { gracePeriodSeconds: 1 } : {});
-      this.capi.record(name, `${answer.ok ? 'evicted' : 'could not yet evict'} ${referenceTo(pod)}`);
+      const metadata = { namespace: pod.metadata?.namespace, name: pod.metadata?.name };
+      const body = { apiVersion: 'policy/v1', kind: 'Eviction', metadata, deleteOptions };
+      const path = `${objectPath('Pod', referenceTo(pod))}/eviction`;
+      const answer = await api.request('POST', path, { body, signal }).catch(() => undefined);
+      this.capi.record(name, `${answer?.ok ? 'evicted' : 'could not yet evict'} ${referenceTo(pod)}`);
+      if (signal.aborted) break;
     }
     return pods.length === 0;
   }

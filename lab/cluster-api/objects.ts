@@ -6,7 +6,7 @@ export type ApiVersion = 'v1beta1' | 'v1beta2';
 export const CORE_GROUP = 'cluster.x-k8s.io';
 export const CONTROL_PLANE_GROUP = 'controlplane.cluster.x-k8s.io';
 export const CLUSTER_LABEL = 'cluster.x-k8s.io/cluster-name';
-export const TOPOLOGY_OWNED = 'topology.cluster.x-k8s.io/owned';
+
 export const MACHINE_FINALIZER = 'machine.cluster.x-k8s.io';
 export const PRE_DRAIN_HOOK = 'pre-drain.delete.hook.machine.cluster.x-k8s.io';
 export const PRE_TERMINATE_HOOK = 'pre-terminate.delete.hook.machine.cluster.x-k8s.io';
@@ -39,7 +39,7 @@ export interface Machine extends Resource {
 }
 
 export interface Cluster extends Resource {
-  spec: { paused?: boolean; topology?: { version: string; controlPlane: { replicas: number } } };
+  spec: { paused?: boolean };
 }
 
 interface RolloutStrategy {

@@ -29,8 +29,8 @@ export async function rolloutDemo(): Promise<boolean> {
     say('1/2 Unguarded');
     const unguarded = await showRollout(capi);
     say();
-    say('2/2 Guarded, with controlPlane.retire on');
-    await guardControlPlane(capi, true);
+    say('2/2 Guarded');
+    await guardControlPlane(lab);
     const guarded = await showRollout(capi);
 
     const row = (title: string, { failed, sent, lost, durationMs }: Outcome): string[] => [
@@ -70,9 +70,7 @@ async function showRollout(capi: ClusterApi): Promise<Outcome> {
     if (!/^(created|cordoned|gone|waiting)/.test(what)) moment(Date.now() - startedAt, `${machine} ${what}`);
   };
   const duringHandover = watchHandovers(capi.workload);
-  const { durationMs, traffic } = await rollOut(capi, [TRAFFIC]);
-  const [result] = traffic;
-  if (!result) throw new Error('No traffic was sent.');
+  const result = await rollOut(capi, TRAFFIC);
 
   strip(result);
   const { failed, sent, acknowledged, lost, redialled, failures } = result;
@@ -85,5 +83,5 @@ async function showRollout(capi: ClusterApi): Promise<Outcome> {
   if (redialled > 0) {
     say(`Requests made again, having reached a server just after it left the endpoints: ${redialled}.`, '  ');
   }
-  return { ...result, durationMs, onlyHandover };
+  return { ...result, onlyHandover };
 }

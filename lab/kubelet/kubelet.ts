@@ -10,6 +10,7 @@ import { repeat } from '../wait.ts';
 import { PodWorker } from './pod-worker.ts';
 import type { Container, Images } from './runtime.ts';
 import { serveKubeletApi } from './server.ts';
+import { StaticPods } from './static-pods.ts';
 import { hasCondition, reportStatus, timestamp } from './status.ts';
 
 export interface KubeletSettings {
@@ -80,6 +81,10 @@ export class Kubelet {
     this.nodeUid = uidOf(await admin.create(this.node()));
     const note = (error: unknown): void => site.note(`kubelet ${this.name}`, error);
     repeat(250, site.signal, () => this.sync(), note);
+    if (!this.host) return;
+    const staticPods = new StaticPods({ site, address: this.address, node: this, api: this.api }, this.settings.images);
+    repeat(250, site.signal, () => staticPods.sync(this.poweredOn), note);
+    site.onStop(() => staticPods.sync(false));
   }
 
   observe(pod: V1Pod, deleted: boolean): void {

@@ -44,7 +44,7 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [list]
   - apiGroups: [cluster.x-k8s.io]
-    resources: [clusters, machines]
+    resources: [clusterclasses, clusters, machines]
     verbs: [list]
   - apiGroups: [controlplane.cluster.x-k8s.io]
     resources: [kubeadmcontrolplanes]

@@ -2,12 +2,12 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { parseDuration } from '../base/duration.ts';
 import { causeOf, InputError } from '../base/errors.ts';
+import { hostnameOf } from '../base/urls.ts';
 import { within } from '../base/waiting.ts';
-import { type MemberState, retireApiServer } from '../features/control-plane/retirement/helper.ts';
+import { BOOT_ID_FILE } from '../features/control-plane/retirement/helper-pod.ts';
+import { installHelper, keepRetired } from '../features/control-plane/retirement/helper.ts';
 import { retiredOf } from '../features/control-plane/retirement/retired.ts';
-import { installStaticHelper, keepRetired } from '../features/control-plane/retirement/static-helper.ts';
 import { KubeClient } from '../kube/api/client.ts';
 import { getObject } from '../kube/api/get.ts';
 import { findCluster } from '../kube/api/kubeconfig.ts';
@@ -18,33 +18,12 @@ const ASK_MS = 3000;
 const text = { type: 'string' } as const;
 const texts = { type: 'string', multiple: true } as const;
 
-/** For Cluster API's hook. */
-export async function retireForHook(args: string[]): Promise<void> {
-  const { root, member, restoreAfterMs } = hookOptionsIn(args);
-  const tls = await etcdTlsIn(root);
-  const askMember = (): Promise<MemberState> => stateOf(member, tls);
-  await retireApiServer({ root, restoreAfterMs, askMember, now: Date.now, say }, stopSignal());
-}
-
-function hookOptionsIn(args: string[]): { root: string; member: string; restoreAfterMs: number } {
-  try {
-    const { values } = parseArgs({ args, options: { root: text, member: text, 'restore-after': text } });
-    const restoreAfterMs = parseDuration(values['restore-after'] ?? '');
-    if (values.root && values.member && restoreAfterMs)
-      return { root: values.root, member: values.member, restoreAfterMs };
-  } catch (error) {
-    throw new InputError(`retire-apiserver: ${causeOf(error)}`);
-  }
-  throw new InputError('retire-apiserver needs --root DIR, --member URL and --restore-after DURATION');
-}
-
-export async function installHelper([root, pod]: string[]): Promise<void> {
+export async function runInstaller([root, pod]: string[]): Promise<void> {
   if (!root || !pod) throw new InputError('install-helper needs a folder and a pod');
-  await installStaticHelper(root, pod);
+  await installHelper(root, pod);
 }
 
-/** For `interlock retire`. */
-export async function retireUntilRestored(args: string[]): Promise<void> {
+export async function runHelper(args: string[]): Promise<void> {
   const options = { root: text, node: text, peer: texts, heir: texts, member: text, address: text };
   const { root, node: name, peer = [], heir = [], member, address } = parseArgs({ args, options }).values;
   if (!root || !name) throw new InputError('keep-retired needs --root DIR and --node NAME');
@@ -60,9 +39,12 @@ export async function retireUntilRestored(args: string[]): Promise<void> {
   await keepRetired(
     {
       root,
+      bootId: await readFile(BOOT_ID_FILE, 'utf8'),
       askPeers: () => Promise.any(peer.map(ask)).catch(failed('cannot read the Node')),
       isServed: async () => address === undefined || (await ask(address).catch(failed(address))) !== undefined,
       handOver: async () => member === undefined || (await handOver(root, member, heir).catch(failed('etcd'))) === true,
+      isMemberRemoved: async () =>
+        member !== undefined && (await isRemoved(root, member, heir).catch(failed('etcd'))) === true,
       now: () => connected?.now() ?? Date.now(),
       say,
     },
@@ -75,7 +57,8 @@ export async function retireUntilRestored(args: string[]): Promise<void> {
 
 async function handOver(root: string, member: string, heirs: string[]): Promise<boolean> {
   const tls = await etcdTlsIn(root);
-  if ((await stateOf(member, tls)) !== 'leader') return true;
+  const own = await askEtcd(member, tls, (etcd, signal) => etcd.status(signal)).catch(() => undefined);
+  if (!own || own.leader !== own.memberId) return true;
   for (const heir of heirs) {
     const status = await askEtcd(heir, tls, (etcd, signal) => etcd.status(signal)).catch(failed(heir));
     if (!status) continue;
@@ -86,17 +69,18 @@ async function handOver(root: string, member: string, heirs: string[]): Promise<
   return false;
 }
 
+/** A member that was added again has no client URL until it starts, so its host is looked for among the peer URLs too. */
+async function isRemoved(root: string, member: string, others: string[]): Promise<boolean> {
+  const tls = await etcdTlsIn(root);
+  const members = await Promise.any(others.map((url) => askEtcd(url, tls, (etcd, signal) => etcd.members(signal))));
+  const hosts = members.flatMap(({ clientUrls, peerUrls }) => [...clientUrls, ...peerUrls]).map(hostnameOf);
+  return !hosts.includes(hostnameOf(member));
+}
+
 async function etcdTlsIn(root: string): Promise<EtcdTls> {
   const files = ['ca.crt', 'healthcheck-client.crt', 'healthcheck-client.key'];
   const [ca, cert, key] = await Promise.all(files.map((file) => readFile(join(root, 'pki/etcd', file))));
   return { ca, cert, key };
-}
-
-function stateOf(member: string, tls: EtcdTls): Promise<MemberState> {
-  return askEtcd(member, tls, (etcd, signal) => etcd.status(signal)).then(
-    ({ leader, memberId }) => (leader === memberId ? 'leader' : 'follower'),
-    () => 'silent',
-  );
 }
 
 function askEtcd<T>(

@@ -227,9 +227,8 @@ export function declarations(): Declaration[] {
 
 const IN_PODS = new Map<string, (args: string[]) => Promise<void>>([
   ['guard-pod', runGuardPod],
-  ['retire-apiserver', async (args) => (await import('./in-pods.ts')).retireForHook(args)],
-  ['install-helper', async (args) => (await import('./in-pods.ts')).installHelper(args)],
-  ['keep-retired', async (args) => (await import('./in-pods.ts')).retireUntilRestored(args)],
+  ['install-helper', async (args) => (await import('./in-pods.ts')).runInstaller(args)],
+  ['keep-retired', async (args) => (await import('./in-pods.ts')).runHelper(args)],
 ]);
 
 /** It loads nothing else, to stay small. */

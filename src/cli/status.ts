@@ -1,10 +1,12 @@
 // What `status` finds, as `-o json` prints it. The text is drawn from this alone.
 import { compare } from '../base/text.ts';
+import type { Config } from '../config/config.ts';
 import type { Features } from '../engine/features.ts';
 import { guardEvidenceIn, overrides } from '../engine/installation/check.ts';
 import type { Context } from '../engine/rule.ts';
 import { checkGuardPods } from '../features/control-plane/guard-pods/check.ts';
 import { budgetIn } from '../features/control-plane/guard-pods/wanted.ts';
+import { type ClusterStatus, clusterStatuses } from '../features/control-plane/hook/coverage.ts';
 import { readyBackends } from '../features/pods/backends.ts';
 import { allProtected } from '../features/pods/protection.ts';
 import { NOT_COVERED, type Sleepless, sleeplessWorkloads } from '../features/pods/sleep/coverage.ts';
@@ -40,13 +42,16 @@ export interface Status {
   }[];
   /** The disruption budget over the guard pods, if there is one. */
   budget?: { minAvailable: number; disruptionsAllowed: number };
+  /** Cluster API's Clusters that have a KubeadmControlPlane. */
+  clusters: ClusterStatus[];
   held: { object: string; since?: string; forSeconds?: number; waitingFor: string }[];
   overrides: { object: string; message: string }[];
   /** What could not be read, and why. */
   gaps: string[];
 }
 
-export function statusOf(features: Features, cluster: string, view: ClusterView, context: Context): Status {
+export function statusOf(features: Features, cluster: string, view: ClusterView, config: Config, now: number): Status {
+  const context = { now, settings: config };
   const evidence = guardEvidenceIn(view);
   const held = features.flatMap((feature) => feature.holds?.(view, context) ?? []);
   const budget = budgetIn(view);
@@ -72,6 +77,7 @@ export function statusOf(features: Features, cluster: string, view: ClusterView,
       minAvailable: Number(budget.spec.minAvailable),
       disruptionsAllowed: budget.status.disruptionsAllowed ?? 0,
     },
+    clusters: clusterStatuses(view, config, now),
     held: held
       .filter(({ routine, waitingFor }) => !routine || waitingFor)
       .map(({ object, what, since, waitingFor = what }) => ({

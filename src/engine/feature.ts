@@ -55,6 +55,8 @@ export interface Gatherer {
 /** What a running guard gives a feature. */
 export interface Runtime extends Sources {
   cluster: Cache;
+  /** Those of every feature. */
+  rules: readonly Rule[];
   /** All the gatherers as one: the same that admission uses, with their caches. */
   gatherer: Gatherer;
   /** The modes and the override in force for an object, or for the guard's own cluster. */

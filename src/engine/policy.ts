@@ -6,6 +6,7 @@ import { isKind } from '../kube/kinds.ts';
 import { CLUSTER_MODE } from '../kube/marks.ts';
 import { conditionOf, type KubeObject } from '../kube/objects/fields.ts';
 import type { ClusterView } from '../kube/view.ts';
+import { workloadKey } from '../topology/locate.ts';
 import { clusterOf, subjectOf } from '../topology/ownership.ts';
 import type { Decision, Outcome } from './decision.ts';
 import { type Override, overrideCovering, overrideIn } from './override.ts';
@@ -22,12 +23,15 @@ export interface Policy {
   modeOf: (rule: RuleId) => Mode;
   enforces: (rule: RuleId) => boolean;
   override: Override | undefined;
+  /** It belongs to a workload cluster that the guard was not let into, so no wait would bring evidence. */
+  outOfReach: boolean;
 }
 
 export interface Circumstances {
   change: Change;
   modeOf(rule: RuleId): Mode;
   overridden: boolean;
+  outOfReach: boolean;
   dryRun: boolean;
 }
 
@@ -35,7 +39,9 @@ export interface Circumstances {
 export function policyFor(view: ClusterView, config: Config, now: number, object?: KubeObject): Policy {
   const cluster = object && object.kind !== 'Pod' ? clusterOf(view, object) : undefined;
   const modeHere = (rule: RuleId): Mode => modeOf(config, rule, cluster?.metadata.annotations[CLUSTER_MODE]);
+  const workload = cluster && view.workloads.get(workloadKey(cluster.metadata));
   return {
+    outOfReach: workload?.evidence.controlPlane?.secretWithheld === true,
     modeOf: modeHere,
     enforces: (rule) => modeHere(rule) === 'enforce',
     override: object && overrideCovering(view, object, now),
@@ -88,24 +94,24 @@ export function refuses({ outcome }: Ruling): boolean {
   return outcome === 'refused' || outcome === 'delayed';
 }
 
-function outcomeIfEnforced(finding: Finding, { change, overridden, dryRun }: Circumstances): Outcome {
+function outcomeIfEnforced(finding: Finding, { change, overridden, outOfReach, dryRun }: Circumstances): Outcome {
   if (finding.verdict === 'allow') return 'warned';
   if (overridden) return 'overridden';
   if (finding.verdict === 'deny') return 'refused';
-  if (finding.verdict === 'unknown') return needsEvidence(change, finding.rule) ? 'delayed' : 'warned';
+  if (finding.verdict === 'unknown') return needsEvidence(change, finding.rule) && !outOfReach ? 'delayed' : 'warned';
   // A dry run withdraws nothing, so `kubectl drain --dry-run=server` would retry for ever.
   return dryRun && change.type === 'remove-pod' ? 'warned' : 'delayed';
 }
 
 /** Control-plane removals and rollouts cannot be undone, so they wait for evidence. */
 function needsEvidence(change: Change, rule: RuleId): boolean {
-  if (change.type === 'remove-host') return !isRemediation(change);
+  if (change.type === 'remove-host') return change.step !== 'delete-machine' || !isRemediated(change.machine);
   return change.type === 'scale-control-plane' || rule === 'rollout-preflight';
 }
 
 /** Evidence may be missing because of the very Machine that is being replaced. */
-function isRemediation(change: Change & { type: 'remove-host' }): boolean {
-  if (change.step !== 'delete-machine' || !isKind(change.machine, 'Machine')) return false;
-  const { conditions, v1beta2 } = change.machine.status;
+export function isRemediated(machine: KubeObject): boolean {
+  if (!isKind(machine, 'Machine')) return false;
+  const { conditions, v1beta2 } = machine.status;
   return [conditions, v1beta2.conditions].some((all) => conditionOf(all, 'OwnerRemediated')?.status === 'False');
 }

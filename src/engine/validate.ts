@@ -127,8 +127,8 @@ async function act(
 }
 
 function conclude({ change, dryRun }: AdmissionRequest, first: Assessment, acted?: Finding[]): Validation {
-  const { modeOf, override } = first.policy;
-  const circumstances = { change, dryRun, modeOf, overridden: override !== undefined };
+  const { modeOf, override, outOfReach } = first.policy;
+  const circumstances = { change, dryRun, modeOf, outOfReach, overridden: override !== undefined };
   const rulings = rulingsOn(acted ?? first.findings, circumstances);
   const earlier = acted && !rulings.some(refuses) ? rulingsOn(first.findings, circumstances) : [];
   const held = earlier

@@ -35,9 +35,15 @@ export type HostRemoval = { type: 'remove-host' } & (
   | { step: 'delete-machine'; machine: AnyMachine }
   /**
    * `power-off` is `can-remove node/…`: a drain and shutdown, which admission never sees whole. `remove-member` is an
-   * annotation that asks for just that. `drain` is the eviction of the host's `guardPod`.
+   * annotation that asks for just that. `drain` is the eviction of the host's `guardPod`. `byClusterApi` marks
+   * the cordon that follows a Machine's deletion.
    */
-  | { step: 'delete-node' | 'remove-member' | 'cordon' | 'drain' | 'power-off'; node: Node; guardPod?: string }
+  | {
+      step: 'delete-node' | 'remove-member' | 'cordon' | 'drain' | 'power-off';
+      node: Node;
+      guardPod?: string;
+      byClusterApi?: boolean;
+    }
 );
 
 /** Whether `kubectl drain` would finish. Only commands ask this. */

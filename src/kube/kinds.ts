@@ -72,6 +72,7 @@ export const KINDS = {
     networking.customResourceDefinition,
   ),
   Cluster: custom(CAPI, 'clusters', hosts.cluster, ...CAPI_VERSIONS),
+  ClusterClass: custom(CAPI, 'clusterclasses', hosts.clusterClass, ...CAPI_VERSIONS),
   Machine: custom(CAPI, 'machines', hosts.machine, ...CAPI_VERSIONS),
   KubeadmControlPlane: custom(
     `controlplane.${CAPI}`,

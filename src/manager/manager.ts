@@ -13,9 +13,11 @@ import {
   secretPath,
   MODES_IN_FORCE,
   SELF_TEST_RESULT,
+  UNREADABLE_SECRETS,
 } from '../engine/installation/installation.ts';
 import { Controller } from '../kube/controller.ts';
 import { watchObject } from '../kube/reflector.ts';
+import { namespacesWhereSecrets, secretAccessController } from '../topology/secret-access.ts';
 import type { Account } from './account.ts';
 import { configController, ControllerRunner } from './controllers.ts';
 import type { Credentials } from './credentials.ts';
@@ -140,7 +142,10 @@ export class Manager implements Health {
     await this.options.listener.open();
     const ofFeatures = this.options.serving.flatMap(({ controllers }) => controllers ?? []);
     await Promise.all([
-      this.#runner.run([...ofFeatures, this.#certificateController()], signal),
+      this.#runner.run(
+        [...ofFeatures, this.#certificateController(), secretAccessController(this.options.runtime)],
+        signal,
+      ),
       this.#keepRegistered(signal),
       this.#election.run(signal),
     ]);
@@ -217,8 +222,10 @@ export class Manager implements Health {
   #status(): Record<string, string> {
     const passing = this.#selfTest?.passing;
     const { presented } = this.options.credentials;
+    const withheld = namespacesWhereSecrets(this.options.runtime.cluster.view, 'withheld');
     return {
       [MODES_IN_FORCE]: JSON.stringify(this.#modes()),
+      [UNREADABLE_SECRETS]: JSON.stringify(withheld),
       ...(passing !== undefined && { [SELF_TEST_RESULT]: passing ? 'passed' : 'failed' }),
       ...(presented && { [CERTIFICATE_EXPIRES]: new Date(expiryOf(presented.cert)).toISOString() }),
     };

@@ -94,6 +94,8 @@ export const controlPlaneEvidence = z.object({
   execFailure: z.string().optional(),
   /** The cluster's objects could not be read for this question: why. */
   readFailure: z.string().optional(),
+  /** It is a workload cluster, and RBAC withholds its kubeconfig Secret. */
+  secretWithheld: z.boolean().optional(),
   apiServers: z.array(apiServerProbe).optional(),
 });
 export type ControlPlaneEvidence = z.output<typeof controlPlaneEvidence>;

@@ -2,14 +2,15 @@ import { causeOf } from '../base/errors.ts';
 import { Flights, until } from '../base/flights.ts';
 import { within } from '../base/waiting.ts';
 import type { Settings } from '../config/config.ts';
-import { hasStatus } from '../kube/api/errors.ts';
 import type { Planner } from '../kube/query.ts';
 import { snapshot } from '../kube/read.ts';
 import { Store } from '../kube/store.ts';
 import { probeApiServers } from './api-servers.ts';
+import { SecretWithheld } from './cluster-secrets.ts';
 import { EtcdProber, type EtcdTimeouts } from './etcd/prober.ts';
 import type { ApiServerProbe } from './evidence.ts';
 import { type ClusterRef, controlPlaneIn, controlPlaneOfCluster, ownCluster, workloadKey } from './locate.ts';
+import { GRANT_SECRETS } from './secret-access.ts';
 import type { Sources } from './sources.ts';
 
 /** How long each part of a look may take. */
@@ -67,11 +68,12 @@ export class Inspector {
       view.workloads.set(key, (await until(signal, this.#reads.next(`${key} ${timeouts.readMs}`, read))).fork());
     } catch (error) {
       const unread = new Store();
-      const remedy = hasStatus(error, 403)
-        ? 'Apply manifests/optional/workload-clusters.yaml, which lets the guard read its kubeconfig Secret.'
+      const secretWithheld = error instanceof SecretWithheld || undefined;
+      const remedy = secretWithheld
+        ? GRANT_SECRETS
         : `Check the Secret ${key}-kubeconfig, and the way from here to that cluster's API address.`;
       unread.gaps.push({ what: `the workload cluster ${key}`, cause: causeOf(error), remedy });
-      unread.evidence.controlPlane = { readFailure: causeOf(error) };
+      unread.evidence.controlPlane = { readFailure: causeOf(error), secretWithheld };
       view.workloads.set(key, unread);
     }
   }

@@ -42,6 +42,7 @@ export const controlPlaneQueries: Planner = (view) => [
   ...hostQueries(view, false),
   ...distributionQueries(view),
   { kind: 'Cluster' },
+  ...(view.list('Cluster').some(({ spec }) => spec.topology.version) ? [{ kind: 'ClusterClass' } as const] : []),
   { kind: 'KubeadmControlPlane' },
   { kind: 'Machine', labelSelector: CONTROL_PLANE_MACHINE },
   ...OTHER_MACHINES,

@@ -29,7 +29,10 @@ const DELETE_FOR_MOVE = 'clusterctl.cluster.x-k8s.io/delete-for-move';
  */
 export function removalOf(view: ClusterView, change: Change): Removal | undefined {
   if (change.type !== 'remove-host' || COLLECTORS.includes(change.actor.username)) return undefined;
-  if (change.step !== 'delete-machine') return ofNode(view, change.step, change.node);
+  if (change.step !== 'delete-machine') {
+    // A workload cluster's guard sees no Machines. Their deletion cannot be taken back, so a refusal would only wedge it.
+    return change.byClusterApi ? undefined : ofNode(view, change.step, change.node);
+  }
   const { machine } = change;
   if (!isControlPlaneMachine(machine) || machine.metadata.deletionTimestamp) return undefined;
   if (DISTRIBUTIONS.some((one) => one.hasRemovedMemberOf?.(machine, change.actor))) return undefined;

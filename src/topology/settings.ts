@@ -7,8 +7,10 @@ export const controlPlaneSettings = {
   controlPlane: section({
     retire: z
       .boolean()
-      .default(false)
-      .describe("Stop a Machine's API server before Cluster API removes its etcd member."),
+      .default(true)
+      .describe(
+        "Stop a deleted Machine's API server before its etcd member goes, in every cluster that the guard can read.",
+      ),
     failClosed: z.boolean().default(false).describe('Refuse deleting a control-plane Machine while the guard is down.'),
     guardPods: z
       .boolean()
@@ -26,7 +28,7 @@ export const controlPlaneSettings = {
       'The wait after an API server has left the endpoints and its shutdown delay is over.',
     ),
     restoreAfter: duration('2m').describe(
-      'If the member is still there this much later, the helper starts the API server again.',
+      "If a released Machine's member is still there this much later, the helper starts its API server again.",
     ),
   }),
   etcd: section({

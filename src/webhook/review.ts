@@ -35,6 +35,13 @@ const eviction = part({
 });
 const scale = z.object({ spec: z.object({ replicas: z.number().default(0) }).prefault({}) });
 
+const owned = z.object({}).optional();
+const ownedFields = part({
+  'f:metadata': part({ 'f:annotations': part({ 'f:cluster.x-k8s.io/machine': owned }) }),
+  'f:spec': part({ 'f:unschedulable': owned }),
+});
+const fieldOwners = part({ metadata: part({ managedFields: many(z.object({ fieldsV1: ownedFields })) }) });
+
 export interface Review {
   uid: string;
   namespace: string;
@@ -114,7 +121,9 @@ function write(request: Request, actor: Actor): Change {
   if (before && isKind(before, 'Node') && isKind(after, 'Node')) {
     const removal = { actor, type: 'remove-host', node: after } as const;
     if (asksMemberRemoval(after) && !asksMemberRemoval(before)) return { ...removal, step: 'remove-member' };
-    if (after.spec.unschedulable && !before.spec.unschedulable) return { ...removal, step: 'cordon' };
+    if (after.spec.unschedulable && !before.spec.unschedulable) {
+      return { ...removal, step: 'cordon', byClusterApi: isCordonOfClusterApi(request) };
+    }
   }
   return {
     actor,
@@ -123,6 +132,20 @@ function write(request: Request, actor: Actor): Change {
     after,
     raw: { before: request.oldObject ?? undefined, after: request.object },
   };
+}
+
+/**
+ * Cluster API acts in a workload cluster as its administrator, so no user name sets it apart. But the field manager
+ * that names the Node's Machine on it is Cluster API's, and the API server has just added the cordon to that one's fields.
+ */
+function isCordonOfClusterApi({ object, userInfo }: Request): boolean {
+  // Other controllers' programs are called `manager` too.
+  if (userInfo.username.startsWith('system:serviceaccount:')) return false;
+  const { managedFields } = parse(fieldOwners, object, 'request.object').metadata;
+  return managedFields.some(
+    ({ fieldsV1 }) =>
+      fieldsV1['f:spec']['f:unschedulable'] && fieldsV1['f:metadata']['f:annotations']['f:cluster.x-k8s.io/machine'],
+  );
 }
 
 function objectOf(request: Request, field: 'object' | 'oldObject'): KubeObject {

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, beforeEach, expect } from 'vitest';
 import { installClusterApi, Load, QUICK, sleep, startLab, until } from '../../lab/index.ts';
 import { ApiTraffic } from '../../lab/api-traffic.ts';
-import { guardHooks, HOOK_VERSION } from '../../lab/rollout.ts';
+import { HOOK_VERSION } from '../../lab/rollout.ts';
 import { detachOne } from '../support/install.ts';
 import { giveSleeps } from '../support/pod-lab.ts';
 import { crashAtEveryStep, Tap } from '../support/tap.ts';
@@ -18,7 +18,7 @@ beforeAll(async () => {
   config = { etcd: lab.etcdClient, pods: { settle: '500ms', putBackAfter: '6s' } };
   [backend, guard] = await Promise.all([
     lab.deployAggregatedApi({ replicas: 1 }),
-    lab.startGuard({ config, server: tap.url, optional: ['workload-clusters', 'retire'] }),
+    lab.startGuard({ config, server: tap.url }),
   ]);
   await giveSleeps(lab, backend, 1);
   await lab.controlPlane.moveLeader(lab.host('cp-1'));
@@ -83,31 +83,17 @@ thorough("killed at each step of an API server's retirement", async ({ task }) =
   const capi = await installClusterApi(lab, { controllers: false, kubernetesVersion: HOOK_VERSION, timeScale: QUICK });
   await lab.controlPlane.moveLeader(lab.host('cp-3'));
   // After an etcd fault the guard talks to another API server for a while, and the tap would miss its writes.
+  guard.configure({ ...config, controlPlane: { settle: '2s', helperImage: 'kube-interlock:lab' } });
   await guard.restart();
   const ask = await askingGuard(lab, 'cp-2');
   const crashes = crashAtEveryStep(tap, guard);
-  guard.configure({ ...config, controlPlane: { retire: true, settle: '2s', helperImage: 'kube-interlock:lab' } });
   const traffic = await ApiTraffic.start(lab, { rate: 20 });
   await underLoad({ lab, backends: [backend], task, unsafe: null }, async () => {
     try {
-      await until(
-        'a hook on every Machine',
-        async () => (await capi.machines()).every((one) => guardHooks(one).length > 0),
-        60_000,
-      );
       await capi.api.patch(capi.kinds.controlPlane, capi.reference, { spec: { replicas: 2 } });
       await until('the deletion', async () => (await capi.api.delete(capi.kinds.machine, 'default/cp-3')).ok, 60_000);
       const stop = insist(task, ask);
       capi.startControllers();
-      // The helper is created with Cluster API's credentials, at an address that is not the tap's.
-      await until(
-        'the helper',
-        async () =>
-          (await lab.api.list('Pod', { namespace: 'kube-system', labelSelector: 'cluster.x-k8s.io/drain=skip' }))
-            .length,
-        90_000,
-      );
-      await tap.onWrite({ method: 'POST', url: 'the helper', body: '' });
       await until('the Machine to go', async () => !(await capi.machine('cp-3')), 120_000);
       await stop();
     } finally {

@@ -293,7 +293,7 @@ describe('a self-hosted cluster, with a client certificate for etcd', () => {
 });
 
 describe('a workload cluster, guarded from its management cluster through port-forwards', () => {
-  const controlPlane = { retire: true, helperImage: 'kube-interlock:lab', settle: '3s', restoreAfter: '12s' };
+  const controlPlane = { helperImage: 'kube-interlock:lab', settle: '3s', restoreAfter: '12s' };
   let management;
   beforeAll(async () => {
     management = await startLab({ hosts: 1, workers: 0 });
@@ -301,7 +301,7 @@ describe('a workload cluster, guarded from its management cluster through port-f
     capi = await installClusterApi(lab, options);
     await lab.controlPlane.untilInRotation();
     const config = { controlPlane, etcd: { checkEvery: '2s' } };
-    guard = await management.startGuard({ config, optional: ['workload-clusters', 'retire'] });
+    guard = await management.startGuard({ config, optional: ['workload-clusters'] });
   });
   afterAll(() => management?.stop());
 
@@ -343,9 +343,10 @@ describe('a workload cluster, guarded from its management cluster through port-f
     const host = lab.host('cp-2');
     await lab.controlPlane.untilInRotation();
     await lab.controlPlane.moveLeader(host);
-    await until('the hook', async () => HOOK in (await annotations('cp-2')));
     await untilRemovable('cp-2');
+    await until('no hook', async () => !(HOOK in (await annotations('cp-2'))));
     await admitted(() => deleteMachine('cp-2'));
+    expect(await annotations('cp-2')).toHaveProperty([HOOK]);
     await until('the wait to show', async () => (await annotations('cp-2'))[RETIREMENT] === 'Waiting for the drain.');
 
     const drained = { type: 'PreTerminateDeleteHookSucceeded', status: 'False', reason: 'WaitingExternalHook' };
@@ -356,8 +357,8 @@ describe('a workload cluster, guarded from its management cluster through port-f
     await until('the helper', () => lab.api.get('Pod', 'kube-system/kube-interlock-retire-cp-2'));
     await guard.kill();
     expect(await annotations('cp-2')).toHaveProperty([HOOK]);
-    expect(await lab.controlPlane.leader()).not.toBe(host);
     await until('the manifest to move aside', () => !existsSync(host.apiServer.manifestFile));
+    expect(await lab.controlPlane.leader()).not.toBe(host);
 
     await guard.restart();
     await until('the release', async () => !(HOOK in (await annotations('cp-2'))), 90_000);
@@ -366,6 +367,7 @@ describe('a workload cluster, guarded from its management cluster through port-f
     // No controller removes the member.
     await until('the manifest to come back', () => existsSync(host.apiServer.manifestFile), 60_000);
     await host.apiServer.untilReady();
+    await cordon('cp-2', false);
     await bringBack('cp-2');
   });
 
@@ -386,7 +388,7 @@ describe('a workload cluster, guarded from its management cluster through port-f
     expect(found).toMatchObject([{ severity: 'error', object: 'node/cp-3' }]);
   });
 
-  test('uninstall takes the hook off every Machine', async () => {
+  test('the Machines that hold the good data carry the hook, until uninstall takes it off', async () => {
     await until('the hook', async () => HOOK in (await annotations('cp-1')));
     outputOf(await management.interlock(['uninstall']));
     const hooked = (await capi.machines()).map(({ metadata }) => HOOK in metadata.annotations);

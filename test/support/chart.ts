@@ -4,7 +4,6 @@ import { renderChart } from '../../scripts/chart.ts';
 /** Values that turn on every template of the chart. */
 export const EVERY_OPTION = {
   createNamespace: true,
-  config: { controlPlane: { retire: true } },
   certificate: { certManager: { enabled: true } },
   workloadClusters: { enabled: true, repairKubeconfigs: true },
   etcd: { secretName: 'etcd-client' },

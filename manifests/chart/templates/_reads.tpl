@@ -37,7 +37,7 @@
   resources: [poddisruptionbudgets]
   verbs: {{ . }}
 - apiGroups: [cluster.x-k8s.io]
-  resources: [clusters, machines]
+  resources: [clusterclasses, clusters, machines]
   verbs: {{ . }}
 - apiGroups: [controlplane.cluster.x-k8s.io]
   resources: [kubeadmcontrolplanes]

@@ -16,8 +16,12 @@ rules:
   - apiGroups: [cluster.x-k8s.io, machine.openshift.io]
     resources: [machines]
     verbs: [get]
-  {{- if $guardPods }}
-  # Cordoning a host that was drained although its cordon was refused.
+  # The hook on a Machine. It takes that off when retiring is turned off.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines]
+    verbs: [patch]
+  {{- if or $guardPods (dig "controlPlane" "retire" true .Values.config) }}
+  # Cordoning a host that was drained although its cordon was refused, and marking one as retired.
   - apiGroups: ['']
     resources: [nodes]
     verbs: [patch]

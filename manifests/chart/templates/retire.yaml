@@ -1,15 +1,12 @@
-{{- if dig "controlPlane" "retire" false .Values.config }}
-{{- if not .Values.workloadClusters.enabled }}
-{{- fail "config.controlPlane.retire needs workloadClusters.enabled: it acts with each Cluster's kubeconfig" }}
-{{- end }}
-# For controlPlane.retire: the pre-terminate hook on Machines. It needs the workload clusters' role too.
+{{- if dig "controlPlane" "retire" true .Values.config -}}
+# Starting the helper that stops a deleted Machine's API server, where this cluster manages its own Machines.
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-{{ include "interlock.clusterMetadata" "kube-interlock-retire" }}
+kind: Role
+{{ include "interlock.metadata" (list "kube-interlock-retire" "kube-system") }}
 rules:
-  - apiGroups: [cluster.x-k8s.io]
-    resources: [machines]
-    verbs: [patch]
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [create]
 ---
-{{ include "interlock.binding" (dict "root" . "name" "kube-interlock-retire") }}
+{{ include "interlock.binding" (dict "root" . "name" "kube-interlock-retire" "namespace" "kube-system") }}
 {{- end }}

@@ -14,7 +14,7 @@ export async function run(_args: string[], flags: OpenFlags & OutputFlags, featu
 
 async function ofSaved(flags: OpenFlags, features: Features): Promise<Status> {
   const cluster = await openCluster(flags, features);
-  return statusOf(features, cluster.name, await cluster.read(), { now: cluster.now(), settings: cluster.config });
+  return statusOf(features, cluster.name, await cluster.read(), cluster.config, cluster.now());
 }
 
 /** It probes nothing. A saved cluster never loads the Kubernetes client. */
@@ -23,7 +23,7 @@ async function ofLive(flags: OpenFlags, features: Features): Promise<Status> {
   const cluster = await openLive(flags, features);
   try {
     const view = await cluster.lookAtGuard();
-    return statusOf(features, cluster.name, view, { now: cluster.now(), settings: cluster.config });
+    return statusOf(features, cluster.name, view, cluster.config, cluster.now());
   } finally {
     cluster.close();
   }

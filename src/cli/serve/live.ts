@@ -56,12 +56,12 @@ export async function liveService(basics: Basics): Promise<Service> {
       const audit = createAuditTrail({ log, metrics, now, store: { client, namespace, identity } });
       const runtime = {
         ...connection,
-        ...{ cluster, log, identity, podName, record: audit.record },
+        ...{ cluster, log, identity, podName, record: audit.record, rules: rulesOf(features) },
         policyFor: (object?: KubeObject) => policyFor(view, config(), now(), object),
       };
       const serving = features.flatMap((feature) => feature.serve?.(runtime) ?? []);
       const handlers = serving.flatMap(({ handler }) => handler ?? []);
-      const webhooks = createWebhooks({ ...runtime, rules: rulesOf(features), view, handlers, metrics, self: account });
+      const webhooks = createWebhooks({ ...runtime, view, handlers, metrics, self: account });
       const listener = new Listener({ ...runtime, webhooks, metrics, socket, acceptsPath: credentials.acceptsPath });
       const fatal = new AbortController();
       const onFatal = (error: unknown): void => fatal.abort(error);

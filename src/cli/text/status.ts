@@ -21,6 +21,15 @@ export function statusText(screen: Screen, status: Status): string[] {
     fault ? [...screen.wrap(fault.message, '  '), ...screen.remedy(fault.remedy, '  ')] : [],
   );
   const budget = status.budget ? screen.wrap(budgetText(status.budget), '  ') : [];
+  const clusters = status.clusters.map(({ cluster, selfHosted, mode, limit, rollout }) => [
+    selfHosted ? `${cluster} (this one)` : cluster,
+    mode,
+    mode === 'enforce' && !limit ? 'yes' : 'no',
+    rollout ? rolloutText(rollout) : '',
+  ]);
+  const limits = status.clusters.flatMap(({ cluster, limit }) =>
+    limit ? [...screen.wrap(`${cluster}: ${limit.message}`, '  '), ...screen.remedy(limit.remedy, '  ')] : [],
+  );
   const held = status.held.map(({ object, forSeconds, waitingFor }) => [
     object,
     forSeconds === undefined ? '' : formatDuration(forSeconds * 1000),
@@ -35,6 +44,7 @@ export function statusText(screen: Screen, status: Status): string[] {
     ...section('Without a sleep', notYet),
     ...section('Not covered', notCovered),
     ...section('Control-plane hosts', [...table(['NODE', 'GUARD POD', 'CORDONED'], hosts), ...budget, ...hostFaults]),
+    ...section('Clusters', [...table(['CLUSTER', 'MODE', 'RETIRES', 'ROLLOUT'], clusters), ...limits]),
     ...section('Held now', table(['OBJECT', 'FOR', 'WAITING FOR'], held), 'Nothing is held.'),
     ...section('Overrides', overrides),
     ...section(
@@ -42,6 +52,14 @@ export function statusText(screen: Screen, status: Status): string[] {
       status.gaps.flatMap((gap) => screen.wrap(gap, '  ')),
     ),
   ];
+}
+
+function rolloutText(rollout: NonNullable<Status['clusters'][number]['rollout']>): string {
+  const { version, wanted, upToDate, joining, deleting } = rollout;
+  const parts = [`${upToDate} of ${wanted} up to date${version ? ` at ${version}` : ''}`];
+  if (joining.length > 0) parts.push(`${listOf(joining)} joining`);
+  if (deleting.length > 0) parts.push(`${listOf(deleting)} leaving`);
+  return parts.join(', ');
 }
 
 function budgetText({ minAvailable, disruptionsAllowed }: NonNullable<Status['budget']>): string {

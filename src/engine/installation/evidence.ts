@@ -1,6 +1,7 @@
 import * as z from 'zod';
 
 export const modesByRule = z.record(z.string(), z.string());
+export const namespaces = z.array(z.string());
 
 /** How the guard itself is doing. It holds nothing of a webhook's address, which contains the secret path. */
 export const guardEvidence = z.object({
@@ -14,6 +15,8 @@ export const guardEvidence = z.object({
       selfTest: z.enum(['passed', 'failed']).optional(),
       certificateExpires: z.string().optional(),
       modes: modesByRule.optional(),
+      /** The namespaces that have Clusters, and whose Secrets it may not read. */
+      unreadableSecrets: namespaces.optional(),
     })
     .optional(),
 });

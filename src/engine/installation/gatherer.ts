@@ -8,7 +8,7 @@ import { gapFor, readBeside } from '../../kube/read.ts';
 import type { Store } from '../../kube/store.ts';
 import type { Sources } from '../../topology/sources.ts';
 import type { Gatherer } from '../feature.ts';
-import { type GuardEvidence, modesByRule } from './evidence.ts';
+import { type GuardEvidence, modesByRule, namespaces } from './evidence.ts';
 import {
   CERTIFICATE_EXPIRES,
   homeOf,
@@ -17,6 +17,7 @@ import {
   readRegistration,
   type Registration,
   SELF_TEST_RESULT,
+  UNREADABLE_SECRETS,
 } from './installation.ts';
 
 /** Longer than a leader takes to renew, or a follower to take a Lease that was released. */
@@ -82,5 +83,6 @@ async function leaderIn(
     selfTest: (['passed', 'failed'] as const).find((result) => result === published[SELF_TEST_RESULT]),
     certificateExpires: published[CERTIFICATE_EXPIRES],
     modes: lease && jsonAnnotation(lease, MODES_IN_FORCE, modesByRule),
+    unreadableSecrets: lease && jsonAnnotation(lease, UNREADABLE_SECRETS, namespaces),
   };
 }

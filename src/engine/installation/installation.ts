@@ -14,6 +14,8 @@ export const STATE_CONFIG_MAP = `${GUARD_NAME}-state`;
 export const SELF_TEST_RESULT = 'kube-interlock.dev/self-test';
 /** As JSON, by rule. */
 export const MODES_IN_FORCE = 'kube-interlock.dev/modes';
+/** As JSON: the namespaces that have Clusters, and whose Secrets the guard may not read. */
+export const UNREADABLE_SECRETS = 'kube-interlock.dev/unreadable-secrets';
 export const CERTIFICATE_EXPIRES = 'kube-interlock.dev/certificate-expires';
 
 export type Phase = Match['phase'];

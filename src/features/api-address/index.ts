@@ -8,7 +8,6 @@ import { ownAddressController, workloadAddressController } from './repair/contro
 import { correct } from './repair/correction.ts';
 import { apiAddress } from './rules/api-address.ts';
 import { copyMatches } from './rules/matches.ts';
-import { secretAccessController } from './secret-access.ts';
 import { apiAddressSettings } from './settings.ts';
 
 export const apiAddressFeature: Feature = {
@@ -27,7 +26,6 @@ export const apiAddressFeature: Feature = {
         mutate: ({ change }, signal) =>
           correct(change, runtime.cluster.view.fork(), { sources: runtime, prober, signal }),
       },
-      controllers: [secretAccessController(runtime)],
       leaderControllers: () => [ownAddressController(runtime, prober), workloadAddressController(runtime, prober)],
     };
   },

@@ -6,6 +6,7 @@ import type { ControlPlane } from '../../topology/hosts.ts';
 import { controlPlaneIn } from '../../topology/locate.ts';
 import { hostRemovalMatches } from '../../topology/matches.ts';
 import { type Removal, removalOf } from '../../topology/removal.ts';
+import { GRANT_SECRETS } from '../../topology/secret-access.ts';
 import { accessRemedy } from './messages.ts';
 
 export type Answer = Omit<Finding, 'rule'>;
@@ -50,14 +51,22 @@ export function inspect(
 export function unread({ view, hosts }: ControlPlane): Answer | undefined {
   const failure = view.evidence.controlPlane?.readFailure;
   if (failure === undefined) return undefined;
+  const message = `the cluster could not be read: ${failure}.`;
   const silent = listOf(hosts.filter(({ apiServer }) => apiServer?.probe?.silent).map(({ name }) => name));
+  if (!silent) return { verdict: 'unknown', message, remedy: readRemedy(view, failure) };
   return {
     verdict: 'unknown',
-    message: `the cluster could not be read: ${failure}.${silent && ` The API server on ${silent} serves no reads.`}`,
-    remedy: silent
-      ? `Look at etcd and the API server on ${silent}, and try again.`
-      : "Check the guard's access to it: `kubectl interlock check` names what is missing.",
+    message: `${message} The API server on ${silent} serves no reads.`,
+    remedy: `Look at etcd and the API server on ${silent}, and try again.`,
   };
+}
+
+function readRemedy(view: ControlPlane['view'], failure: string): string {
+  if (view.evidence.controlPlane?.secretWithheld) return GRANT_SECRETS;
+  if (/forbidden|unauthorized/i.test(failure)) {
+    return "Check the guard's access to it: `kubectl interlock check` names what is missing.";
+  }
+  return "Try again: an API server may be stopping. If it lasts, check the way to the cluster's address.";
 }
 
 /** `unknown`, unless the members' health is known and recent. */

@@ -38,7 +38,7 @@ export function controlPlaneGatherer(sources: Sources): Gatherer {
   return {
     async gather(view, question, signal) {
       if (question.type === 'survey') return survey(sources, inspector, view, signal);
-      if (isJudged(view, question)) return forHosts(sources, inspector, view, question, signal);
+      if (isJudged(view, question, sources.now())) return forHosts(sources, inspector, view, question, signal);
       // The address rule judges these by the workload cluster's own objects.
       const cluster = question.type === 'write' ? clusterConcerned(view, question) : undefined;
       if (!cluster || !workloadClustersOf(view).some((one) => workloadKey(one) === workloadKey(cluster)))
@@ -50,8 +50,8 @@ export function controlPlaneGatherer(sources: Sources): Gatherer {
 }
 
 /** Whether a change needs the health of a control plane. */
-function isJudged(view: Store, change: Change): boolean {
-  if (change.type !== 'remove-host') return rolloutOf(view, change) !== undefined;
+function isJudged(view: Store, change: Change, now: number): boolean {
+  if (change.type !== 'remove-host') return rolloutOf(view, change, now) !== undefined;
   if (change.step !== 'delete-node') return removalOf(view, change) !== undefined;
   // Only etcd can say whether its member is still there.
   return isControlPlaneNode(change.node) || removalOf(view, change) !== undefined;

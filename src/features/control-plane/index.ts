@@ -12,10 +12,13 @@ import { guardPodController } from './guard-pods/controller.ts';
 import { Cordoner } from './guard-pods/cordoner.ts';
 import { releaseGuardPods } from './guard-pods/release.ts';
 import { guardPodMatches, guardPodQueries } from './guard-pods/wanted.ts';
+import { hookAtAdmission } from './hook/admission.ts';
+import { hasOwnHook, RETIREMENT } from './hook/annotations.ts';
+import { checkReach } from './hook/coverage.ts';
+import { HookController } from './hook/hook-controller.ts';
+import { retirementController } from './hook/retirement-controller.ts';
 import { membersController } from './members/controller.ts';
 import { releaseHosts } from './release.ts';
-import { hookController, retirementController } from './retirement/controllers.ts';
-import { hasOwnHook, RETIREMENT } from './retirement/progress.ts';
 import { apiserverRotation } from './rules/apiserver-rotation.ts';
 import { certificateExpiry } from './rules/certificate-expiry.ts';
 import { controlPlaneBudget } from './rules/control-plane-budget.ts';
@@ -49,20 +52,27 @@ export const controlPlaneFeature: Feature = {
     const turns = new TurnHandler(runtime);
     const cordoner = new Cordoner(runtime);
     const enforce = async (enforcement: Enforcement): Promise<Finding[] | undefined> => {
-      const findings = await turns.enforce(enforcement);
-      await cordoner.note(enforcement, findings ?? enforcement.findings);
-      return findings;
+      const [afterTurn, warnings] = await Promise.all([
+        turns.enforce(enforcement),
+        hookAtAdmission(runtime, enforcement),
+      ]);
+      const findings = afterTurn ?? enforcement.findings;
+      await cordoner.note(enforcement, findings);
+      return warnings.length > 0 ? [...findings, ...warnings] : afterTurn;
     };
     return {
       handler: { enforce },
       controllers: [turns.controller, cordoner.controller, closerController(runtime)],
-      leaderControllers: () => [
-        hookController(runtime),
-        retirementController(runtime),
-        membersController(runtime),
-        guardPodController(runtime),
-        budgetController(runtime, rules),
-      ],
+      leaderControllers() {
+        const hooks = new HookController(runtime);
+        return [
+          hooks.controller,
+          retirementController(runtime),
+          membersController(runtime, hooks.suspect),
+          guardPodController(runtime),
+          budgetController(runtime, rules),
+        ];
+      },
     };
   },
   holds: (view) =>
@@ -78,6 +88,6 @@ export const controlPlaneFeature: Feature = {
           waitingFor: `its retirement. ${object.metadata.annotations[RETIREMENT] ?? ''}`.trim(),
         }),
       })),
-  checkInstallation: checkGuardPods,
+  checkInstallation: (view, context) => [...checkGuardPods(view, context), ...checkReach(view)],
   release: async (sources) => [...(await releaseHosts(sources)), ...(await releaseGuardPods(sources))],
 };

@@ -19,6 +19,8 @@ const RESTART_MS = 2 * 60_000;
 /** Long enough for a host that nobody cordoned to reboot. */
 const LOST_MS = 15 * 60_000;
 const JOINING_MS = 10 * 60_000;
+/** A Machine is made some time before its host starts. */
+const PROVISIONING_MS = 3_600_000;
 
 /** Someone cordoned its host, which went down a short while ago. */
 export function isRebooting(plane: ControlPlane, member: Member, now: number): boolean {
@@ -28,8 +30,9 @@ export function isRebooting(plane: ControlPlane, member: Member, now: number): b
   return failures.length > 0 && failures.every((since) => now - since < REBOOT_MS);
 }
 
-/** Whatever fails on this host began to a moment ago, as in an upgrade. */
+/** Whatever fails on this host began to a moment ago, as in an upgrade, or the host is only just starting. */
 export function isRestarting(plane: ControlPlane, host: Host | undefined, now: number): boolean {
+  if (host && mayBeNewMachine(plane, host, now)) return true;
   if (!host?.node || host.member?.name === '') return false;
   const failures = unreadySince(host.node, host.etcdPod, host.apiServer?.pod);
   // Pods that still look Ready have failed since their kubelet's last report. Files, though, may be saved far apart.
@@ -49,6 +52,7 @@ export function isLost(plane: ControlPlane, member: Member, now: number): boolea
   const host = hostOfMember(plane, member);
   if (!host || !plane.listed || !isSilent(member) || (plane.spare ?? -1) < 0) return false;
   if (isDeleting(host)) return true;
+  if (mayBeNewMachine(plane, host, now)) return false;
   if (!host.node) return hasLostNode(plane, host);
   return !stalePeerUrl(host) && hasFailedLong(host, host.etcdPod, now);
 }
@@ -56,6 +60,16 @@ export function isLost(plane: ControlPlane, member: Member, now: number): boolea
 /** A host registers its Node before it adds its member. */
 export function isJoining({ node, machine }: Host, now: number): boolean {
   return now - Date.parse((node ?? machine)?.metadata.creationTimestamp ?? '') < JOINING_MS;
+}
+
+/** A new Machine gets its addresses and its Node only after its member has joined, so this member may be that one's. */
+export function mayBeNewMachine({ hosts }: ControlPlane, host: Host, now: number): boolean {
+  const isNew = ({ machine }: Host): boolean => {
+    if (!machine || machine.status.nodeRef || machine.metadata.deletionTimestamp) return false;
+    return now - Date.parse(machine.metadata.creationTimestamp ?? '') < PROVISIONING_MS;
+  };
+  if (host.machine) return isNew(host);
+  return hosts.some((other) => isNew(other) && !other.member && !other.node);
 }
 
 /** etcd's list shows that it has none. A member that no host claims could be its own, under another name. */
@@ -73,6 +87,8 @@ export function hasNoMember(plane: ControlPlane, host: Host, now: number): boole
 function hasLostNode(plane: ControlPlane, host: Host): boolean {
   if (host.node || !plane.hosts.some(({ node }) => node)) return false;
   if (isFirstHand(plane)) return true;
+  // The Machine that the save lacks may be this member's, and not have its Node yet.
+  if (plane.hosts.filter(({ machine }) => machine).length < (plane.kcp?.status.replicas ?? 0)) return false;
   return !host.etcdPod && !host.apiServer?.pod && plane.hosts.some(({ etcdPod }) => etcdPod);
 }
 

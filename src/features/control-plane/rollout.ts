@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Change } from '../../kube/change.ts';
 import { isKind } from '../../kube/kinds.ts';
 import type { Cluster, KubeadmControlPlane } from '../../kube/objects/hosts.ts';
@@ -6,6 +5,8 @@ import type { ClusterView } from '../../kube/view.ts';
 import type { ControlPlane } from '../../topology/hosts.ts';
 import { clusterRefOf, controlPlaneIn, controlPlaneOfCluster, kcpOf } from '../../topology/locate.ts';
 import { isDismantled, isGoing } from '../../topology/removal.ts';
+import { versionOf } from '../../topology/versions.ts';
+import { triggersOf, valueAt } from './rollout-triggers.ts';
 
 /** A change to a KubeadmControlPlane, or to the topology of its Cluster, that adds, removes or replaces hosts. */
 export interface Rollout {
@@ -15,88 +16,82 @@ export interface Rollout {
   replicas: { from: number; to: number };
   /** The changed fields that make it replace every Machine. */
   triggers: string[];
-  /** The topology controller is passing on what was accepted on the Cluster. A refusal would only wedge it. */
-  accepted?: boolean;
+  edit:
+    | { of: 'control-plane'; apiServerArgs: unknown }
+    /** `topology-controller`: it is passing on what was accepted on the Cluster. */
+    | { of: 'scale' | 'topology' | 'topology-controller' };
 }
+
+type Request = Omit<Rollout, 'plane'>;
 
 /** The topology controller tries each change out first, and stops reconciling if that is refused. */
 const TOPOLOGY_DRY_RUN = 'topology.cluster.x-k8s.io/dry-run';
-
 const TOPOLOGY_OWNED = 'topology.cluster.x-k8s.io/owned';
 
-/** Each trigger's places in `spec`, in v1beta1 and in v1beta2. */
-const TRIGGERS = {
-  version: ['version'],
-  kubeadmConfigSpec: ['kubeadmConfigSpec'],
-  infrastructureRef: ['machineTemplate.infrastructureRef', 'machineTemplate.spec.infrastructureRef'],
-  'rollout.after': ['rolloutAfter', 'rollout.after'],
-  'rollout.before': ['rolloutBefore', 'rollout.before'],
-};
-
-/** Changes under `spec` that replace no Machine: CoreDNS, and how a reference is spelled. */
-const IN_PLACE = /^kubeadmConfigSpec\.clusterConfiguration\.dns$|\.infrastructureRef\.(apiVersion|apiGroup|namespace)$/;
-
-export function rolloutOf(view: ClusterView, change: Change): Rollout | undefined {
-  const asked = askedOf(view, change);
-  if (!asked || (asked.triggers.length === 0 && asked.replicas.from === asked.replicas.to)) return undefined;
-  const kcp = asked.specs?.after;
+export function rolloutOf(view: ClusterView, change: Change, now: number): Rollout | undefined {
+  const request = requestOf(view, change, now);
+  if (!request || (request.triggers.length === 0 && request.replicas.from === request.replicas.to)) return undefined;
+  const kcp = request.specs?.after;
   const cluster = kcp && clusterRefOf(view, kcp);
   if (kcp && (isGoing(kcp) || TOPOLOGY_DRY_RUN in kcp.metadata.annotations)) return undefined;
   if (cluster && isDismantled(view, cluster)) return undefined;
   // KubeadmControlPlane does nothing until a Cluster has adopted it.
   if (!cluster && !view.saved && kcp) return undefined;
   const plane = cluster ? controlPlaneOfCluster(view, cluster) : controlPlaneIn(view);
-  return { ...asked, plane: { ...plane, kcp: asked.specs?.before ?? plane.kcp } };
+  return { ...request, plane: { ...plane, kcp: request.specs?.before ?? plane.kcp } };
 }
 
-function askedOf(view: ClusterView, change: Change): Omit<Rollout, 'plane'> | undefined {
+function requestOf(view: ClusterView, change: Change, now: number): Request | undefined {
   if (change.type === 'scale-control-plane') {
     const kcp = view.get('KubeadmControlPlane', change.namespace, change.name);
-    return { specs: kcp && { before: kcp, after: kcp }, replicas: { from: change.from, to: change.to }, triggers: [] };
+    const replicas = { from: change.from, to: change.to };
+    return { specs: kcp && { before: kcp, after: kcp }, replicas, triggers: [], edit: { of: 'scale' } };
   }
   if (change.type !== 'write' || !change.before) return undefined;
-  const { before, after, raw } = change;
-  if (isKind(before, 'Cluster') && isKind(after, 'Cluster')) return askedOfTopology(view, before, after);
+  const { before, after, raw, actor } = change;
+  if (isKind(before, 'Cluster') && isKind(after, 'Cluster')) return requestOfTopology(view, before, after);
   if (!isKind(before, 'KubeadmControlPlane') || !isKind(after, 'KubeadmControlPlane')) return undefined;
-  const changed = (path: string): boolean => {
-    const [from, to] = [raw.before, raw.after].map((object) => meaningOf(valueAt(object, `spec.${path}`), path));
-    const calledOff = to === undefined && path.startsWith('rollout');
-    return !calledOff && !isDeepStrictEqual(from, to);
-  };
+  const isPassedOn = TOPOLOGY_OWNED in before.metadata.labels && actor.fieldManager === 'capi-topology';
+  const apiServerArgs = valueAt(raw.after, 'spec.kubeadmConfigSpec.clusterConfiguration.apiServer.extraArgs');
   return {
     specs: { before, after },
     replicas: { from: before.spec.replicas ?? 1, to: after.spec.replicas ?? 1 },
-    triggers: Object.entries(TRIGGERS).flatMap(([name, paths]) => (paths.some(changed) ? name : [])),
-    accepted: TOPOLOGY_OWNED in before.metadata.labels && change.actor.fieldManager === 'capi-topology',
+    triggers: triggersOf(view, after, raw, now),
+    edit: isPassedOn ? { of: 'topology-controller' } : { of: 'control-plane', apiServerArgs },
   };
 }
 
 /** As the change to its KubeadmControlPlane that the topology controller will make of it. */
-function askedOfTopology(view: ClusterView, before: Cluster, after: Cluster): Omit<Rollout, 'plane'> | undefined {
+function requestOfTopology(view: ClusterView, before: Cluster, after: Cluster): Request | undefined {
   const kcp = kcpOf(view, after.metadata);
-  const [from, to] = [before.spec.topology, after.spec.topology];
+  const from = before.spec.topology;
+  const to = after.spec.topology;
   if (!kcp || !from.version || !to.version) return undefined;
   const { replicas = 1 } = kcp.spec;
   const at = (version: string): KubeadmControlPlane => ({ ...kcp, spec: { ...kcp.spec, version } });
   const scaled = to.controlPlane.replicas === from.controlPlane.replicas ? undefined : to.controlPlane.replicas;
+  const next = firstStepOfChain(view, after, kcp.spec.version ?? from.version, to.version) ?? to.version;
   return {
-    specs: { before: at(from.version), after: at(to.version) },
+    specs: { before: at(from.version), after: at(next) },
     replicas: { from: replicas, to: scaled ?? replicas },
     triggers: from.version === to.version ? [] : ['topology.version'],
+    edit: { of: 'topology' },
   };
 }
 
-function valueAt(object: unknown, path: string): unknown {
-  return path.split('.').reduce((value, key) => (value as Record<string, unknown> | null | undefined)?.[key], object);
-}
-
-/** A value without its empty parts, which clients and conversions add and drop at will. */
-function meaningOf(value: unknown, path: string): unknown {
-  if (value === null || value === '' || IN_PLACE.test(path)) return undefined;
-  if (path === 'kubeadmConfigSpec.format' && value === 'cloud-config') return undefined;
-  if (typeof value !== 'object') return value;
-  const entries = Object.entries(value)
-    .map(([key, inner]): [string, unknown] => [key, meaningOf(inner, `${path}.${key}`)])
-    .filter(([, inner]) => inner !== undefined);
-  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+/**
+ * A ClusterClass that lists its releases, or has an upgrade plan, takes a jump one minor release at a time. Each later
+ * step starts from what the one before brought, and is judged when the topology controller passes it on.
+ */
+function firstStepOfChain(view: ClusterView, cluster: Cluster, current: string, target: string): string | undefined {
+  const from = versionOf(current);
+  const to = versionOf(target);
+  if (!from || !to || to.minor - from.minor < 2) return undefined;
+  const { classRef, class: className, classNamespace } = cluster.spec.topology;
+  const namespace = classRef.namespace ?? classNamespace ?? cluster.metadata.namespace;
+  const clusterClass = view.get('ClusterClass', namespace, classRef.name ?? className ?? '');
+  if (!clusterClass) return undefined;
+  const { kubernetesVersions, upgrade } = clusterClass.spec;
+  if (upgrade.external.generateUpgradePlanExtension) return `v${from.major}.${from.minor + 1}.0`;
+  return kubernetesVersions.findLast((version) => versionOf(version)?.minor === from.minor + 1);
 }

@@ -1,8 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import { text as readText } from 'node:stream/consumers';
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import { type Clock, within } from '../../base/waiting.ts';
-import { refusal } from './errors.ts';
+import { type Clock, sleep, within } from '../../base/waiting.ts';
+import { hasStatus, refusal } from './errors.ts';
 import { type Exchange, Transport, Unreachable } from './transport.ts';
 
 export interface RequestSettings {
@@ -23,6 +23,7 @@ const PATCH_TYPES = {
 } as const;
 
 const RETRY_HOME_AFTER_MS = 60_000;
+const MOST_RETRIES = 10;
 
 /**
  * JSON requests to one cluster. A refusal rejects with an ApiError. When the kubeconfig's address stops answering
@@ -138,10 +139,24 @@ export class KubeClient {
   ): Promise<string> {
     return within(settings.timeoutMs ?? 10_000, settings.signal, async (signal) => {
       const exchange = { method, path: withQuery(path, settings.query), headers, body, signal };
-      const response = await this.#open(exchange, settings.server);
+      const isRepeatable = method === 'GET' && !settings.server;
+      const response = await (isRepeatable ? this.#openPatiently(exchange) : this.#open(exchange, settings.server));
       if (settings.onWarning) response.headersDistinct.warning?.forEach((header) => settings.onWarning?.(header));
       return readText(response);
     });
+  }
+
+  /** Asks again when told to, as client-go does. A server that is busy says so, and so does one that is shutting down. */
+  async #openPatiently(exchange: Exchange): Promise<IncomingMessage> {
+    for (let retries = 0; ; retries++) {
+      try {
+        return await this.#open(exchange);
+      } catch (error) {
+        if (!hasStatus(error, 429, 503) || error.retryAfterMs === undefined || retries === MOST_RETRIES) throw error;
+        await sleep(error.retryAfterMs, exchange.signal);
+        if (exchange.signal.aborted) throw error;
+      }
+    }
   }
 
   async #open(exchange: Exchange, only?: string): Promise<IncomingMessage> {
@@ -149,7 +164,7 @@ export class KubeClient {
     const status = response.statusCode ?? 0;
     if (status >= 200 && status < 300) return response;
     if (status === 401) this.#transport.forgetCredentials();
-    throw refusal(status, await readText(response));
+    throw refusal(status, await readText(response), response.headers['retry-after']);
   }
 
   #servers(): string[] {

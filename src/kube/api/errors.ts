@@ -3,6 +3,8 @@ export class ApiError extends Error {
   constructor(
     readonly status: number,
     message: string,
+    /** From its Retry-After header. */
+    readonly retryAfterMs?: number,
   ) {
     super(message);
   }
@@ -25,12 +27,13 @@ export function ignoring(...statuses: number[]): (error: unknown) => undefined {
   };
 }
 
-export function refusal(status: number, body: string): ApiError {
+export function refusal(status: number, body: string, retryAfter?: string): ApiError {
+  const retryAfterMs = retryAfter && /^\d+$/.test(retryAfter) ? Number(retryAfter) * 1000 : undefined;
   try {
     const { message } = JSON.parse(body) as { message?: unknown };
-    if (typeof message === 'string') return new ApiError(status, message);
+    if (typeof message === 'string') return new ApiError(status, message, retryAfterMs);
   } catch {
     // A proxy or a health endpoint answers in plain text.
   }
-  return new ApiError(status, `HTTP ${status} ${body.trim().slice(0, 200)}`.trim());
+  return new ApiError(status, `HTTP ${status} ${body.trim().slice(0, 200)}`.trim(), retryAfterMs);
 }

@@ -47,22 +47,41 @@ export const cluster = z.object({
     paused: flag,
     controlPlaneEndpoint: part({ host: text, port: amount }),
     controlPlaneRef: maybe(z.object({ kind: text, name: text })),
-    topology: part({ version: text, controlPlane: part({ replicas: amount }) }),
+    topology: part({
+      version: text,
+      controlPlane: part({ replicas: amount }),
+      classRef: part({ name: text, namespace: text }),
+      /** v1beta1's way to name it. */
+      class: text,
+      classNamespace: text,
+    }),
   }),
 });
 export type Cluster = z.output<typeof cluster>;
 
-const advertiseAddress = 'advertise-address';
+export const clusterClass = z.object({
+  ...objectFields,
+  spec: part({
+    kubernetesVersions: many(z.string()),
+    upgrade: part({ external: part({ generateUpgradePlanExtension: text }) }),
+  }),
+});
 
-/** A map in v1beta1 and a list in v1beta2. Other flags may carry credentials. */
+/** Other flags may carry credentials. */
+const KEPT_FLAGS = ['advertise-address', 'shutdown-delay-duration'] as const;
+type KeptFlags = Partial<Record<(typeof KEPT_FLAGS)[number], string>>;
+
+/** A map in v1beta1 and a list in v1beta2. */
 const extraArgs = z
   .union([z.array(z.object({ name: z.string(), value: text })), z.record(z.string(), z.unknown())])
   .nullish()
-  .transform((args): { [advertiseAddress]?: string } => {
-    const value = Array.isArray(args)
-      ? args.findLast(({ name }) => name === advertiseAddress)?.value
-      : args?.[advertiseAddress];
-    return typeof value === 'string' ? { [advertiseAddress]: value } : {};
+  .transform((args): KeptFlags => {
+    const kept: KeptFlags = {};
+    for (const flag of KEPT_FLAGS) {
+      const value = Array.isArray(args) ? args.findLast(({ name }) => name === flag)?.value : args?.[flag];
+      if (typeof value === 'string') kept[flag] = value;
+    }
+    return kept;
   });
 
 export const kubeadmControlPlane = z.object({
@@ -87,6 +106,7 @@ export const kubeadmControlPlane = z.object({
     initialization: part({ controlPlaneInitialized: flag }),
     updatedReplicas: amount,
     upToDateReplicas: amount,
+    conditions: conditions.transform((all) => all.filter(({ type }) => type === 'Initialized')),
   }),
 });
 export type KubeadmControlPlane = z.output<typeof kubeadmControlPlane>;

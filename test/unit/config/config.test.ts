@@ -8,7 +8,7 @@ test.each(['', '# nothing\n', 'pods:\nrules:\n'])('%j gives the defaults', (text
   expect(parse(text)).toMatchObject({
     mode: 'enforce',
     pods: { settle: 1000, maxWait: 90_000 },
-    controlPlane: { retire: false },
+    controlPlane: { retire: true },
     apiAddress: { repair: true, failingFor: 60_000 },
   });
 });

@@ -26,7 +26,6 @@ describe.skipIf(lacks(helm))('the chart', () => {
     [{ config: { rules: { 'etcd-qourum': 'warn' } } }, /etcd-qourum/],
     [{ image: { digest: 'latest' } }, /image.digest/],
     [{ workloadClusters: { repairKubeconfigs: true } }, /needs workloadClusters.enabled/],
-    [{ config: { controlPlane: { retire: true } } }, /needs workloadClusters.enabled/],
     [{ certificate: { secretName: 'mine', certManager: { enabled: true } } }, /not both/],
   ])('refuses %j', (values, cause) => {
     expect(() => objectsOf(values)).toThrow(cause);
@@ -50,6 +49,15 @@ describe.skipIf(lacks(helm))('the chart', () => {
     const grants = objectsOf(values).filter(({ rules }) =>
       rules?.some(({ resources }) => resources?.includes('pods/exec')),
     );
+    expect(grants.map(({ kind, metadata }) => `${kind} ${metadata.namespace}`)).toEqual(expected);
+  });
+
+  it.each([
+    [{}, ['Role kube-system']],
+    [{ config: { controlPlane: { retire: false } } }, []],
+  ])('with %j may create pods in %j', (values, expected) => {
+    const creates = ({ resources, verbs }) => resources?.includes('pods') && verbs.includes('create');
+    const grants = objectsOf(values).filter(({ rules }) => rules?.some(creates));
     expect(grants.map(({ kind, metadata }) => `${kind} ${metadata.namespace}`)).toEqual(expected);
   });
 

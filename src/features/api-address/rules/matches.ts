@@ -1,5 +1,6 @@
 import { distinct } from '../../../base/text.ts';
 import { resourceOf } from '../../../kube/kinds.ts';
+import { namespacesWhereSecrets } from '../../../topology/secret-access.ts';
 import { cel, type Match, requestsTo } from '../../../kube/match.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { ADDRESS_CONFIG_MAPS, KUBECONFIG_SUFFIX } from '../copies.ts';
@@ -24,7 +25,8 @@ export function copyMatches(view: ClusterView, phase: Match['phase']): Match[] {
     // A new cluster's Secret is written before anything serves its address.
     rules: [requestsTo('secrets', ['UPDATE'])],
     withLabel: 'cluster.x-k8s.io/cluster-name',
-    namespaces: [...(view.evidence.readableSecrets ?? [])].sort(),
+    // A review holds the whole object, so a Secret may reach the webhook only where the guard may read it anyway.
+    namespaces: namespacesWhereSecrets(view, 'readable'),
   };
   return [
     {

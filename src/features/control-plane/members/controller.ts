@@ -2,7 +2,7 @@ import type { Runtime } from '../../../engine/feature.ts';
 import { observation } from '../../../engine/policy.ts';
 import { Controller, type Result } from '../../../kube/controller.ts';
 import { partsOf } from '../../../kube/informer.ts';
-import { differInHash } from '../../../topology/agreement.ts';
+import { differInHash, divergenceOf } from '../../../topology/agreement.ts';
 import type { ControlPlane } from '../../../topology/hosts.ts';
 import { Inspector, SURVEY_TIMEOUTS } from '../../../topology/inspector.ts';
 import {
@@ -31,8 +31,8 @@ const RECORD_MARGIN_MS = 60_000;
 const OWN = 'own';
 
 /** Asks each control plane's etcd in turn, keeps what reviews need of the answers, and reports a divergence. */
-export function membersController(runtime: Runtime): Controller {
-  const visitor = new Visitor(runtime);
+export function membersController(runtime: Runtime, onDiverged: (cluster: ClusterRef) => void): Controller {
+  const visitor = new Visitor(runtime, onDiverged);
   let turn = 0;
   const pickWorkload = (): Result => {
     const workloads = comparedWorkloads(runtime);
@@ -81,7 +81,10 @@ class Visitor {
   #asked = { at: -Infinity, hosts: '' };
   #answeredAt: number;
 
-  constructor(private readonly runtime: Runtime) {
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly onDiverged: (cluster: ClusterRef) => void,
+  ) {
     this.#inspector = new Inspector(runtime);
     this.#reporter = new DivergenceReporter(runtime);
     // An earlier leader may have had an answer a moment ago.
@@ -150,6 +153,8 @@ class Visitor {
     if (plane.external || signal.aborted) return;
     // In this order, so that reviews are already refusing when the Event appears.
     await this.#shareHashes(plane, workload, signal).finally(() => this.#reporter.report(plane, workload, observed));
+    const cluster = workload ?? ownCluster(plane.view);
+    if (cluster && divergenceOf(plane)) this.onDiverged(cluster);
   }
 
   async #shareHashes({ view }: ControlPlane, workload: ClusterRef | undefined, signal: AbortSignal): Promise<void> {

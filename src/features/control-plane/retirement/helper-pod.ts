@@ -1,26 +1,18 @@
 import type { V1Pod, V1PodSpec } from '@kubernetes/client-node';
-import type { Runtime } from '../../../engine/feature.ts';
 import type { KubeClient } from '../../../kube/api/client.ts';
 import { ignoring } from '../../../kube/api/errors.ts';
-import { getObject } from '../../../kube/api/get.ts';
 import { pathTo } from '../../../kube/api/paths.ts';
 import { GUARD_NAME, nameAfter, OWN_LABELS } from '../../../kube/marks.ts';
-import { helperImage } from '../image.ts';
 
 /** It allows a hostPath wherever static pods run. */
 const NAMESPACE = 'kube-system';
 const MOUNT = '/host/kubernetes';
+/** The host's own, whatever a container runtime shows under /proc. */
+export const BOOT_ID_FILE = '/host/boot_id';
 /** The API shows it with its Node's name appended. */
-export const STATIC_HELPER = `${GUARD_NAME}-retired`;
+export const HELPER_POD = `${GUARD_NAME}-retired`;
 
 export interface HelperTask {
-  node: string;
-  /** The client URL of the member on that host. */
-  member: string;
-  restoreAfterMs: number;
-}
-
-export interface StaticHelperTask {
   node: string;
   /** The other API servers' own URLs. */
   peers: string[];
@@ -31,55 +23,43 @@ export interface StaticHelperTask {
   address?: string;
 }
 
-/** Creates the helper unless one is at work. One that has finished has put the API server back, so it is replaced. */
-export async function ensureHelper(runtime: Runtime, guarded: KubeClient, task: HelperTask): Promise<void> {
-  const found = await getObject(guarded, 'Pod', { namespace: NAMESPACE, name: helperName(task.node) });
-  if (found) {
-    if (!['Succeeded', 'Failed'].includes(found.status.phase ?? '')) return;
-    await deleteHelper(guarded, task.node);
-  }
-  const { image } = await helperImage(runtime);
-  await guarded.create(pathTo('Pod', NAMESPACE), helperPod(task, image)).catch(ignoring(409));
+export interface InstallerState {
+  phase?: string;
+  hasEnded: boolean;
+  /** What it or its kubelet last said. */
+  said?: string;
 }
 
-export async function deleteHelper(guarded: KubeClient, node: string): Promise<void> {
-  await guarded.delete(pathTo('Pod', NAMESPACE, helperName(node))).catch(ignoring(404));
-}
-
-export function helperName(node: string): string {
+function installerName(node: string): string {
   return nameAfter(`${GUARD_NAME}-retire-`, node);
 }
 
-function helperPod({ node, member, restoreAfterMs }: HelperTask, image: string): object {
-  const args = ['retire-apiserver', `--root=${MOUNT}`, `--member=${member}`, `--restore-after=${restoreAfterMs}ms`];
-  return podOnHost(helperName(node), image, args, { nodeName: node, restartPolicy: 'OnFailure' });
-}
-
 /** Creates a pod that gives the host its static helper, and ends. */
-export async function createInstaller(client: KubeClient, task: StaticHelperTask, image: string): Promise<void> {
+export async function createInstaller(client: KubeClient, task: HelperTask, image: string): Promise<void> {
   const { node, peers, heirs, member, address } = task;
-  const flags = { root: MOUNT, node, peer: peers, heir: heirs, member, address };
-  const words = Object.entries(flags).flatMap(([flag, all = []]) => [all].flat().map((one) => `--${flag}=${one}`));
-  const helper = podOnHost(STATIC_HELPER, image, ['keep-retired', ...words], { restartPolicy: 'Always' });
+  const flags = [`--root=${MOUNT}`, `--node=${node}`];
+  for (const peer of peers) flags.push(`--peer=${peer}`);
+  for (const heir of heirs) flags.push(`--heir=${heir}`);
+  if (member) flags.push(`--member=${member}`);
+  if (address) flags.push(`--address=${address}`);
+  const helper = podOnHost(HELPER_POD, image, ['keep-retired', ...flags], { restartPolicy: 'Always' });
   const args = ['install-helper', MOUNT, JSON.stringify(helper)];
-  const installer = podOnHost(helperName(node), image, args, { nodeName: node, restartPolicy: 'Never' });
+  const installer = podOnHost(installerName(node), image, args, { nodeName: node, restartPolicy: 'Never' });
   await client.create(pathTo('Pod', NAMESPACE), installer).catch(ignoring(409));
 }
 
-/** How far the installer has come, and what it or its kubelet last said. Undefined if there is none. */
-export async function installerState(
-  client: KubeClient,
-  node: string,
-): Promise<{ phase?: string; said?: string } | undefined> {
-  const pod = await client.get<V1Pod>(pathTo('Pod', NAMESPACE, helperName(node))).catch(ignoring(404));
-  const { terminated, waiting } = pod?.status?.containerStatuses?.[0]?.state ?? {};
-  const said = terminated?.message ?? waiting?.message ?? pod?.status?.message;
-  return pod && { phase: pod.status?.phase, said: said?.trim() };
+export async function installerState(client: KubeClient, node: string): Promise<InstallerState | undefined> {
+  const pod = await client.get<V1Pod>(pathTo('Pod', NAMESPACE, installerName(node))).catch(ignoring(404));
+  if (!pod) return undefined;
+  const { phase, message, containerStatuses } = pod.status ?? {};
+  const { terminated, waiting } = containerStatuses?.[0]?.state ?? {};
+  const said = terminated?.message ?? waiting?.message ?? message;
+  return { phase, hasEnded: phase === 'Succeeded' || phase === 'Failed', said: said?.trim() };
 }
 
 /** At once: its kubelet may have no API server left to confirm the deletion to. */
 export async function deleteInstaller(client: KubeClient, node: string): Promise<void> {
-  await client.delete(pathTo('Pod', NAMESPACE, helperName(node)), { gracePeriodSeconds: 0 }).catch(ignoring(404));
+  await client.delete(pathTo('Pod', NAMESPACE, installerName(node)), { gracePeriodSeconds: 0 }).catch(ignoring(404));
 }
 
 function podOnHost(name: string, image: string, args: string[], spec: Partial<V1PodSpec>): V1Pod {
@@ -99,7 +79,10 @@ function podOnHost(name: string, image: string, args: string[], spec: Partial<V1
       automountServiceAccountToken: false,
       enableServiceLinks: false,
       tolerations: [{ operator: 'Exists' }],
-      volumes: [{ name: 'kubernetes', hostPath: { path: '/etc/kubernetes', type: 'Directory' } }],
+      volumes: [
+        { name: 'kubernetes', hostPath: { path: '/etc/kubernetes', type: 'Directory' } },
+        { name: 'boot-id', hostPath: { path: '/proc/sys/kernel/random/boot_id', type: 'File' } },
+      ],
       containers: [
         {
           name: 'retire',
@@ -107,7 +90,10 @@ function podOnHost(name: string, image: string, args: string[], spec: Partial<V1
           // After a reboot the registry may be out of reach until the API server is back.
           imagePullPolicy: 'IfNotPresent',
           args,
-          volumeMounts: [{ name: 'kubernetes', mountPath: MOUNT }],
+          volumeMounts: [
+            { name: 'kubernetes', mountPath: MOUNT },
+            { name: 'boot-id', mountPath: BOOT_ID_FILE, readOnly: true },
+          ],
           resources: { requests: { cpu: '10m', memory: '64Mi' } },
           terminationMessagePolicy: 'FallbackToLogsOnError',
           securityContext: {

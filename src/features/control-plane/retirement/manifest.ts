@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { rename, stat } from 'node:fs/promises';
+import { rename } from 'node:fs/promises';
 import { join } from 'node:path';
 
 /** The API server's static pod, on the host whose /etc/kubernetes is at `root`. */
@@ -18,11 +18,6 @@ export class ApiServerManifest {
     if (existsSync(this.path)) return false;
     if (!existsSync(this.#aside)) throw new Error(`there is no ${this.path}`);
     return true;
-  }
-
-  /** A rename sets the change time. */
-  async asideSince(): Promise<number> {
-    return (await stat(this.#aside)).ctimeMs;
   }
 
   moveAside(): Promise<void> {

@@ -1,4 +1,4 @@
-// What `interlock retire` writes on a Node. The helper on that host reads it through the other API servers.
+// The record of a retirement, on its Node. The helper on that host reads it through the other API servers.
 import * as z from 'zod';
 import type { KubeClient } from '../../../kube/api/client.ts';
 import { pathTo } from '../../../kube/api/paths.ts';

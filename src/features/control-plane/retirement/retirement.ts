@@ -1,196 +1,182 @@
+// The one way in which an API server is taken out of service, for Cluster API's hook and for the commands alike:
+// mark the Node, give its host the helper, see the server leave the endpoints, and see another host serve the address.
+import { isNodeLocal, normalUrl } from '../../../base/address.ts';
+import { formatDuration, parseDuration } from '../../../base/duration.ts';
 import { causeOf } from '../../../base/errors.ts';
-import { within } from '../../../base/waiting.ts';
-import type { Decision } from '../../../engine/decision.ts';
-import type { Runtime } from '../../../engine/feature.ts';
-import { evidenceOf } from '../../../engine/override.ts';
-import type { Finding } from '../../../engine/rule.ts';
+import { compare } from '../../../base/text.ts';
+import { hostnameOf } from '../../../base/urls.ts';
+import type { Clock } from '../../../base/waiting.ts';
+import type { Settings } from '../../../config/config.ts';
 import type { KubeClient } from '../../../kube/api/client.ts';
-import type { Change } from '../../../kube/change.ts';
-import type { Result } from '../../../kube/controller.ts';
-import { GUARD_NAME } from '../../../kube/marks.ts';
-import { nameOf } from '../../../kube/objects/fields.ts';
-import type { Machine } from '../../../kube/objects/hosts.ts';
-import { EtcdAccess } from '../../../topology/etcd/access.ts';
-import { type ClusterRef, clusterRefOf, isSelfHosted, machinesOf } from '../../../topology/locate.ts';
-import { type Removal, removalOf } from '../../../topology/removal.ts';
-import { deleteHelper, ensureHelper, helperName } from './helper-pod.ts';
-import { nextStep, notYet, type Step, stuck } from './next-step.ts';
-import { dropHook, hasOwnHook, type Progress, progressOf, RETIREMENT, showProgress } from './progress.ts';
+import { getObject } from '../../../kube/api/get.ts';
+import { divergenceOf } from '../../../topology/agreement.ts';
+import { declaredEndpointOf } from '../../../topology/distributions/kubeadm.ts';
+import type { Host } from '../../../topology/hosts.ts';
+import { isDeleting, type Removal } from '../../../topology/removal.ts';
+import { apiServerFlag } from '../../../topology/static-pods.ts';
+import { isRotationKnown, isServing, isSound } from '../health.ts';
+import { SHUTDOWN_DELAY } from '../shutdown-delay.ts';
+import { createInstaller, deleteInstaller, type HelperTask, installerState } from './helper-pod.ts';
+import { UNSERVED_MS } from './helper.ts';
+import { markRetired, retiredOf, unmarkRetired } from './retired.ts';
 
-const STEP_MS = 10_000;
-export const STEP_PAUSE_MS = 250;
-const HELD = { requeueAfter: 2000 };
-const RULE = 'apiserver-rotation';
-
-interface Subject {
-  machine: Machine;
-  cluster: ClusterRef;
-  removal: Removal;
-  progress: Progress;
+export interface RetirementOptions {
+  /** Of the cluster that the host belongs to. */
+  client: KubeClient;
+  now: Clock;
+  settings: Settings;
+  image: string;
 }
 
-/** Takes deleting Machines through the hook. Each step is decided afresh, so any replica can take the next one. */
-export class RetirementReconciler {
-  readonly #etcd: EtcdAccess;
-  readonly #ledSince: number;
+export type RetirementState = { state: 'retired' } | { state: 'waiting' | 'failed'; message: string };
 
-  constructor(private readonly runtime: Runtime) {
-    this.#etcd = new EtcdAccess(runtime);
-    this.#ledSince = runtime.now();
+/** A kubelet reads its folder of manifests at least every 20 s. */
+const INSTALL_AGAIN_MS = 30_000;
+const ANSWER_MS = 3000;
+const VIP_LEASE = { namespace: 'kube-system', name: 'plndr-cp-lock' };
+
+/** It keeps only times in memory. One that is begun again, by anyone, carries on where the cluster shows it to be. */
+export class Retirement {
+  #startedAt: number | undefined;
+  #installedAt: number | undefined;
+  #stoppedAt: number | undefined;
+
+  private constructor(
+    private readonly options: RetirementOptions,
+    private readonly node: string,
+    /** Balancers and open connections are out of sight, so they get time: the server's own delay, and then some. */
+    readonly graceMs: number,
+    /** The cluster's address, if it answered beforehand. */
+    readonly address: string | undefined,
+  ) {}
+
+  /** Changes nothing. */
+  static async prepare(options: RetirementOptions, removal: Removal): Promise<Retirement> {
+    const { name, node, apiServer } = removal.host;
+    const delayMs = parseDuration(apiServerFlag(apiServer?.pod, SHUTDOWN_DELAY) ?? '') ?? 0;
+    const address = retiredOf(node)?.address ?? (await findServedAddress(options.client, removal));
+    return new Retirement(options, name, delayMs + options.settings.controlPlane.settle, address);
   }
 
-  /** The hook is no longer wanted. */
-  abandon(machine: Machine): Promise<void> {
-    return this.#release(machine, 'Released: retirement is off for this cluster, or the cluster is being deleted.');
+  /** Cordons the Node, and asks that its API server stay stopped for this long. */
+  async mark(forMs: number): Promise<void> {
+    const { client, now } = this.options;
+    await markRetired(client, this.node, { until: new Date(now() + forMs).toISOString(), address: this.address });
   }
 
-  async advance(cached: Machine, outer: AbortSignal): Promise<Result> {
-    const { cluster: live, client } = this.runtime;
-    const cluster = clusterRefOf(live.view, cached);
-    const siblings = cluster ? machinesOf(live.view, cluster) : [];
-    if (!cluster || siblings.length < 2) return this.#release(cached, "Released: this is the cluster's last Machine.");
-    // The drain runs again during the hook, and its condition with it.
-    const waiting = progressOf(cached).helperAt === undefined ? notYet(cached, siblings) : undefined;
-    if (waiting) return showProgress(client, cached, waiting, {}).then(() => HELD);
-    const held = await within(STEP_MS, outer, (signal) => this.#step(cached, cluster, signal));
-    return held ? HELD : { requeueAfter: STEP_PAUSE_MS };
+  /** Takes the next step on a Node that is marked. `removal` is a fresh reading of its control plane. */
+  async advance(removal: Removal): Promise<RetirementState> {
+    if (!isRotationKnown(removal.plane)) {
+      return {
+        state: 'failed',
+        message: 'the `kubernetes` endpoints cannot be read, so nothing would show it stopped',
+      };
+    }
+    if (!removal.host.apiServer?.inRotation) return this.#settle();
+    this.#stoppedAt = undefined;
+    return this.#stop(removal);
   }
 
-  /** Resolves with whether the Machine is held. */
-  async #step(cached: Machine, cluster: ClusterRef, signal: AbortSignal): Promise<boolean> {
-    const { cluster: live, gatherer, config, now, policyFor } = this.runtime;
-    const view = live.view.fork();
-    // Asked as if the deletion were new: the rules pass one that has begun.
-    const change: Change = {
-      type: 'remove-host',
-      step: 'delete-machine',
-      machine: { ...cached, metadata: { ...cached.metadata, deletionTimestamp: undefined } },
-      actor: { username: GUARD_NAME, groups: [] },
+  /** The helper then starts the API server again. The Node stays cordoned, since it may have been drained. */
+  async undo(): Promise<void> {
+    const { client } = this.options;
+    await Promise.all([unmarkRetired(client, this.node), deleteInstaller(client, this.node)]);
+  }
+
+  async #stop(removal: Removal): Promise<RetirementState> {
+    const { client, now, settings, image } = this.options;
+    const { node } = this;
+    this.#startedAt ??= now();
+    const installer = await installerState(client, node);
+    const because = installer?.said ? `: ${installer.said}` : '';
+    if (installer?.phase === 'Failed' && this.#installedAt !== undefined) {
+      return { state: 'failed', message: `the helper could not be installed${because}` };
+    }
+    const { helperTimeout } = settings.controlPlane;
+    if (now() - this.#startedAt > helperTimeout) {
+      const message = `the API server of ${node} did not stop within ${formatDuration(helperTimeout)}${because}`;
+      return { state: 'failed', message };
+    }
+
+    // An installer that has ended may be from before a reboot.
+    const isInstallDue = this.#installedAt === undefined || now() - this.#installedAt > INSTALL_AGAIN_MS;
+    if (isInstallDue && (!installer || installer.hasEnded)) {
+      const task = this.#taskFor(removal);
+      // This client's connections may lead to the server that is about to stop.
+      if (task.peers[0]) client.detourTo(task.peers[0]);
+      if (installer) await deleteInstaller(client, node);
+      await createInstaller(client, task, image);
+      this.#installedAt = now();
+    }
+    return { state: 'waiting', message: `the API server of ${node} is still in rotation${because}` };
+  }
+
+  async #settle(): Promise<RetirementState> {
+    const { client, now } = this.options;
+    const { node, graceMs, address } = this;
+    this.#stoppedAt ??= now();
+    const stoppedMs = now() - this.#stoppedAt;
+    if (stoppedMs < graceMs) {
+      return { state: 'waiting', message: `giving the clients of ${node} ${formatDuration(graceMs)} to move` };
+    }
+
+    const fault = address === undefined ? undefined : await faultOf(client, address);
+    if (fault !== undefined) {
+      const message = `no other host serves ${address}: ${fault}`;
+      if (stoppedMs < UNSERVED_MS) return { state: 'waiting', message };
+      return { state: 'failed', message: message + (await describeVirtualIp(client)) };
+    }
+    const installer = await installerState(client, node);
+    if (installer?.hasEnded) await deleteInstaller(client, node);
+    return { state: 'retired' };
+  }
+
+  #taskFor(removal: Removal): HelperTask {
+    const { host } = removal;
+    return {
+      node: this.node,
+      peers: peersOf(removal),
+      // Only a member that runs as a pod keeps its client certificate where the helper looks.
+      member: host.etcdPod && host.member?.clientUrls[0],
+      heirs: heirsOf(removal).flatMap(({ member }) => member?.clientUrls[0] ?? []),
+      address: this.address,
     };
-    await gatherer.gather(view, change, signal);
-    signal.throwIfAborted();
-    const machine = view.get('Machine', cluster.namespace, cached.metadata.name);
-    if (!machine?.metadata.deletionTimestamp || !hasOwnHook(machine)) return false;
-    const removal = removalOf(view, change);
-    if (!removal) return this.abandon(machine).then(() => false);
-
-    const { enforces } = policyFor(machine);
-    const subject = { machine, cluster, removal, progress: progressOf(machine) };
-    const step = nextStep({ ...subject, settings: config(), now: now(), ledSince: this.#ledSince, enforces });
-    const finding = await this.#take(step, subject, signal);
-    if (finding) await this.#hold(subject, finding);
-    return finding !== undefined;
   }
+}
 
-  /** Resolves with a finding if the Machine must be held. */
-  async #take(step: Step, subject: Subject, signal: AbortSignal): Promise<Finding | undefined> {
-    const { client, now } = this.runtime;
-    const { machine, removal, progress } = subject;
-    if (step.do === 'hold') return step.finding;
-    if (step.do === 'move-leader') return this.#moveLeader(step, subject, signal);
-    if (step.do === 'stop') {
-      await this.#stop(step.restoreAfterMs, subject, signal);
-    } else if (step.do === 'settle') {
-      const { helperAt = now(), unroutedAt = now() } = progress;
-      await showProgress(client, machine, step.message, { helperAt, unroutedAt });
-    } else if (step.exposed && progress.helperAt !== undefined) {
-      await this.#failureOf(subject, signal, (guarded) => deleteHelper(guarded, removal.host.name));
-      const last = machine.metadata.annotations[RETIREMENT];
-      await this.#release(machine, `Released. ${step.message} Last: ${last}`, 'warned');
-    } else {
-      // A virtual IP or a balancer needs its own time to move.
-      const ask = (guarded: KubeClient): Promise<string> => guarded.text('/readyz', { signal, timeoutMs: 3000 });
-      const unserved = step.retired && (await this.#failureOf(subject, signal, ask));
-      if (unserved) return stuck(`no other host serves the cluster's address yet: ${unserved}.`);
-      await this.#release(machine, `Released. ${step.message}`, step.exposed ? 'warned' : 'acted');
-    }
-    return undefined;
-  }
+/** The own addresses of the other API servers that are serving. */
+export function peersOf({ plane, host }: Removal): string[] {
+  const serving = plane.hosts.filter((other) => other !== host && isServing(plane, other));
+  return serving.flatMap(({ apiServer }) => apiServer?.url ?? []);
+}
 
-  async #moveLeader(
-    { from, to }: Step & { do: 'move-leader' },
-    { machine, cluster, removal, progress }: Subject,
-    signal: AbortSignal,
-  ): Promise<Finding | undefined> {
-    const { client, cluster: live } = this.runtime;
-    const moving = `etcd leadership from ${removal.host.name} to ${to.name}`;
-    try {
-      const route = await this.#etcd.route(removal.plane, { own: isSelfHosted(live.view, cluster), cluster }, signal);
-      if (!route || !from.status || to.member?.id === undefined) throw new Error('the guard has no access to etcd');
-      const leader = await route.open(from.status.endpoint);
-      await leader.moveLeader(to.member.id, signal).finally(() => leader.close());
-    } catch (error) {
-      return stuck(`could not move ${moving}: ${causeOf(error)}.`);
-    }
-    this.#record(machine, { action: 'move-leader', message: `Moved ${moving}.` });
-    await showProgress(client, machine, `Confirming the move of ${moving}.`, { helperAt: progress.helperAt });
-    return undefined;
-  }
+/** Who may lead etcd in its place. First the newest host that stays, so that leadership moves once in a rollout. */
+export function heirsOf({ plane, host }: Removal): Host[] {
+  const diverged = divergenceOf(plane)?.odd ?? [];
+  const canLead = ({ member }: Host): boolean =>
+    member !== undefined && !member.learner && isSound(member) && !diverged.includes(member);
+  const createdAt = ({ machine }: Host): string => machine?.metadata.creationTimestamp ?? '';
+  return plane.hosts
+    .filter((other) => other !== host && canLead(other))
+    .sort((a, b) => Number(isDeleting(a)) - Number(isDeleting(b)) || compare(createdAt(b), createdAt(a)));
+}
 
-  async #stop(restoreAfterMs: number, subject: Subject, signal: AbortSignal): Promise<void> {
-    const { client, now } = this.runtime;
-    const { machine, removal, progress } = subject;
-    const { name: node, member } = removal.host;
-    const started = { helperAt: progress.unroutedAt === undefined ? (progress.helperAt ?? now()) : now() };
-    const waiting = `Waiting for the pod kube-system/${helperName(node)} to stop the API server of ${node}.`;
-    // Written first: once the helper has run, the host looks dead to a guard that does not know of it.
-    if (progress.helperAt === undefined) {
-      await showProgress(client, machine, waiting, started);
-      this.#record(machine, {
-        action: 'retire',
-        message: `Stopping the API server of ${node} before its member goes.`,
-      });
-    }
-    const task = { node, member: member?.clientUrls[0] ?? 'https://127.0.0.1:2379', restoreAfterMs };
-    const failure = await this.#failureOf(subject, signal, (guarded) => ensureHelper(this.runtime, guarded, task));
-    const message = failure ? `Could not start the helper on ${node}: ${failure}.` : waiting;
-    if (progress.helperAt !== undefined || failure) await showProgress(client, machine, message, started);
+/** The address that the cluster's clients use, if it answers from here and is not this host's own. */
+async function findServedAddress(client: KubeClient, { plane, host }: Removal): Promise<string | undefined> {
+  const inKubeconfig = normalUrl(client.kubeConfig.getCurrentCluster()?.server ?? '');
+  for (const url of [declaredEndpointOf(plane.view), inKubeconfig]) {
+    if (url === undefined || isNodeLocal(url) || host.addresses.includes(hostnameOf(url))) continue;
+    if ((await faultOf(client, url)) === undefined) return url;
   }
+  return undefined;
+}
 
-  /** Acts through the cluster's own address, with Cluster API's credentials. A self-hosted guard may do without them. */
-  #failureOf(
-    { cluster }: Subject,
-    signal: AbortSignal,
-    act: (guarded: KubeClient) => Promise<unknown>,
-  ): Promise<string | undefined> {
-    const { workloads, client, cluster: live } = this.runtime;
-    const guarded = workloads.connect(cluster.namespace, cluster.name, signal).catch((error: unknown) => {
-      if (isSelfHosted(live.view, cluster)) return client;
-      throw error;
-    });
-    return guarded.then(act).then(() => undefined, causeOf);
-  }
+function faultOf(client: KubeClient, server: string): Promise<string | undefined> {
+  return client.text('/readyz', { server, timeoutMs: ANSWER_MS }).then(() => undefined, causeOf);
+}
 
-  /** A refusal never times out into approval. */
-  async #hold({ machine, removal, progress }: Subject, finding: Finding): Promise<void> {
-    const { client } = this.runtime;
-    const { rule, verdict, evidence } = finding;
-    const cause = `${rule}: ${finding.message}`;
-    const override = this.runtime.policyFor(machine).override;
-    if (override) {
-      await dropHook(client, machine, `Released by an override, although ${cause}`);
-      const decision = { rule, verdict, message: finding.message, evidence: { ...evidence, ...evidenceOf(override) } };
-      return this.#record(machine, { ...decision, action: 'release', outcome: 'overridden' });
-    }
-    const way = `To go ahead anyway: kubectl interlock override ${nameOf(machine)} --reason "…" --for 30m`;
-    // While the API server is up, time spent held is not the helper's.
-    const kept = removal.host.apiServer?.inRotation && verdict === 'deny' ? {} : progress;
-    const before = machine.metadata.annotations[RETIREMENT] ?? '';
-    await showProgress(client, machine, [cause, finding.remedy, way].join('\n'), kept);
-    if (before.startsWith(`${rule}: `)) return;
-    const outcome = verdict === 'deny' ? 'refused' : 'delayed';
-    const message = `${finding.message} ${finding.remedy}`;
-    this.#record(machine, { rule, verdict, outcome, evidence, action: 'hold', message });
-  }
-
-  async #release(machine: Machine, message: string, outcome: Decision['outcome'] = 'acted'): Promise<void> {
-    // Only from the Machine as it was read, so that a cache that is behind cannot record a second release.
-    await dropHook(this.runtime.client, machine, message, machine.metadata.resourceVersion);
-    this.#record(machine, { action: 'release', outcome, message });
-  }
-
-  #record(object: Machine, decision: Pick<Decision, 'action' | 'message'> & Partial<Decision>): void {
-    const usual = { rule: RULE, verdict: 'allow', outcome: 'acted', mode: 'enforce', user: GUARD_NAME } as const;
-    this.runtime.record({ ...usual, object, ...decision });
-  }
+async function describeVirtualIp(client: KubeClient): Promise<string> {
+  const lease = await getObject(client, 'Lease', VIP_LEASE).catch(() => undefined);
+  const holder = lease?.spec.holderIdentity;
+  return holder ? `. ${holder} holds the virtual IP, by the Lease ${VIP_LEASE.namespace}/${VIP_LEASE.name}` : '';
 }

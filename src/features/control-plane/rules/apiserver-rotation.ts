@@ -5,12 +5,12 @@ import type { ControlPlane, Host } from '../../../topology/hosts.ts';
 import type { Removal } from '../../../topology/removal.ts';
 import { runsApiServer } from '../../../topology/roles.ts';
 import { apiServerFlag } from '../../../topology/static-pods.ts';
-import { waitsForHooks } from '../../../topology/versions.ts';
 import { type Answer, gate, inspect, type Report, unread } from '../gate.ts';
-import { hasOwnHook } from '../retirement/progress.ts';
 import { isRotationKnown, isServing, lacksMember } from '../health.ts';
+import { retirementLimit } from '../hook/coverage.ts';
 import { inference, objectOf } from '../messages.ts';
 import { hasFailedLong, hasNoMember, isLost, isRestarting } from '../recovery.ts';
+import { isDelay, SHUTDOWN_DELAY } from '../shutdown-delay.ts';
 
 const STOP = 'mv /etc/kubernetes/manifests/kube-apiserver.yaml /etc/kubernetes/';
 
@@ -20,7 +20,7 @@ export const apiserverRotation: Rule = {
     summary: 'An API server leaves rotation before its etcd member goes, and the last one never does.',
     why: 'A kubeadm API server talks only to the member on its own host. Once that member is removed it stays in the `kubernetes` endpoints for up to 25 s, and fails every request that it gets.',
     gates:
-      'Removing the last serving API server. With controlPlane.retire, ending a member whose API server still takes traffic.',
+      'Removing the last serving API server. On a Machine of Cluster API, ending a member whose API server still takes traffic.',
     reports:
       'An API server in rotation without a working member, an address there that belongs to no host, and what leaves a rollout exposed.',
     remedy: 'Bring another API server into rotation first. Stop an API server whose member is gone.',
@@ -106,7 +106,7 @@ function exposures(plane: ControlPlane, { settings }: CheckContext): Report[] {
   const found: Report[] = [];
   const abrupt = plane.hosts.filter(({ apiServer }) => {
     const hasFlags = apiServerFlag(apiServer?.pod, 'etcd-servers') !== undefined;
-    return hasFlags && /^0+[a-z]*$/.test(apiServerFlag(apiServer?.pod, 'shutdown-delay-duration') ?? '0');
+    return hasFlags && !isDelay(apiServerFlag(apiServer?.pod, SHUTDOWN_DELAY));
   });
   if (abrupt[0] && plane.hosts.length > 1) {
     found.push({
@@ -117,14 +117,7 @@ function exposures(plane: ControlPlane, { settings }: CheckContext): Report[] {
     });
   }
   if (!plane.kcp || plane.external) return found;
-  const exposed = 'a rollout removes each etcd member while its API server still takes traffic';
-  const object = nameOf(plane.kcp);
-  if (!waitsForHooks(plane.kcp)) {
-    const message = `below Kubernetes 1.31 KubeadmControlPlane does not wait for hooks, so ${exposed}.`;
-    found.push({ severity: 'info', object, message, remedy: 'Upgrade to 1.31 or later, and set controlPlane.retire.' });
-  } else if (!settings.controlPlane.retire && !plane.hosts.some(({ machine }) => machine && hasOwnHook(machine))) {
-    const message = `controlPlane.retire is off, so ${exposed}.`;
-    found.push({ severity: 'info', object, message, remedy: 'Set controlPlane.retire: true.' });
-  }
+  const limit = retirementLimit(plane.kcp, settings);
+  if (limit) found.push({ severity: 'info', object: nameOf(plane.kcp), ...limit });
   return found;
 }

@@ -1,6 +1,7 @@
 import { listOf, shellWord } from '../../../base/text.ts';
 import { hostnamesOf } from '../../../base/urls.ts';
 import type { Rule } from '../../../engine/rule.ts';
+import { conditionOf } from '../../../kube/objects/fields.ts';
 import { foreignStatusOn } from '../../../topology/agreement.ts';
 import type { ControlPlane, Host } from '../../../topology/hosts.ts';
 import { isDeleting } from '../../../topology/removal.ts';
@@ -17,7 +18,7 @@ import {
   updateMemberCommand,
 } from '../messages.ts';
 import { stalePeerUrl } from '../peer-url.ts';
-import { hasNoMember, isJoining, strayRemedy } from '../recovery.ts';
+import { hasNoMember, isJoining, mayBeNewMachine, strayRemedy } from '../recovery.ts';
 
 type Mismatch = Omit<Report, 'object'> | undefined;
 
@@ -33,19 +34,39 @@ export const etcdMembership: Rule = {
   ...inspect('etcd-membership', (plane, { now }) =>
     plane.hosts.flatMap((host) => {
       if (isDeleting(host)) return [];
+      if (isOrphanNode(plane, host)) return [orphanNode(host)];
       const found = [
         plane.external ? undefined : ofMembership(plane, host, now),
         ofPeerUrl(plane, host),
-        ofMachine(plane, host),
+        ofMachine(plane, host, now),
       ];
       return found.flatMap((mismatch) => (mismatch ? { object: objectOf(host), ...mismatch } : []));
     }),
   ),
 };
 
+/** Cluster API tries to delete a Machine's Node for 10 s only, and then leaves it. */
+function isOrphanNode({ hosts, listed, external }: ControlPlane, { node, machine, member }: Host): boolean {
+  if (!node || machine || member || !hosts.some((other) => other.machine)) return false;
+  return (listed || external) && conditionOf(node.status.conditions, 'Ready')?.status === 'Unknown';
+}
+
+function orphanNode(host: Host): Report {
+  return {
+    severity: 'warning',
+    object: objectOf(host),
+    message: `the Node ${host.name} has no Machine and no etcd member, and its kubelet is silent: a rollout has left it behind.`,
+    remedy: `Delete it:\nkubectl delete node ${shellWord(host.name)}`,
+  };
+}
+
 function ofMembership(plane: ControlPlane, host: Host, now: number): Mismatch {
   const foreign = foreignStatusOn(plane, host);
   if (foreign) return { severity: 'error', ...describeForeignMember(host, foreign) };
+  if (host.member && mayBeNewMachine(plane, host, now) && (host.member.name === '' || isHostless(plane, host))) {
+    const message = `the etcd member for ${host.name} is joining: a new Machine has no Node yet.`;
+    return { severity: 'info', message, remedy: 'None while it is joining.' };
+  }
   return host.member ? ofMember(plane, host, now) : withoutMember(plane, host, now);
 }
 
@@ -111,8 +132,11 @@ function ofPeerUrl(plane: ControlPlane, host: Host): Mismatch {
   };
 }
 
-function ofMachine({ hosts, view }: ControlPlane, { machine, node, name }: Host): Mismatch {
+function ofMachine(plane: ControlPlane, host: Host, now: number): Mismatch {
+  const { hosts, view } = plane;
+  const { machine, node, name } = host;
   if (node && !machine && hosts.some((other) => other.machine)) {
+    if (mayBeNewMachine(plane, host, now)) return undefined;
     return {
       severity: 'warning',
       message: `the control-plane Node ${name} has no Machine, so no rollout will replace it.`,

@@ -84,7 +84,8 @@ describe('checking a control plane', () => {
 
   test('what leaves a rollout exposed is advice', () => {
     const advice = (...args) => JSON.stringify(checked(clusterOf(...args)));
-    expect(advice(healthy(3))).toMatch(/no --shutdown-delay-duration.*controlPlane\.retire is off/);
+    expect(advice(healthy(3))).toMatch(/no --shutdown-delay-duration/);
+    expect(advice(healthy(3))).not.toContain('retire');
     expect(advice(Array(3).fill({ flags: ['--shutdown-delay-duration=20s'] }))).not.toContain('shutdown-delay');
     expect(advice(healthy(3), { kcp: { spec: { version: 'v1.30.3' } } })).toContain('does not wait for hooks');
   });

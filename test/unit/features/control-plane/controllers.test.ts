@@ -1,12 +1,13 @@
 import pino from 'pino';
 import { expect, test, vi } from 'vitest';
 import { policyFor } from '../../../../src/engine/policy.ts';
-import { hookController, retirementController } from '../../../../src/features/control-plane/retirement/controllers.ts';
+import { HookController } from '../../../../src/features/control-plane/hook/hook-controller.ts';
+import { retirementController } from '../../../../src/features/control-plane/hook/retirement-controller.ts';
 import { contextOf, NOW, parsed } from '../../../support/view.ts';
 import { clusterOf, healthy, HOOKS, machineOf } from './fixtures.ts';
 
-test('Machines whose retirement hangs do not keep the hook off others', async () => {
-  const view = clusterOf(healthy(3));
+test('Machines whose retirement hangs do not keep the hook off one whose deletion got past the webhook', async () => {
+  const view = clusterOf(healthy(3, { 2: { deleting: true } }));
   for (let n = 1; n <= 100; n++) {
     const machine = machineOf(1, { deleting: true, annotations: { [`${HOOKS}/kube-interlock`]: '' } });
     view.put('Machine', parsed({ ...machine, metadata: { ...machine.metadata, name: `deleting-${n}` } }));
@@ -20,10 +21,12 @@ test('Machines whose retirement hangs do not keep the hook off others', async ()
     hanging.add(name);
     await stopped;
   };
-  const { settings } = contextOf({ controlPlane: { retire: true } });
+  const { settings } = contextOf();
   const runtime = {
     cluster: { view, onChange: () => undefined },
     client: { patch },
+    gatherer: { gather: async () => undefined },
+    rules: [],
     config: () => settings,
     now: () => NOW,
     policyFor: (object) => policyFor(view, settings, NOW, object),
@@ -34,8 +37,8 @@ test('Machines whose retirement hangs do not keep the hook off others', async ()
   const running = [run(retirement)];
   await vi.waitUntil(() => hanging.size > 0 && hanging.size + retirement.depth === 100, 10_000);
   expect(retirement.depth).toBeGreaterThan(0);
-  running.push(run(hookController(runtime)));
-  await vi.waitFor(() => expect([...hooked].sort()).toEqual(['m-1', 'm-2', 'm-3']), 10_000);
+  running.push(run(new HookController(runtime).controller));
+  await vi.waitFor(() => expect([...hooked]).toEqual(['m-2']), 10_000);
   stopping.abort();
   await Promise.all(running);
 });

@@ -8,7 +8,14 @@ import { rolloutPreflight } from '../../../../src/features/control-plane/rules/r
 import { worstOf } from '../../../../src/engine/rule.ts';
 import { ADMIN, contextOf, NOW, parsed, viewOf } from '../../../support/view.ts';
 
-const RULES = [etcdQuorum, etcdMembership, etcdDivergence, apiserverRotation, controlPlaneBudget, rolloutPreflight];
+export const RULES = [
+  etcdQuorum,
+  etcdMembership,
+  etcdDivergence,
+  apiserverRotation,
+  controlPlaneBudget,
+  rolloutPreflight,
+];
 export const HOOKS = 'pre-terminate.delete.hook.machine.cluster.x-k8s.io';
 const CLUSTER_LABEL = { 'cluster.x-k8s.io/cluster-name': 'prod' };
 
@@ -51,6 +58,7 @@ export function machineOf(n, host = {}, { flavour, apiVersion = 'v1beta2' } = {}
     nodeRef: host.noNodeRef ? undefined : { name: `cp-${n}` },
     addresses: [{ type: 'InternalIP', address: ipOf(n) }],
     conditions: host.conditions,
+    certificatesExpiryDate: host.certificatesExpire,
   };
   if (flavour === 'openshift') {
     const labels = { 'machine.openshift.io/cluster-api-machine-role': 'master' };
@@ -143,7 +151,15 @@ export function clusterOf(hosts, options = {}) {
   const management = [
     each((n, host) => (host.noMachine || isRancher(options.flavour) ? undefined : machineOf(n, host, options))),
     options.flavour ? [] : [kcpOf({ config, ...options.kcp })],
-    options.flavour ? [] : [{ ...cluster, metadata: { name: 'prod', namespace: 'default', ...options.cluster } }],
+    options.flavour
+      ? []
+      : [
+          {
+            ...cluster,
+            metadata: { name: 'prod', namespace: 'default', ...options.cluster },
+            spec: { paused: options.paused },
+          },
+        ],
   ];
   const routed = (host) => host.routed ?? !(host.down || host.unrouted || host.unstarted || host.learner);
   const addresses = each((n, host) => (routed(host) ? { ip: ipOf(n) } : undefined));

@@ -1,14 +1,22 @@
 import { describe, expect, test } from 'vitest';
-import { ADMIN } from '../../../support/view.ts';
+import { ADMIN, parsed } from '../../../support/view.ts';
 import { clusterOf, healthy, judged, kcpOf, update } from './fixtures.ts';
 
 const degraded = healthy(3, { 3: { down: true } });
+const delayed = (hosts) => hosts.map((host) => ({ ...host, flags: ['--shutdown-delay-duration=10s'] }));
 const diverged = (n) => healthy(3, { [n]: { hash: { hash: 2 } } });
 const version = (to) => ({ spec: { version: to } });
 const etcd = (imageTag) => ({ config: { etcd: { local: { imageTag } } } });
 const advertise = (extraArgs) => ({ config: { apiServer: { extraArgs } } });
 const template = (name) => ({ spec: { machineTemplate: { spec: { infrastructureRef: { name } } } } });
 const after = { spec: { rollout: { after: '2026-01-05T00:00:00Z' } } };
+const kubeadm = (kubeadmConfigSpec) => ({ spec: { kubeadmConfigSpec } });
+const before = (certificatesExpiryDays) => ({ spec: { rollout: { before: { certificatesExpiryDays } } } });
+const founded = (lastTransitionTime) => ({
+  ...kubeadm({ initConfiguration: { skipPhases: ['addon'] } }),
+  status: { conditions: [{ type: 'Initialized', status: 'True', lastTransitionTime }] },
+});
+const expiring = healthy(3, { 1: { certificatesExpire: '2026-02-01T00:00:00Z' }, 3: { down: true } });
 const failedUpgrade = healthy(4, { 4: { down: true, version: 'v1.34.1' } });
 
 // What it shows, the hosts, the spec before and after, the verdict, and the options.
@@ -20,10 +28,18 @@ const ROWS = [
   ['an upgrade, with an alarm', healthy(3, { 1: { alarm: 'NOSPACE' } }), {}, version('v1.33.5'), 'deny'],
   ['an upgrade, an API server out', healthy(3, { 2: { unrouted: true } }), {}, version('v1.33.5'), 'deny'],
   ['an upgrade, unread', healthy(3), {}, version('v1.33.5'), 'unknown', { separate: 'unread' }],
-  ['an upgrade of a cluster that never came up', [{ noNodeRef: true }], {}, version('v1.33.5'), 'allow', { separate: 'unread' }],
+  ['a change to a cluster that never came up', [{ noNodeRef: true }], {}, advertise({ 'shutdown-delay-duration': '10s' }), 'allow', { separate: 'unread' }],
   ['an upgrade, external etcd', healthy(3), {}, version('v1.34.1'), 'allow', { external: true }],
   ['rollout.after', degraded, {}, after, 'deny'],
   ['rolloutAfter', degraded, {}, { spec: { rolloutAfter: '2026-01-05T00:00:00Z' } }, 'deny'],
+  ['a rollout next month', degraded, {}, { spec: { rollout: { after: '2026-02-05T00:00:00Z' } } }, 'allow'],
+  ['rollout.before, not due', expiring, {}, before(7), 'allow'],
+  ['rollout.before, due', expiring, {}, before(30), 'deny'],
+  ['discovery', degraded, {}, kubeadm({ joinConfiguration: { discovery: { tlsBootstrapToken: 'a' } } }), 'allow'],
+  ['the health check timeout', degraded, {}, kubeadm({ joinConfiguration: { timeouts: { controlPlaneComponentHealthCheckSeconds: 9 } } }), 'allow'],
+  ['another timeout', degraded, {}, kubeadm({ joinConfiguration: { timeouts: { etcdAPICallSeconds: 9 } } }), 'deny'],
+  ['initConfiguration, with the first Machine', degraded, {}, founded('2026-01-01T00:05:00Z'), 'deny'],
+  ['initConfiguration, once that has gone', degraded, {}, founded('2025-12-01T00:05:00Z'), 'allow'],
   ['calling a rollout off', degraded, after, {}, 'allow'],
   ['a new template', degraded, template('a'), template('b'), 'deny'],
   ['a new kubeadm setting', degraded, {}, { config: { apiServer: { certSANs: ['a.example.test'] } } }, 'deny'],
@@ -67,7 +83,7 @@ const ROWS = [
 
 describe('changing a KubeadmControlPlane', () => {
   test.each(ROWS.map(([name, ...row]) => [name, row]))('%s', (_, [hosts, from, to, expected, options]) => {
-    const view = clusterOf(hosts, { kcp: options?.external ? undefined : from, ...options });
+    const view = clusterOf(delayed(hosts), { kcp: options?.external ? undefined : from, ...options });
     const { verdict, findings } = judged(view, update(kcpOf(from), kcpOf(to)));
     expect(verdict).toBe(expected);
     for (const finding of findings) expect(finding.rule).toBe('rollout-preflight');
@@ -83,12 +99,44 @@ describe('changing a KubeadmControlPlane', () => {
   });
 });
 
+describe('a rollout of API servers that have no shutdown delay', () => {
+  const flag = '{"name":"shutdown-delay-duration","value":"10s"}';
+  const merge = (args) =>
+    `--type merge -p '{"spec":{"kubeadmConfigSpec":{"clusterConfiguration":{"apiServer":{"extraArgs":${args}}}}}}'`;
+  const json = (op, index) =>
+    `--type json -p '[{"op":"${op}","path":"/spec/kubeadmConfigSpec/clusterConfiguration/apiServer/extraArgs/${index}","value":${flag}}]'`;
+  const upgrade = (apiVersion, extraArgs) => {
+    const at = (to) => ({
+      ...kcpOf({ ...version(to), ...advertise(extraArgs) }),
+      apiVersion: `controlplane.cluster.x-k8s.io/${apiVersion}`,
+    });
+    return judged(clusterOf(healthy(3)), update(at('v1.33.4'), at('v1.33.5')));
+  };
+
+  test.each([
+    ['v1beta2', undefined, merge(`[${flag}]`)],
+    ['v1beta2', [{ name: 'v', value: '2' }], json('add', '-')],
+    ['v1beta2', [{ name: 'shutdown-delay-duration', value: '0s' }], json('replace', 0)],
+    ['v1beta1', { v: '2' }, merge('{"shutdown-delay-duration":"10s"}')],
+  ])('in %s with the flags %j warns with the patch', (apiVersion, extraArgs, patch) => {
+    const { verdict, text } = upgrade(apiVersion, extraArgs);
+    expect(verdict).toBe('warn');
+    expect(text).toContain(
+      `kubectl -n default patch kubeadmcontrolplanes.${apiVersion}.controlplane.cluster.x-k8s.io/prod ${patch}`,
+    );
+  });
+
+  test('says nothing once the spec has one', () => {
+    expect(upgrade('v1beta2', [JSON.parse(flag)]).verdict).toBe('allow');
+  });
+});
+
 describe('a Cluster with a ClusterClass', () => {
   const clusterWith = (version, replicas) => ({
     apiVersion: 'cluster.x-k8s.io/v1beta2',
     kind: 'Cluster',
     metadata: { name: 'prod', namespace: 'default' },
-    spec: { topology: { version, controlPlane: { replicas } } },
+    spec: { topology: { classRef: { name: 'standard' }, version, controlPlane: { replicas } } },
   });
   test.each(
     [
@@ -106,7 +154,19 @@ describe('a Cluster with a ClusterClass', () => {
       ['an upgrade of another kind of control plane', degraded, clusterWith('v1.33.5', 3), 'allow', { flavour: 'k3s' }],
     ].map(([name, ...row]) => [name, row]),
   )('%s', (_, [hosts, to, expected, options]) => {
-    expect(judged(clusterOf(hosts, options), update(clusterWith('v1.33.4', 3), to)).verdict).toBe(expected);
+    expect(judged(clusterOf(delayed(hosts), options), update(clusterWith('v1.33.4', 3), to)).verdict).toBe(expected);
+  });
+
+  test.each([
+    [{ kubernetesVersions: ['v1.33.4', 'v1.34.3', 'v1.37.0'] }, '3.5.26', 'allow'],
+    [{ kubernetesVersions: ['v1.33.4', 'v1.34.3', 'v1.37.0'] }, '3.5.19', 'deny'],
+    [{ upgrade: { external: { generateUpgradePlanExtension: 'plan' } } }, '3.5.26', 'allow'],
+    [{}, '3.5.26', 'deny'],
+  ])('a jump to 1.37 with the class %j, from etcd %s', (spec, etcdVersion, expected) => {
+    const view = clusterOf(delayed(healthy(3)), { etcdVersion });
+    const metadata = { name: 'standard', namespace: 'default' };
+    view.put('ClusterClass', parsed({ apiVersion: 'cluster.x-k8s.io/v1beta2', kind: 'ClusterClass', metadata, spec }));
+    expect(judged(view, update(clusterWith('v1.33.4', 3), clusterWith('v1.37.0', 3))).verdict).toBe(expected);
   });
 
   test.each([

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, 
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { installStaticHelper, keepRetired } from '../../../../src/features/control-plane/retirement/static-helper.ts';
+import { installHelper, keepRetired } from '../../../../src/features/control-plane/retirement/helper.ts';
 
 const HOUR = 3_600_000;
 
@@ -12,12 +12,12 @@ async function hostWithHelper() {
   mkdirSync(join(root, 'manifests'));
   const manifest = join(root, 'manifests', 'kube-apiserver.yaml');
   writeFileSync(manifest, 'the API server');
-  await installStaticHelper(root, 'the helper');
+  await installHelper(root, 'the helper');
   return { root, manifest, pods: () => readdirSync(join(root, 'manifests')) };
 }
 
 /** Each poll is a second. `world` says how things are at that second, and `stoppedAt` lists those with no API server. */
-async function run({ root, manifest }, world) {
+async function run({ root, manifest }, world, bootId = 'first') {
   const stopping = new AbortController();
   const result = { said: [], stoppedAt: [] };
   let second = 0;
@@ -29,7 +29,14 @@ async function run({ root, manifest }, world) {
   };
   const [isServed, handOver] = [async () => state().served, async () => state().follower];
   const say = (line) => result.said.push(line);
-  await keepRetired({ root, askPeers, isServed, handOver, say, now: () => second * 1000, pollMs: 0 }, stopping.signal);
+  const isMemberRemoved = async () => {
+    if ((second++, state().shutdown)) stopping.abort();
+    return state().removed === true;
+  };
+  await keepRetired(
+    { root, bootId, isMemberRemoved, askPeers, isServed, handOver, say, now: () => second * 1000, pollMs: 0 },
+    stopping.signal,
+  );
   return result;
 }
 
@@ -63,13 +70,33 @@ test.each([
 test('a shutdown leaves the server stopped, and the next start brings it back though nothing answers', async () => {
   const host = await hostWithHelper();
   await run(host, (second) => ({ shutdown: second === 3 }));
-  await installStaticHelper(host.root, 'another helper');
+  await installHelper(host.root, 'another helper');
   expect(host.pods().map((file) => readFileSync(join(host.root, 'manifests', file), 'utf8'))).toEqual(['the helper']);
 
-  const { said } = await run(host, () => ({ until: undefined }));
+  const { said } = await run(host, () => ({ until: undefined }), 'second');
   expect(said).toEqual([expect.stringContaining('the host has restarted')]);
   expect(host.pods()).toEqual(['kube-apiserver.yaml']);
 });
+
+test('a helper whose container restarts carries on, and still minds the address', async () => {
+  const host = await hostWithHelper();
+  await run(host, (second) => ({ shutdown: second === 3 }));
+
+  const { said, stoppedAt } = await run(host, () => ({ served: false }));
+  expect(stoppedAt).toHaveLength(21);
+  expect(said).toEqual([expect.stringContaining("the cluster's address has not answered")]);
+});
+
+test.each(['first', 'second'])(
+  'an API server whose member was removed stays stopped, in the %s boot',
+  async (bootId) => {
+    const host = await hostWithHelper();
+    await run(host, (second) => ({ shutdown: second === 3 }));
+
+    await run(host, (second) => ({ until: 0, removed: true, shutdown: second === 50 }), bootId);
+    expect(host.pods()).toEqual(['kube-interlock-retired.json']);
+  },
+);
 
 test('a manifest that an upgrade wrote meanwhile is kept', async () => {
   const host = await hostWithHelper();
@@ -83,6 +110,6 @@ test('a manifest that an upgrade wrote meanwhile is kept', async () => {
 test('no helper is installed on a host whose API server is not a manifest', async () => {
   const host = await hostWithHelper();
   for (const file of host.pods()) rmSync(join(host.root, 'manifests', file));
-  await expect(installStaticHelper(host.root, 'the helper')).rejects.toThrow(/there is no .*kube-apiserver.yaml/);
+  await expect(installHelper(host.root, 'the helper')).rejects.toThrow(/there is no .*kube-apiserver.yaml/);
   expect(host.pods()).toEqual([]);
 });

@@ -1,25 +1,27 @@
 # Generated from the chart by `npm run manifests`. Do not edit.
-# For controlPlane.retire: the pre-terminate hook on Machines. It needs the workload clusters' role too.
+# Starting the helper that stops a deleted Machine's API server, where this cluster manages its own Machines.
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
+kind: Role
 metadata:
   name: kube-interlock-retire
+  namespace: "kube-system"
   labels:
     app.kubernetes.io/name: kube-interlock
 rules:
-  - apiGroups: [cluster.x-k8s.io]
-    resources: [machines]
-    verbs: [patch]
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
+kind: RoleBinding
 metadata:
   name: kube-interlock-retire
+  namespace: "kube-system"
   labels:
     app.kubernetes.io/name: kube-interlock
 roleRef:
   apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
+  kind: Role
   name: kube-interlock-retire
 subjects:
   - kind: ServiceAccount

@@ -1,0 +1,72 @@
+// Cluster API waits on a hook without end. So a Machine carries the guard's only once its deletion is admitted, or
+// while that would be refused: a dead guard then stops nothing that was safe when it died.
+import type { Config } from '../../../config/config.ts';
+import type { Runtime } from '../../../engine/feature.ts';
+import { judge } from '../../../engine/judge.ts';
+import { type Policy, policyFor } from '../../../engine/policy.ts';
+import type { Finding } from '../../../engine/rule.ts';
+import type { Change } from '../../../kube/change.ts';
+import { GUARD_NAME, PRE_DRAIN, PRE_TERMINATE } from '../../../kube/marks.ts';
+import type { Machine } from '../../../kube/objects/hosts.ts';
+import type { ClusterView } from '../../../kube/view.ts';
+import { machinesOf } from '../../../topology/locate.ts';
+import { clusterOf, controlPlaneOf } from '../../../topology/ownership.ts';
+import { isDismantled, type Removal, removalOf } from '../../../topology/removal.ts';
+import { hasCleanupHook } from '../../../topology/roles.ts';
+import { waitsForHooks } from '../../../topology/versions.ts';
+
+/** The hook follows this rule's mode. */
+export const HOOK_RULE = 'apiserver-rotation';
+export const HOOK_KINDS = ['Machine', 'Cluster', 'KubeadmControlPlane'] as const;
+
+/** What admission would say of a Machine's deletion, if it were asked for now. */
+export interface DeletionReview {
+  view: ClusterView;
+  policy: Policy;
+  /** Unset where no rule has a say. */
+  removal?: Removal;
+  /** The findings of enforced rules that do not allow it. */
+  refusals: Finding[];
+}
+
+/** The name of the hook that this Machine may carry. Undefined if it must carry none. */
+export function hookFor(view: ClusterView, config: Config, now: number, machine: Machine): string | undefined {
+  const policy = policyFor(view, config, now, machine);
+  if (!config.controlPlane.retire || !policy.enforces(HOOK_RULE) || policy.outOfReach) return undefined;
+
+  const cluster = clusterOf(view, machine);
+  const kcp = controlPlaneOf(view, machine);
+  if (!cluster || !kcp || isDismantled(view, cluster.metadata)) return undefined;
+  if (machinesOf(view, cluster.metadata).length < 2) return undefined;
+  const { etcd } = kcp.spec.kubeadmConfigSpec.clusterConfiguration;
+  if (etcd.external.endpoints.length > 0 || !hasCleanupHook(machine)) return undefined;
+  // `clusterctl move` pauses the Cluster, and then waits for the hooks to go.
+  if (cluster.spec.paused && !machine.metadata.deletionTimestamp) return undefined;
+  return (waitsForHooks(kcp) ? PRE_TERMINATE : PRE_DRAIN) + GUARD_NAME;
+}
+
+export async function reviewDeletion(runtime: Runtime, machine: Machine, signal: AbortSignal): Promise<DeletionReview> {
+  const view = runtime.cluster.view.fork();
+  // The rules pass a deletion that has begun.
+  const asNew = { ...machine, metadata: { ...machine.metadata, deletionTimestamp: undefined } };
+  const actor = { username: GUARD_NAME, groups: [] };
+  const change: Change = { type: 'remove-host', step: 'delete-machine', machine: asNew, actor };
+  await runtime.gatherer.gather(view, change, signal);
+  signal.throwIfAborted();
+
+  const settings = runtime.config();
+  const now = runtime.now();
+  const policy = policyFor(view, settings, now, machine);
+  const enforced = runtime.rules.filter(({ id }) => policy.enforces(id));
+  const refusals = judge(enforced, view, change, { now, settings }).filter(({ verdict }) => verdict !== 'allow');
+  return { view, policy, removal: removalOf(view, change), refusals };
+}
+
+export function keyOf({ metadata }: Machine): string {
+  return `${metadata.namespace}/${metadata.name}`;
+}
+
+export function machineAt(view: ClusterView, key: string): Machine | undefined {
+  const [namespace = '', name = ''] = key.split('/');
+  return view.get('Machine', namespace, name);
+}

@@ -1,0 +1,59 @@
+// Without a shutdown delay an API server closes its port before any balancer has seen /readyz fail.
+import { shellWord } from '../../base/text.ts';
+import type { KubeadmControlPlane } from '../../kube/objects/hosts.ts';
+import { apiServerFlag } from '../../topology/static-pods.ts';
+import type { Answer } from './gate.ts';
+import type { Rollout } from './rollout.ts';
+
+export const SHUTDOWN_DELAY = 'shutdown-delay-duration';
+const ADVISED = '10s';
+const API_SERVER_PATH = ['spec', 'kubeadmConfigSpec', 'clusterConfiguration', 'apiServer'];
+
+/** Whether a value of the flag gives any notice. */
+export function isDelay(value: string | undefined): boolean {
+  return value !== undefined && !/^0+[a-z]*$/.test(value);
+}
+
+/** Adding the flag replaces every Machine, which costs nothing when a rollout is about to. */
+export function missingShutdownDelay({ plane, specs, edit }: Rollout): Answer | undefined {
+  if (!specs || edit.of === 'topology-controller' || isDelay(declaredDelay(specs.after))) return undefined;
+  // One of kubeadm's patches may add it.
+  const isRunning = plane.hosts.some(({ apiServer }) => isDelay(apiServerFlag(apiServer?.pod, SHUTDOWN_DELAY)));
+  if (isRunning && !isDelay(declaredDelay(specs.before))) return undefined;
+
+  const flag = JSON.stringify({ name: SHUTDOWN_DELAY, value: ADVISED });
+  const how =
+    edit.of === 'control-plane'
+      ? `\n${patchCommand(specs.after, edit.apiServerArgs)}`
+      : ` put ${flag} in apiServer.extraArgs of the ClusterClass's control-plane template.`;
+  return {
+    verdict: 'allow',
+    warning: true,
+    message: `the new API servers will have no --${SHUTDOWN_DELAY}, so a load balancer loses requests whenever one stops.`,
+    remedy: `Add it now, and it needs no second rollout:${how}`,
+  };
+}
+
+function declaredDelay({ spec }: KubeadmControlPlane): string | undefined {
+  return spec.kubeadmConfigSpec.clusterConfiguration.apiServer.extraArgs[SHUTDOWN_DELAY];
+}
+
+/** The flags are a map in v1beta1 and a list in v1beta2. A merge patch would replace a list, and lose the others. */
+function patchCommand({ apiVersion, metadata }: KubeadmControlPlane, args: unknown): string {
+  const [group, version] = apiVersion.split('/');
+  const flag = { name: SHUTDOWN_DELAY, value: ADVISED };
+  let type = 'merge';
+  let patch: unknown;
+  if (Array.isArray(args)) {
+    const index = args.findLastIndex((arg: { name?: string }) => arg.name === SHUTDOWN_DELAY);
+    const path = `/${API_SERVER_PATH.join('/')}/extraArgs/${index < 0 ? '-' : index}`;
+    type = 'json';
+    patch = [{ op: index < 0 ? 'add' : 'replace', path, value: flag }];
+  } else {
+    const extraArgs = version === 'v1beta1' ? { [SHUTDOWN_DELAY]: ADVISED } : [flag];
+    patch = API_SERVER_PATH.reduceRight<object>((inner, key) => ({ [key]: inner }), { extraArgs });
+  }
+  const target = `kubeadmcontrolplanes.${version}.${group}/${metadata.name}`;
+  const words = ['-n', metadata.namespace, 'patch', target, '--type', type, '-p', JSON.stringify(patch)];
+  return `kubectl ${words.map(shellWord).join(' ')}`;
+}
