@@ -1,33 +1,20 @@
 // The real metrics-server, as pods of the fast lab. Its API answers, but the lab's kubelets give it no figures.
-import { spawnSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { BACKEND_PORT } from './backend-server.ts';
 import type { Backend } from './backends.ts';
-import { cached } from './cache.ts';
+import { goPrograms } from './go.ts';
 import { processRuntime } from './kubelet/process-runtime.ts';
 import type { Lab } from './lab.ts';
-import { REPOSITORY } from './paths.ts';
 import { flags } from './process.ts';
-import { LabUnavailable, which } from './programs.ts';
 import { until } from './wait.ts';
 
 export const METRICS_PATH = '/apis/metrics.k8s.io/v1beta1/nodes';
 
 const NAME = 'metrics-server';
-const MODULE = join(REPOSITORY, 'lab', 'go', NAME);
 
 /** Its path, built if need be. A lab has no route out, so lab/run.ts builds it beforehand. */
 export function metricsServer(): string {
-  const folder = cached(NAME, readFileSync(join(MODULE, 'go.sum'), 'utf8'), (draft) => {
-    if (!which('go')) throw new LabUnavailable(`Install Go, so that the lab can build ${NAME}.`);
-    console.error(`Building ${NAME} (once).`);
-    const build = ['build', '-o', draft, `sigs.k8s.io/${NAME}/cmd/${NAME}`];
-    if (spawnSync('go', build, { cwd: MODULE, stdio: ['ignore', 2, 2] }).status !== 0) {
-      throw new LabUnavailable(`Go could not build ${NAME}.`);
-    }
-  });
-  return join(folder, NAME);
+  return join(goPrograms(NAME, { [NAME]: `sigs.k8s.io/${NAME}/cmd/${NAME}` }), NAME);
 }
 
 /** Two replicas behind the APIService v1beta1.metrics.k8s.io. Resolves once that answers. */

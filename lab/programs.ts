@@ -58,10 +58,14 @@ export function controlPlaneFolders(): string[] {
   const onPath = PROGRAMS.every((program) => which(program));
   if (onPath && (!wanted || `${kubernetesVersion()}.`.startsWith(`v${wanted}.`))) return [];
 
-  const version = wanted ? (PATCH_RELEASES[wanted] ?? wanted) : DEFAULT_VERSION;
+  return [kubernetesRelease(wanted ? (PATCH_RELEASES[wanted] ?? wanted) : DEFAULT_VERSION)];
+}
+
+/** The folder that holds conda-forge's build of a release, such as "1.34.3". */
+export function kubernetesRelease(version: string): string {
   const packages = [...['server', 'client', 'node'].map((part) => `kubernetes-${part}=${version}`), 'etcd'];
   const otherwise = `put ${PROGRAMS.join(', ')} in one folder and set KUBE_BIN to it`;
-  return [fromCondaForge(`kubernetes-${version}`, packages, otherwise)];
+  return fromCondaForge(`kubernetes-${version}`, packages, otherwise);
 }
 
 /** Such as "v1.34.3". */

@@ -27,6 +27,10 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: lab/go/cluster-api/go.mod
+          cache-dependency-path: lab/go/*/go.sum
       - name: Prepare the runner
         run: |
           git config --global --add safe.directory "$GITHUB_WORKSPACE"

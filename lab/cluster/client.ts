@@ -1,6 +1,6 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { until } from '../wait.ts';
-import type { Cluster } from './cluster.ts';
+import type { Admin } from './admin.ts';
 import type { Host } from './host.ts';
 import { type ApiStream, PORTS, type Stream, type StreamResult } from './pods/protocol.ts';
 import { podSpec } from './pods/spec.ts';
@@ -16,7 +16,7 @@ export class Client {
   private constructor(private readonly url: string) {}
 
   /** It is a static pod, which no drain evicts. */
-  static async on({ api }: Cluster, host: Host): Promise<Client> {
+  static async on({ api }: Admin, host: Host): Promise<Client> {
     const metadata = { name: 'client', namespace: 'default' };
     const pod = { apiVersion: 'v1', kind: 'Pod', metadata, spec: podSpec('client', PORTS.client) };
     host.write('/etc/kubernetes/manifests/client.json', JSON.stringify(pod));

@@ -4,21 +4,28 @@ import { join } from 'node:path';
 import type { Api } from '../api.ts';
 import { digestOf } from '../cache.ts';
 import { REPOSITORY } from '../paths.ts';
-import { outputOf, run } from '../process.ts';
+import { outputOf } from '../process.ts';
 import { until } from '../wait.ts';
-import type { Cluster } from './cluster.ts';
+import type { Admin } from './admin.ts';
+import { Host } from './host.ts';
 import { type HostName, INSIDE, PRODUCT_REPOSITORY } from './layout.ts';
 import { isReady } from './status.ts';
 
 const NAME = 'kube-interlock';
 const TAG_FILE = join(INSIDE.state, 'product-tag');
-const INSTALLED_FILE = join(INSIDE.state, 'installed-values');
 
 /** The product, as its chart installs it. */
 export class Guard {
   readonly namespace = NAME;
 
-  constructor(private readonly cluster: Cluster) {}
+  private readonly valuesFile: string;
+
+  constructor(
+    private readonly cluster: Admin,
+    private readonly hosts: () => Host[],
+  ) {
+    this.valuesFile = `${cluster.kubeconfig}.values`;
+  }
 
   /** The product's image, which every host has. */
   get image(): string {
@@ -28,7 +35,7 @@ export class Guard {
   /** Puts the image that the launcher has copied in on every host. False if they had it already. */
   async importImage(tag: string): Promise<boolean> {
     if (existsSync(TAG_FILE) && readFileSync(TAG_FILE, 'utf8') === tag) return false;
-    await Promise.all(this.cluster.hosts.map((host) => host.importImage(INSIDE.productArchive)));
+    await Promise.all(this.hosts().map((host) => host.importImage(INSIDE.productArchive)));
     writeFileSync(TAG_FILE, tag);
     return true;
   }
@@ -41,24 +48,26 @@ export class Guard {
     const image = { repository: PRODUCT_REPOSITORY, tag: readFileSync(TAG_FILE, 'utf8') };
     // The annotation restarts the replicas. A kubelet can take over a minute to update a mounted ConfigMap.
     const input = JSON.stringify({ image, podAnnotations: { values: digestOf(values) }, ...values });
-    if (existsSync(INSTALLED_FILE) && readFileSync(INSTALLED_FILE, 'utf8') === input) return;
-    rmSync(INSTALLED_FILE, { force: true });
+    if (existsSync(this.valuesFile) && readFileSync(this.valuesFile, 'utf8') === input) return;
+    rmSync(this.valuesFile, { force: true });
     const release = [NAME, join(REPOSITORY, 'manifests', 'chart'), '--namespace', NAME, '--create-namespace'];
-    outputOf(await run('helm', ['upgrade', '--install', ...release, '--reset-values', '--values=-'], { input }));
+    outputOf(
+      await this.cluster.run('helm', ['upgrade', '--install', ...release, '--reset-values', '--values=-'], { input }),
+    );
     await this.cluster.must(['rollout', 'status', '--namespace', NAME, `deployment/${NAME}`]);
     await this.untilReady();
-    writeFileSync(INSTALLED_FILE, input);
+    writeFileSync(this.valuesFile, input);
   }
 
   async uninstall(): Promise<void> {
-    rmSync(INSTALLED_FILE, { force: true });
-    outputOf(await run('helm', ['uninstall', NAME, '--namespace', NAME, '--wait']));
+    rmSync(this.valuesFile, { force: true });
+    outputOf(await this.cluster.run('helm', ['uninstall', NAME, '--namespace', NAME, '--wait']));
   }
 
   /** Makes the Secret that docs/guides/adopt.md describes, and returns the values that use it. */
   async etcdCertificate(): Promise<object> {
     const read = (file: string): string =>
-      readFileSync(this.cluster.host('cp-1').path(`/etc/kubernetes/pki/etcd/${file}`), 'utf8');
+      readFileSync(new Host('cp-1').path(`/etc/kubernetes/pki/etcd/${file}`), 'utf8');
     await this.cluster.api.apply({
       apiVersion: 'v1',
       kind: 'Secret',
@@ -87,7 +96,7 @@ export class Guard {
 
   /** Waits until each host's guard pod is ready, and their budget lets one go. */
   async untilHostsGuarded(): Promise<void> {
-    const hosts = this.cluster.controlPlane.length;
+    const hosts = this.hosts().filter((host) => host.isControlPlane).length;
     const guarded = async (): Promise<boolean> => {
       const budget = await this.cluster.api.get<V1PodDisruptionBudget>('PodDisruptionBudget', `${NAME}/${NAME}-hosts`);
       return budget?.status?.currentHealthy === hosts && budget.status.disruptionsAllowed === 1;

@@ -1,11 +1,11 @@
 import { stringify } from 'yaml';
 import {
   addressOf,
+  ALL_HOST_NAMES,
   API_PORT,
   COREDNS_TAG,
   ETCD_TAG,
   GATEWAY,
-  HOST_NAMES,
   type HostName,
   KUBEADM_REPOSITORY,
   PAUSE_IMAGE,
@@ -38,18 +38,16 @@ options.NoNewKeyring = true
 `;
 
 /** What is on a host's disk before it first starts, by path. */
-export function hostFiles(host: HostName, version: string, secrets: JoinSecrets): Record<string, string> {
-  const documents = host === 'cp-1' ? initDocuments(version, secrets) : [joinDocument(host, secrets)];
+export function hostFiles(host: HostName): Record<string, string> {
   const ipam = { type: 'host-local', subnet: podSubnetOf(host), routes: [{ dst: '0.0.0.0/0' }] };
   const network = [
     'link set lo up',
     `address add ${addressOf(host)}/24 dev eth0`,
     'link set eth0 up',
     `route add default via ${GATEWAY}`,
-    ...HOST_NAMES.filter((other) => other !== host).map(routeToPods),
+    ...ALL_HOST_NAMES.filter((other) => other !== host).map(routeToPods),
   ];
   return {
-    [KUBEADM_CONFIG]: documents.map((document) => stringify(document)).join('---\n'),
     '/etc/containerd/config.toml': CONTAINERD,
     '/etc/cni/net.d/pods.conflist': JSON.stringify({
       cniVersion: '0.4.0',
@@ -68,24 +66,24 @@ export function routeToPods(host: HostName): string {
 }
 
 const KUBEADM = 'kubeadm.k8s.io/v1beta4';
-const nodeRegistration = { imagePullPolicy: 'Never', ignorePreflightErrors: ['all'] };
+export const nodeRegistration = { imagePullPolicy: 'Never', ignorePreflightErrors: ['all'] };
 
-/** kubeadm's defaults, but for what a user namespace with no cgroups and no way out cannot do. */
-function initDocuments(kubernetesVersion: string, { token, certificateKey }: JoinSecrets): object[] {
-  return [
+/** For a cluster's first host. With `secrets`, others can join it behind the balancer. */
+export function initConfig(host: HostName, kubernetesVersion: string, secrets?: JoinSecrets): string {
+  const documents = [
     {
       apiVersion: KUBEADM,
       kind: 'InitConfiguration',
-      bootstrapTokens: [{ token }],
-      certificateKey,
-      localAPIEndpoint: { advertiseAddress: addressOf('cp-1') },
+      bootstrapTokens: secrets && [{ token: secrets.token }],
+      certificateKey: secrets?.certificateKey,
+      localAPIEndpoint: { advertiseAddress: addressOf(host) },
       nodeRegistration,
     },
     {
       apiVersion: KUBEADM,
       kind: 'ClusterConfiguration',
       kubernetesVersion,
-      controlPlaneEndpoint: `${GATEWAY}:${API_PORT}`,
+      controlPlaneEndpoint: secrets && `${GATEWAY}:${API_PORT}`,
       imageRepository: KUBEADM_REPOSITORY,
       networking: { podSubnet: POD_SUBNET, serviceSubnet: SERVICE_SUBNET },
       // Each host has a fixed part of the pod network, so that its routes are there as soon as it starts.
@@ -93,46 +91,49 @@ function initDocuments(kubernetesVersion: string, { token, certificateKey }: Joi
       etcd: { local: { imageTag: ETCD_TAG } },
       dns: { imageTag: COREDNS_TAG },
     },
-    {
-      apiVersion: 'kubelet.config.k8s.io/v1beta1',
-      kind: 'KubeletConfiguration',
-      featureGates: { KubeletInUserNamespace: true },
-      cgroupDriver: 'cgroupfs',
-      cgroupsPerQOS: false,
-      // kubeadm would drop an empty list, which brings back the default.
-      enforceNodeAllocatable: ['none'],
-      evictionHard: { 'imagefs.available': '0%', 'nodefs.available': '0%', 'nodefs.inodesFree': '0%' },
-      failSwapOn: false,
-      imageGCHighThresholdPercent: 100,
-      maxOpenFiles: 20_000,
-      oomScoreAdj: 0,
-      resolvConf: '/etc/resolv.conf',
-    },
-    {
-      apiVersion: 'kubeproxy.config.k8s.io/v1alpha1',
-      kind: 'KubeProxyConfiguration',
-      mode: 'iptables',
-      // With anything else, kube-proxy would set values that belong to the machine.
-      conntrack: { maxPerCore: 0, min: 0, tcpCloseWaitTimeout: '0s', tcpEstablishedTimeout: '0s' },
-      iptables: { localhostNodePorts: false },
-      oomScoreAdj: 0,
-    },
   ];
+  return [...documents.map((document) => stringify(document)), COMPONENT_CONFIG].join('---\n');
 }
 
-/** For a host that was given the cluster's keys by hand. */
-export function joinConfig(host: HostName, token: string): string {
-  return stringify(joinDocument(host, { token }));
-}
+/** kubeadm's defaults, but for what a user namespace with no cgroups and no way out cannot do. */
+export const COMPONENT_CONFIG = [
+  {
+    apiVersion: 'kubelet.config.k8s.io/v1beta1',
+    kind: 'KubeletConfiguration',
+    featureGates: { KubeletInUserNamespace: true },
+    cgroupDriver: 'cgroupfs',
+    cgroupsPerQOS: false,
+    // kubeadm would drop an empty list, which brings back the default.
+    enforceNodeAllocatable: ['none'],
+    evictionHard: { 'imagefs.available': '0%', 'nodefs.available': '0%', 'nodefs.inodesFree': '0%' },
+    failSwapOn: false,
+    imageGCHighThresholdPercent: 100,
+    maxOpenFiles: 20_000,
+    oomScoreAdj: 0,
+    resolvConf: '/etc/resolv.conf',
+  },
+  {
+    apiVersion: 'kubeproxy.config.k8s.io/v1alpha1',
+    kind: 'KubeProxyConfiguration',
+    mode: 'iptables',
+    // With anything else, kube-proxy would set values that belong to the machine.
+    conntrack: { maxPerCore: 0, min: 0, tcpCloseWaitTimeout: '0s', tcpEstablishedTimeout: '0s' },
+    iptables: { localhostNodePorts: false },
+    oomScoreAdj: 0,
+  },
+]
+  .map((document) => stringify(document))
+  .join('---\n');
 
-function joinDocument(host: HostName, { token, certificateKey }: Partial<JoinSecrets>): object {
+/** With no `certificateKey`, a control-plane host must be given the cluster's keys by hand. */
+export function joinConfig(host: HostName, { token, certificateKey }: Partial<JoinSecrets>): string {
   const bootstrapToken = { apiServerEndpoint: `${GATEWAY}:${API_PORT}`, token, unsafeSkipCAVerification: true };
   const controlPlane = { certificateKey, localAPIEndpoint: { advertiseAddress: addressOf(host) } };
-  return {
+  return stringify({
     apiVersion: KUBEADM,
     kind: 'JoinConfiguration',
     discovery: { bootstrapToken },
     nodeRegistration,
     ...(host.startsWith('cp-') && { controlPlane }),
-  };
+  });
 }

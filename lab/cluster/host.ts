@@ -1,11 +1,25 @@
 import { spawn } from 'node:child_process';
-import { closeSync, existsSync, mkdirSync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  existsSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
 import { outputOf, run, type RunOptions, type RunResult } from '../process.ts';
 import { until } from '../wait.ts';
+import { KUBEADM_CONFIG } from './host-files.ts';
 import { addressOf, type HostName, INSIDE } from './layout.ts';
 
 export const BRIDGE = 'br0';
+/** A host with a Kubernetes release of its own has links to it here. */
+export const OWN_PROGRAMS = '/opt/bin';
+const PATH = `${OWN_PROGRAMS}:/usr/local/bin:/usr/sbin:/usr/bin`;
 const STATIC_PODS = ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler'] as const;
 export type StaticPod = (typeof STATIC_PODS)[number];
 
@@ -38,7 +52,7 @@ export class Host {
   /** Runs a command as its root. */
   run(command: string[], options?: RunOptions): Promise<RunResult> {
     const enter = [`--target=${this.pid}`, '--mount', '--net', '--pid', '--uts', '--ipc'];
-    return run('nsenter', [...enter, 'env', '--unset=KUBECONFIG', ...command], options);
+    return run('nsenter', [...enter, 'env', '--unset=KUBECONFIG', `PATH=${PATH}`, ...command], options);
   }
 
   /** Powers it on, and resolves once containerd answers. */
@@ -49,7 +63,7 @@ export class Host {
     const log = openSync(join(INSIDE.state, `${name}.log`), 'a');
     const namespaces = ['--mount', '--net', '--pid', '--uts', '--ipc', '--fork', '--kill-child'];
     const init = [join(INSIDE.scripts, 'host.sh'), name, address];
-    const env = { PATH: '/usr/local/bin:/usr/sbin:/usr/bin', HOME: '/root' };
+    const env = { PATH, HOME: '/root' };
     spawn('unshare', [...namespaces, ...init], { env, stdio: ['ignore', log, log], detached: true }).unref();
     closeSync(log);
     await until(`${name} to start`, () => this.pid);
@@ -105,6 +119,20 @@ export class Host {
 
   async importImage(archive: string): Promise<void> {
     outputOf(await this.run(['ctr', '--namespace=k8s.io', 'images', 'import', archive]));
+  }
+
+  /** Every archive in a folder. */
+  async importImages(folder: string): Promise<void> {
+    for (const archive of readdirSync(folder)) await this.importImage(join(folder, archive));
+  }
+
+  /** Runs `kubeadm init` or `join` on a configuration that is already on its disk. */
+  async kubeadm(action: 'init' | 'join', ...flags: string[]): Promise<void> {
+    const command = ['kubeadm', action, `--config=${KUBEADM_CONFIG}`, ...flags];
+    const { code, stderr } = await this.run(command, { timeoutMs: 240_000 });
+    if (code === 0) return;
+    const kubelet = readFileSync(this.path('/var/log/kubelet.log'), 'utf8').split('\n').slice(-30).join('\n');
+    throw new Error(`kubeadm ${action} failed on ${this.name}:\n${stderr}\nIts kubelet's last lines:\n${kubelet}`);
   }
 
   /** Undoes a stop, a cut link and stopped static pods. */

@@ -9,15 +9,23 @@ export const INSIDE = {
   images: '/images',
   scripts: '/scripts',
   kubeconfig: '/state/admin.conf',
+  managementKubeconfig: '/state/management.conf',
+  /** Only in Cluster API's lab: its manifests and images, `clusterctl`, and each Kubernetes release. */
+  clusterApi: '/cluster-api',
   productArchive: '/shared/product.tar',
   /** With CLUSTER_RELEASED=COMMIT, that commit's `manifests`, its `image.tar` and that image's `tag`. */
   released: '/shared/released',
 };
 
+/** One digit each. `management` is the one host of Cluster API's management cluster. */
+export type HostName = `cp-${number}` | `w-${number}` | 'management';
+
 export const CONTROL_PLANE_NAMES = ['cp-1', 'cp-2', 'cp-3'] as const;
 export const WORKER_NAMES = ['w-1', 'w-2'] as const;
 export const HOST_NAMES = [...CONTROL_PLANE_NAMES, ...WORKER_NAMES] as const;
-export type HostName = (typeof HOST_NAMES)[number];
+/** The hosts that Cluster API may make control-plane Machines of. */
+export const CONTROL_PLANE_POOL = Array.from({ length: 9 }, (_, index): HostName => `cp-${index + 1}`);
+export const ALL_HOST_NAMES: readonly HostName[] = [...CONTROL_PLANE_POOL, ...WORKER_NAMES, 'management'];
 
 // Every address is in 198.18.0.0/15, which is set aside for benchmarks and routed nowhere.
 /** The bridge between the hosts, on which balancers listen. */
@@ -28,6 +36,7 @@ export const SERVICE_SUBNET = '198.18.128.0/20';
 export const KUBERNETES_SERVICE = '198.18.128.1';
 
 function numberOf(host: HostName): number {
+  if (host === 'management') return 30;
   return (host.startsWith('cp-') ? 10 : 20) + Number(host.slice(-1));
 }
 
@@ -48,3 +57,11 @@ export const PAUSE_IMAGE = 'localhost/pause:1';
 export const NODE_IMAGE = 'localhost/node:24';
 export const NGINX_IMAGE = 'localhost/nginx:bookworm';
 export const PRODUCT_REPOSITORY = 'localhost/kube-interlock';
+export const CONTROLLER_REPOSITORY = 'localhost/cluster-api';
+
+/** What a Machine can run. Each etcd has the tag that kubeadm asks for, and is the later patch of its Go module. */
+export const RELEASES = {
+  'v1.33.4': { etcdTag: '3.5.21-0', etcdModule: 'etcd-3.5' },
+  'v1.34.3': { etcdTag: '3.6.5-0', etcdModule: 'etcd-3.6' },
+};
+export type Release = keyof typeof RELEASES;

@@ -1,16 +1,22 @@
-// Usage: npm run cluster -- up | run COMMAND [ARGUMENT...] | image
+// Usage: npm run cluster -- [--cluster-api] up | run COMMAND [ARGUMENT...] | image | prepare
 import { messageOf } from '../wait.ts';
+import { buildWithGo } from './machine/cluster-api.ts';
 import { buildProduct, keepCluster, runInCluster } from './machine/launch.ts';
 
-const USAGE = `Usage: npm run cluster -- ACTION
+const USAGE = `Usage: npm run cluster -- [--cluster-api] ACTION
   up                          Start the cluster, and keep it until Ctrl-C.
   run COMMAND [ARGUMENT...]   Run a command beside the cluster that is up, or beside one started for it.
-  image                       Build the product's image, and print the path of its archive.`;
+  image                       Build the product's image, and print the path of its archive.
+  prepare                     Build the Go programs that Cluster API's lab needs.
+With --cluster-api, the cluster is a management cluster, which makes others.`;
 
-async function main([action, ...command]: string[]): Promise<number> {
-  if (action === 'run' && command.length > 0) return runInCluster(command);
-  if (action === 'up' && command.length === 0) await keepCluster();
+async function main(args: string[]): Promise<number> {
+  const kind = args[0] === '--cluster-api' ? 'cluster-api' : 'kubeadm';
+  const [action, ...command] = kind === 'kubeadm' ? args : args.slice(1);
+  if (action === 'run' && command.length > 0) return runInCluster(command, kind);
+  if (action === 'up' && command.length === 0) await keepCluster(kind);
   else if (action === 'image' && command.length === 0) console.log(buildProduct().archive);
+  else if (action === 'prepare' && command.length === 0) buildWithGo();
   else {
     console.error(USAGE);
     return 2;
@@ -18,6 +24,8 @@ async function main([action, ...command]: string[]): Promise<number> {
   return 0;
 }
 
+// What goes into the cache must be readable by the cluster's users.
+process.umask(0o022);
 process.exitCode = await main(process.argv.slice(2)).catch((error: unknown) => {
   console.error(messageOf(error));
   return 1;

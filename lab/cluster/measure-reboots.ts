@@ -1,14 +1,8 @@
 // Usage: npm run measure:reboots
 // Prints a table of docs/contributing/figures.md: every control-plane host restarted in turn, in four ways.
+import { type ApiResult, underApiTraffic } from './api-traffic.ts';
 import { Cluster } from './cluster.ts';
-import {
-  type ApiResult,
-  plainReboot,
-  type Reboot,
-  retiredReboot,
-  setApiServerFlags,
-  underApiTraffic,
-} from './reboots.ts';
+import { plainReboot, type Reboot, retiredReboot, setApiServerFlags } from './reboots.ts';
 
 const cluster = new Cluster();
 
@@ -18,7 +12,7 @@ function cell({ failed, sent }: ApiResult): string {
 
 async function measure(title: string, delay: string | undefined, reboot: Reboot): Promise<void> {
   await setApiServerFlags(cluster, { 'shutdown-delay-duration': delay });
-  const { service, haproxy } = await underApiTraffic(cluster, async () => {
+  const { service, haproxy } = await underApiTraffic(cluster, cluster.host('w-1'), ['service', 'haproxy'], async () => {
     for (const host of cluster.controlPlane) await reboot(cluster, host);
   });
   const lost = service.lost + haproxy.lost;

@@ -53,9 +53,9 @@ export async function replaceHost(cluster: Cluster, host: Host): Promise<void> {
   for (const file of SHARED_KEYS) cpSync(survivor.path(`${PKI}/${file}`), host.path(`${PKI}/${file}`));
   const token = `${randomBytes(3).toString('hex')}.${randomBytes(8).toString('hex')}`;
   await until('a token', async () => outputOf(await survivor.run(['kubeadm', 'token', 'create', token])));
-  host.write(KUBEADM_CONFIG, joinConfig(host.name, token));
+  host.write(KUBEADM_CONFIG, joinConfig(host.name, { token }));
   await host.start();
-  outputOf(await host.run(['kubeadm', 'join', `--config=${KUBEADM_CONFIG}`], { timeoutMs: 240_000 }));
+  await host.kubeadm('join');
 }
 
 /** Its member skips some writes, and passes every health check afterwards. */

@@ -6,25 +6,11 @@ import { outputOf } from '../process.ts';
 import { sleep, until } from '../wait.ts';
 import type { Cluster } from './cluster.ts';
 import type { Host } from './host.ts';
-import { API_PORT, GATEWAY, KUBERNETES_SERVICE } from './layout.ts';
-import { type StreamResult, WRITTEN } from './pods/protocol.ts';
 
 export type Reboot = (cluster: Cluster, host: Host) => Promise<void>;
 
-export const ROUTES = {
-  service: { address: KUBERNETES_SERVICE, port: 443 },
-  haproxy: { address: GATEWAY, port: API_PORT },
-};
-export type Route = keyof typeof ROUTES;
-
-export interface ApiResult extends StreamResult {
-  /** Acknowledged writes that are not there at the end. */
-  lost: number;
-}
-
 type Flags = Record<string, string | undefined>;
 
-const RATE = 10;
 const MANIFEST = '/etc/kubernetes/manifests/kube-apiserver.yaml';
 const PATIENCE = { timeoutMs: 240_000 };
 
@@ -45,27 +31,6 @@ export const retiredReboot: Reboot = async (cluster, host) => {
 
 async function drainHost(cluster: Cluster, { name }: Host): Promise<void> {
   await cluster.must(['drain', name, '--ignore-daemonsets', '--timeout=100s']);
-}
-
-/** Reads and writes from a pod on a worker, over each route, for as long as `work` takes. */
-export async function underApiTraffic(cluster: Cluster, work: () => Promise<void>): Promise<Record<Route, ApiResult>> {
-  const client = await cluster.client('w-1');
-  const start = (route: Route): ReturnType<typeof client.load> =>
-    client.load({ kind: 'api', ...ROUTES[route], rate: RATE, tls: cluster.tls });
-  const [overService, overBalancer] = [await start('service'), await start('haproxy')];
-  const stop = (): Promise<[StreamResult, StreamResult]> => Promise.all([overService.stop(), overBalancer.stop()]);
-  await work().catch(async (error: unknown) => {
-    await stop();
-    throw error;
-  });
-  const [service, haproxy] = await stop();
-  const stored = await cluster.api.list('ConfigMap', { namespace: 'default', labelSelector: WRITTEN });
-  const names = new Set(stored.map(({ metadata }) => metadata?.name));
-  const withLosses = (result: StreamResult): ApiResult => ({
-    ...result,
-    lost: result.acknowledged?.filter((name) => !names.has(name)).length ?? 0,
-  });
-  return { service: withLosses(service), haproxy: withLosses(haproxy) };
 }
 
 /** Restarts every API server at once with these flags, or without those that are undefined, unless it has them. */

@@ -1,7 +1,9 @@
 import { readdirSync } from 'node:fs';
 import { afterEach, expect, test } from 'vitest';
 import { Balancer, outputOf, until } from '../../lab/cluster/index.ts';
-import { retiredReboot, underApiTraffic } from '../../lab/cluster/reboots.ts';
+import { underApiTraffic } from '../../lab/cluster/api-traffic.ts';
+import { retiredReboot } from '../../lab/cluster/reboots.ts';
+import { sleep } from '../../lab/wait.ts';
 import { slow } from '../support/slow.ts';
 import { useCluster } from './support.ts';
 
@@ -28,7 +30,9 @@ test('the leader is drained, retired, restarted and restored under reads and wri
     return cluster.controlPlane[leading.indexOf(true)];
   });
 
-  const { service, haproxy } = await underApiTraffic(cluster, () => retiredReboot(cluster, host));
+  const { service, haproxy } = await underApiTraffic(cluster, cluster.host('w-1'), ['service', 'haproxy'], () =>
+    retiredReboot(cluster, host),
+  );
 
   // With no shutdown delay, a server closes its port a moment before kube-proxy has heard that it is leaving.
   const moments = service.failures.map(({ atMs }) => atMs);
@@ -60,6 +64,26 @@ slow('retire can be interrupted and run again, holds other hosts, and is taken b
   expect(await inRotation(host)).toBe(true);
   expect(manifestsOf(host)).toEqual(['kube-apiserver.yaml']);
 });
+
+slow(
+  "a retirement outlasts a restart of the helper's container, as in a kubelet's upgrade, and not a reboot",
+  async () => {
+    const host = cluster.host('cp-3');
+    const helpers = async () =>
+      outputOf(await host.run(['bash', '-c', 'grep -l keep-retire[d] /proc/*/cmdline || true']));
+    outputOf(await cluster.interlock(['retire', 'node/cp-3']));
+
+    const before = await helpers();
+    outputOf(await host.run(['kill', ...before.match(/\d+/g)]));
+    await until('a new helper', async () => ![before, ''].includes(await helpers()), 60_000);
+    await sleep(10_000);
+    expect(manifestsOf(host)).toEqual(['kube-interlock-retired.json']);
+
+    await host.restart();
+    await until('its API server', () => inRotation(host), 120_000);
+    outputOf(await cluster.interlock(['restore', 'node/cp-3']));
+  },
+);
 
 slow('the host starts its API server by itself once the time is up', async () => {
   const host = cluster.host('cp-3');

@@ -8,7 +8,7 @@ import { call } from './call.ts';
 import { addLinks, IPTABLES_LINKS, kubeadmVersion, kubeProgram, nodePrefix } from './programs.ts';
 
 /** An image of two layers: Debian's packages, and what is added to them. */
-interface Image {
+export interface Image {
   name: string;
   /** Besides the C library and busybox. */
   packages?: string[];
@@ -26,40 +26,55 @@ const SHELL_LINKS = Object.fromEntries(
 /** Image archives: those in `all/` are for every host, and the others for `control-plane/` hosts or `workers/` alone. */
 export function systemImages(): string {
   const version = kubeadmVersion();
-  const component = (program: string): Image => ({
-    name: `${KUBEADM_REPOSITORY}/${program}:${version}`,
-    files: { [`usr/local/bin/${program}`]: kubeProgram(program) },
-  });
-  const etcd = etcd35Folder();
   const coredns = fromCondaForge('coredns', [`coredns=${COREDNS_TAG.slice(1)}`], 'install conda');
   const images: Record<string, Image> = {
     'all/pause': { name: PAUSE_IMAGE, entrypoint: ['sleep', 'infinity'] },
     'all/node': nodeImage(),
-    'all/kube-proxy': {
-      ...component('kube-proxy'),
-      packages: ['conntrack', 'iptables', 'netbase', 'nftables'],
-      links: IPTABLES_LINKS,
-    },
+    'all/kube-proxy': proxyImage(version, kubeProgram('kube-proxy')),
     'all/coredns': {
       name: `${KUBEADM_REPOSITORY}/coredns:${COREDNS_TAG}`,
       files: { coredns: join(coredns, 'coredns') },
       entrypoint: ['/coredns'],
     },
     'workers/nginx': { name: NGINX_IMAGE, packages: ['nginx', 'libnginx-mod-http-echo', 'libnginx-mod-stream'] },
-    'control-plane/etcd': {
-      name: `${KUBEADM_REPOSITORY}/etcd:${ETCD_TAG}`,
-      files: { 'usr/local/bin/etcd': join(etcd, 'etcd'), 'usr/local/bin/etcdctl': join(etcd, 'etcdctl') },
-    },
-    'control-plane/kube-apiserver': component('kube-apiserver'),
-    'control-plane/kube-controller-manager': component('kube-controller-manager'),
-    'control-plane/kube-scheduler': component('kube-scheduler'),
+    ...controlPlaneImages(version, kubeProgram, { tag: ETCD_TAG, folder: etcd35Folder() }),
   };
-  return cached('cluster-images', images, (folder) => {
-    for (const [path, image] of Object.entries(images)) {
-      mkdirSync(dirname(join(folder, path)), { recursive: true });
-      call('ln', [archiveOf(image), join(folder, `${path}.tar`)]);
-    }
-  });
+  return cached('cluster-images', images, (folder) => packImages(images, folder));
+}
+
+export function proxyImage(version: string, program: string): Image {
+  const packages = ['conntrack', 'iptables', 'netbase', 'nftables'];
+  return { ...componentImage('kube-proxy', version, program), packages, links: IPTABLES_LINKS };
+}
+
+/** Those of a host's static pods, by their paths under `control-plane/`. */
+export function controlPlaneImages(
+  version: string,
+  pathOf: (program: string) => string,
+  etcd: { tag: string; folder: string },
+): Record<string, Image> {
+  const images: Record<string, Image> = {
+    'control-plane/etcd': {
+      name: `${KUBEADM_REPOSITORY}/etcd:${etcd.tag}`,
+      files: { 'usr/local/bin/etcd': join(etcd.folder, 'etcd'), 'usr/local/bin/etcdctl': join(etcd.folder, 'etcdctl') },
+    },
+  };
+  for (const name of ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler']) {
+    images[`control-plane/${name}`] = componentImage(name, version, pathOf(name));
+  }
+  return images;
+}
+
+function componentImage(name: string, version: string, program: string): Image {
+  return { name: `${KUBEADM_REPOSITORY}/${name}:${version}`, files: { [`usr/local/bin/${name}`]: program } };
+}
+
+/** Puts each image's archive at its path in `folder`, with ".tar" added. */
+export function packImages(images: Record<string, Image>, folder: string): void {
+  for (const [path, image] of Object.entries(images)) {
+    mkdirSync(dirname(join(folder, path)), { recursive: true });
+    call('ln', [archiveOf(image), join(folder, `${path}.tar`)]);
+  }
 }
 
 export function nodeImageArchive(): string {

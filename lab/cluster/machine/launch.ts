@@ -5,26 +5,28 @@ import { REPOSITORY } from '../../paths.ts';
 import { INSIDE } from '../layout.ts';
 import { packRelease, type ProductImage, productImage } from './product-image.ts';
 import { checkRequirements } from './requirements.ts';
-import { FIRST_ID, Sandbox } from './sandbox.ts';
+import { FIRST_ID, type LabKind, Sandbox } from './sandbox.ts';
 
 /** Nothing else of the checkout is copied, so no key or kubeconfig that lies in it reaches the cluster. */
 const COPIED =
   'dist docs examples lab manifests scripts test README.md package.json tsconfig.json vitest.config.js'.split(' ');
 
+const BOOT = { kubeadm: 'lab/cluster/boot.ts', 'cluster-api': 'lab/cluster/capi/boot.ts' };
+
 /**
  * Runs a command beside the cluster, in a copy of the checkout, and resolves to its exit code. It uses the cluster that
  * `keepCluster` keeps, or else starts one for the command. Throws LabUnavailable where none can run.
  */
-export function runInCluster(command: string[]): Promise<number> {
-  return withCluster((sandbox) => sandbox.run(command, 'inherit'));
+export function runInCluster(command: string[], kind: LabKind = 'kubeadm'): Promise<number> {
+  return withCluster(kind, (sandbox) => sandbox.run(command, 'inherit'));
 }
 
 /** Starts a cluster, and keeps it until this process ends. */
-export async function keepCluster(): Promise<void> {
-  if (Sandbox.find()) throw new Error('This checkout already has a cluster up.');
-  await withCluster(async (sandbox) => {
-    sandbox.publish();
-    console.error('The cluster is up until you press Ctrl-C. From another terminal: npm run cluster -- run bash');
+export async function keepCluster(kind: LabKind): Promise<void> {
+  if (Sandbox.find(kind)) throw new Error('This checkout already has a cluster up.');
+  await withCluster(kind, async (sandbox) => {
+    sandbox.publish(kind);
+    console.error('The cluster is up until you press Ctrl-C. From another terminal, use `run bash` in place of `up`.');
     await sandbox.ended;
   });
 }
@@ -35,12 +37,12 @@ export function buildProduct(): ProductImage {
   return productImage(REPOSITORY);
 }
 
-async function withCluster<T>(use: (sandbox: Sandbox) => Promise<T>): Promise<T> {
+async function withCluster<T>(kind: LabKind, use: (sandbox: Sandbox) => Promise<T>): Promise<T> {
   checkRequirements(FIRST_ID);
   endWithParent();
   const { tag, archive } = buildProduct();
-  const kept = Sandbox.find();
-  const sandbox = kept ?? (await Sandbox.start());
+  const kept = Sandbox.find(kind);
+  const sandbox = kept ?? (await Sandbox.start(kind));
   const step = async (what: string, command: string[], input?: Readable): Promise<void> => {
     if ((await sandbox.run(command, input)) !== 0) throw new Error(`Could not ${what}.`);
   };
@@ -59,7 +61,7 @@ async function withCluster<T>(use: (sandbox: Sandbox) => Promise<T>): Promise<T>
       const into = `rm -rf ${INSIDE.released}; mkdir ${INSIDE.released}; tar --extract --no-same-owner -C ${INSIDE.released}`;
       await step('copy the release', ['bash', '-ec', into], createReadStream(packRelease(CLUSTER_RELEASED)));
     }
-    await step('start the cluster', ['tsx', 'lab/cluster/boot.ts', tag]);
+    await step('start the cluster', ['tsx', BOOT[kind], tag]);
     return await use(sandbox);
   } finally {
     if (!kept) await sandbox.stop();

@@ -7,6 +7,7 @@ import type { Readable, Writable } from 'node:stream';
 import { CACHE, digestOf } from '../../cache.ts';
 import { REPOSITORY } from '../../paths.ts';
 import { INSIDE } from '../layout.ts';
+import { clusterApiFolder } from './cluster-api.ts';
 import { systemImages } from './images.ts';
 import { hostUsr, nodePrefix } from './programs.ts';
 
@@ -14,8 +15,14 @@ import { hostUsr, nodePrefix } from './programs.ts';
 export const FIRST_ID = 200_000;
 
 const SCRIPTS = join(REPOSITORY, 'lab', 'cluster', 'scripts');
-const RECORD = join(CACHE, `cluster-${digestOf(REPOSITORY)}.json`);
 const PASSED_ON = /^(CI|NO_COLOR|TERM|CLUSTER_.*)$/;
+
+/** kubeadm sets up the hosts of the one, and Cluster API those of the other. */
+export type LabKind = 'kubeadm' | 'cluster-api';
+
+function recordOf(kind: LabKind): string {
+  return join(CACHE, `cluster-${digestOf([REPOSITORY, kind])}.json`);
+}
 
 /** A user namespace with a root directory, a network and processes of its own, and no route out. */
 export class Sandbox {
@@ -28,12 +35,13 @@ export class Sandbox {
   ) {}
 
   /** It ends when this process does. */
-  static async start(): Promise<Sandbox> {
+  static async start(kind: LabKind): Promise<Sandbox> {
     const lent = {
       usr: hostUsr(),
       images: systemImages(),
       node: nodePrefix(),
       node_modules: join(REPOSITORY, 'node_modules'),
+      ...(kind === 'cluster-api' && { 'cluster-api': clusterApiFolder() }),
     };
     const confine = [join(SCRIPTS, 'confine.sh'), String(FIRST_ID), SCRIPTS];
     const folders = Object.entries(lent).map(([name, folder]) => `${name}=${folder}`);
@@ -54,16 +62,16 @@ export class Sandbox {
   }
 
   /** The one that was published for this checkout, if it still runs. */
-  static find(): Sandbox | undefined {
-    if (!existsSync(RECORD)) return undefined;
-    const { pid, namespace } = JSON.parse(readFileSync(RECORD, 'utf8')) as { pid: number; namespace: string };
+  static find(kind: LabKind): Sandbox | undefined {
+    if (!existsSync(recordOf(kind))) return undefined;
+    const { pid, namespace } = JSON.parse(readFileSync(recordOf(kind), 'utf8')) as { pid: number; namespace: string };
     const sandbox = new Sandbox(pid);
     return sandbox.running && sandbox.namespace === namespace ? sandbox : undefined;
   }
 
-  publish(): void {
-    writeFileSync(RECORD, JSON.stringify({ pid: this.pid, namespace: this.namespace }));
-    process.once('exit', () => rmSync(RECORD, { force: true }));
+  publish(kind: LabKind): void {
+    writeFileSync(recordOf(kind), JSON.stringify({ pid: this.pid, namespace: this.namespace }));
+    process.once('exit', () => rmSync(recordOf(kind), { force: true }));
   }
 
   /** Runs a command as the sandbox's root, and resolves to its exit code. */
@@ -71,7 +79,7 @@ export class Sandbox {
     if (!this.running) throw new Error('The cluster has ended.');
     const env = {
       ...Object.fromEntries(Object.entries(process.env).filter(([name]) => PASSED_ON.test(name))),
-      PATH: '/usr/local/bin:/usr/sbin:/usr/bin:/node_modules/.bin:/opt/node/bin',
+      PATH: '/usr/local/bin:/usr/sbin:/usr/bin:/node_modules/.bin:/opt/node/bin:/cluster-api',
       HOME: '/root',
       KUBECONFIG: INSIDE.kubeconfig,
     };

@@ -3,22 +3,22 @@
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { Agent, createServer, get, type IncomingMessage } from 'node:http';
-import { request as requestOverTls } from 'node:https';
 import { BlockList } from 'node:net';
 import { json, text } from 'node:stream/consumers';
-import { createSecureContext } from 'node:tls';
 import { Load } from '../../load.ts';
 import { messageOf } from '../../wait.ts';
+import { type ApiCall, likeClientGo, onNewConnections } from './api-client.ts';
 import { type ApiStream, PORTS, SLOW_ANSWER_MS, type Stream, type StreamResult, WRITTEN } from './protocol.ts';
 
 const TIMEOUT_MS = 3000;
+const API_TIMEOUT_MS = 5000;
 const POOL_SIZE = 10;
 const WRITE_EVERY = 5;
 
 const cluster = new BlockList();
 cluster.addSubnet('198.18.0.0', 15);
 
-/** Returns a function that sends one request and resolves to the name of the pod that answered. It never retries. */
+/** Returns a function that sends one request and resolves to the name of the pod that answered. */
 function sender(stream: Stream | ApiStream, acknowledged: string[] = []): (sequence: number) => Promise<string> {
   if (!cluster.check(stream.address)) throw new Error(`${stream.address} is not an address of the cluster.`);
   if (stream.kind === 'api') return apiSender(stream, acknowledged);
@@ -38,18 +38,18 @@ async function overHttp({ kind, address, port }: Stream, agent: Agent | false | 
   return text(response);
 }
 
-function apiSender({ address, port, tls }: ApiStream, acknowledged: string[]): (sequence: number) => Promise<string> {
-  const connection = { host: address, port, agent: false, secureContext: createSecureContext(tls) };
+function apiSender(stream: ApiStream, acknowledged: string[]): (sequence: number) => Promise<string> {
+  const call = (stream.likeClientGo ? likeClientGo : onNewConnections)(stream, API_TIMEOUT_MS);
   const collection = '/api/v1/namespaces/default/configmaps';
   return async (sequence) => {
     const name = sequence % WRITE_EVERY === 0 ? crypto.randomUUID() : undefined;
-    const [method, path] = name ? ['POST', collection] : ['GET', `${collection}/kube-root-ca.crt`];
-    const request = requestOverTls({ ...connection, method, path, signal: AbortSignal.timeout(TIMEOUT_MS) });
-    request.end(name && JSON.stringify({ metadata: { name, labels: { [WRITTEN]: '' } } }));
-    const [response] = (await once(request, 'response')) as [IncomingMessage];
-    request.on('error', () => undefined);
-    const body = await text(response);
-    if ((response.statusCode ?? 0) >= 300) throw new Error(`${method}: ${response.statusCode} ${body.slice(0, 200)}`);
+    const request: ApiCall = name
+      ? { method: 'POST', path: collection, body: JSON.stringify({ metadata: { name, labels: { [WRITTEN]: '' } } }) }
+      : { method: 'GET', path: `${collection}/kube-root-ca.crt` };
+    const { status, body } = await call(request, sequence).catch((error: unknown) => {
+      throw new Error(`${request.method}: ${messageOf(error)}`);
+    });
+    if (status >= 300) throw new Error(`${request.method}: ${status} ${body.slice(0, 200)}`);
     if (name) acknowledged.push(name);
     return body;
   };

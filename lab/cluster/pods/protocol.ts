@@ -19,9 +19,11 @@ export interface Stream {
   rate: number;
 }
 
-/** Reads and writes of ConfigMaps at an API server's address, each on a new connection. */
+/** Reads and writes of ConfigMaps at an API server's address. */
 export interface ApiStream extends Omit<Stream, 'kind'> {
   kind: 'api';
+  /** Keeps its connections, and retries what client-go does. Otherwise each request has a new one, and one try. */
+  likeClientGo?: boolean;
   tls: { ca: string; cert: string; key: string };
 }
 

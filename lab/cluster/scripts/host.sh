@@ -6,6 +6,7 @@ name=$1 address=$2
 
 furnish "/state/$name" "$name"
 for folder in /usr /images /shared; do lend "$folder" "$folder"; done
+if [ -d /cluster-api ]; then lend /cluster-api /cluster-api; fi
 echo "$outer_pid" >"/state/$name.pid"
 enter_root
 
@@ -16,6 +17,10 @@ for setting in kernel/keys/root_maxbytes=25000000 kernel/keys/root_maxkeys=10000
   echo "${setting#*=}" >"$cover"
   if [ -e "/proc/sys/${setting%=*}" ]; then mount -n --bind "$cover" "/proc/sys/${setting%=*}"; fi
 done
+
+# Every host has the same kernel, so each start gets a boot id of its own.
+cat /proc/sys/kernel/random/uuid >/run/boot_id
+mount -n --bind /run/boot_id /proc/sys/kernel/random/boot_id
 
 # This one belongs to the host's network namespace.
 echo 1 >/proc/sys/net/ipv4/ip_forward
