@@ -3,7 +3,7 @@ import { type Features, savedFormatOf } from '../engine/features.ts';
 import { KubeClient } from '../kube/api/client.ts';
 import { findCluster } from '../kube/api/kubeconfig.ts';
 import { list } from '../kube/api/list.ts';
-import { loadSaved } from '../kube/saved/load.ts';
+import { loadSaved } from '../saved/load.ts';
 import type { OpenFlags } from './open.ts';
 import { kindNamed } from './target.ts';
 

@@ -1,8 +1,8 @@
 import { parseDuration } from '../base/duration.ts';
 import { InputError } from '../base/errors.ts';
+import { didYouMean } from '../base/suggest.ts';
 import type { RuleId } from '../config/config.ts';
 import type { LabelSelector } from '../kube/objects/fields.ts';
-import { didYouMean } from './suggest.ts';
 
 export function durationFlag(flag: string, text: string): number {
   const ms = parseDuration(text);

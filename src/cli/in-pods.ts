@@ -5,14 +5,12 @@ import { parseArgs } from 'node:util';
 import { causeOf, InputError } from '../base/errors.ts';
 import { hostnameOf } from '../base/urls.ts';
 import { within } from '../base/waiting.ts';
-import { BOOT_ID_FILE } from '../features/control-plane/retirement/helper-pod.ts';
-import { installHelper, keepRetired } from '../features/control-plane/retirement/helper.ts';
-import { retiredOf } from '../features/control-plane/retirement/retired.ts';
+import { EtcdConnection, type EtcdTls } from '../etcd/connection.ts';
+import { BOOT_ID_FILE, installHelper, keepRetired, retiredOf } from '../features/control-plane/index.ts';
 import { KubeClient } from '../kube/api/client.ts';
 import { getObject } from '../kube/api/get.ts';
 import { findCluster } from '../kube/api/kubeconfig.ts';
-import { EtcdConnection, type EtcdTls } from '../topology/etcd/connection.ts';
-import { untilStopped, stopSignal } from './signals.ts';
+import { stopSignal, untilStopped } from './signals.ts';
 
 const ASK_MS = 3000;
 const text = { type: 'string' } as const;

@@ -19,9 +19,8 @@ export async function installedConfig(client: KubeClient, features: Features, na
   try {
     const found = await client.get<V1ConfigMap>(pathTo('ConfigMap', home, SETTINGS_CONFIG_MAP)).catch(ignoring(404));
     const installed = parseConfig(schema, found?.data?.['config.yaml'] ?? '{}', `${home}/${SETTINGS_CONFIG_MAP}`);
-    // Its way to etcd takes files in its own pods. A command goes by its caller's rights.
-    const etcd = { ...installed.etcd, endpoints: [], caFile: undefined, certFile: undefined, keyFile: undefined };
-    return { ...installed, etcd };
+    for (const feature of features) Object.assign(installed, feature.settingsForCommands?.(installed));
+    return installed;
   } catch (error) {
     if (registration) note(`using the default settings, since the installed ones cannot be read: ${causeOf(error)}`);
     return loadConfig(schema, undefined);

@@ -4,7 +4,7 @@ import { causeOf, InputError } from '../base/errors.ts';
 import { printable } from '../base/text.ts';
 import { sleep } from '../base/waiting.ts';
 import type { Features } from '../engine/features.ts';
-import { unread } from '../features/control-plane/gate.ts';
+import { unread } from '../features/control-plane/index.ts';
 import { hasStatus } from '../kube/api/errors.ts';
 import type { Node } from '../kube/objects/hosts.ts';
 import { apiServerUrls } from '../kube/routing.ts';

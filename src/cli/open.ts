@@ -3,8 +3,8 @@ import type { Config } from '../config/config.ts';
 import { loadConfig } from '../config/load.ts';
 import { configSchemaOf, type Features, savedFormatOf } from '../engine/features.ts';
 import type { Question } from '../kube/change.ts';
-import { loadSaved } from '../kube/saved/load.ts';
 import type { Store } from '../kube/store.ts';
+import { loadSaved } from '../saved/load.ts';
 import { note } from './output.ts';
 import type { Target } from './target.ts';
 

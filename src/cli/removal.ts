@@ -4,12 +4,16 @@ import { rulesOf } from '../engine/features.ts';
 import { judge } from '../engine/judge.ts';
 import { excused, policyForChange } from '../engine/policy.ts';
 import { type Finding, type Verdict, VERDICTS, worstOf } from '../engine/rule.ts';
-import { BUDGETS, PODS_BY_BUDGET, podsOn } from '../features/drains/pods.ts';
-import { readyBackends } from '../features/pods/backends.ts';
-import { isReplacedFirst } from '../features/pods/eviction/replacement.ts';
-import { ownLabels } from '../features/pods/holds.ts';
-import { listingOnly, narrowedTo } from '../features/pods/narrowed.ts';
-import { protectedServices, servicesSelecting } from '../features/pods/protection.ts';
+import { BUDGETS, PODS_BY_BUDGET, podsOn } from '../features/drains/index.ts';
+import {
+  isReplacedFirst,
+  listingOnly,
+  narrowedTo,
+  ownLabels,
+  protectedServices,
+  readyBackends,
+  servicesSelecting,
+} from '../features/pods/index.ts';
 import type { Actor, Change } from '../kube/change.ts';
 import { KINDS, MACHINE_KINDS } from '../kube/kinds.ts';
 import { nameOf } from '../kube/objects/fields.ts';

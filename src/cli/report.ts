@@ -3,7 +3,7 @@ import { type ClusterDiagnosis, diagnose, workloadContexts } from '../engine/dia
 import type { Features } from '../engine/features.ts';
 import type { GuardEvidence } from '../engine/installation/evidence.ts';
 import type { CheckContext, Context } from '../engine/rule.ts';
-import { type Inventory, inventoryOf } from '../features/api-address/inventory.ts';
+import { type Inventory, inventoryOf } from '../features/api-address/index.ts';
 import type { ClusterView } from '../kube/view.ts';
 import type { ControlPlane, Host } from '../topology/hosts.ts';
 import { controlPlaneIn } from '../topology/locate.ts';

@@ -4,12 +4,14 @@ import type { Config } from '../config/config.ts';
 import type { Features } from '../engine/features.ts';
 import { guardEvidenceIn, overrides } from '../engine/installation/check.ts';
 import type { Context } from '../engine/rule.ts';
-import { checkGuardPods } from '../features/control-plane/guard-pods/check.ts';
-import { budgetIn } from '../features/control-plane/guard-pods/wanted.ts';
-import { type ClusterStatus, clusterStatuses } from '../features/control-plane/hook/coverage.ts';
-import { readyBackends } from '../features/pods/backends.ts';
-import { allProtected } from '../features/pods/protection.ts';
-import { NOT_COVERED, type Sleepless, sleeplessWorkloads } from '../features/pods/sleep/coverage.ts';
+import { budgetIn, checkGuardPods, type ClusterStatus, clusterStatuses } from '../features/control-plane/index.ts';
+import {
+  allProtected,
+  NOT_COVERED,
+  readyBackends,
+  type Sleepless,
+  sleeplessWorkloads,
+} from '../features/pods/index.ts';
 import { nameOf } from '../kube/objects/fields.ts';
 import type { ClusterView } from '../kube/view.ts';
 import { guardPodsOf, hostNodes } from '../topology/guard-pods.ts';

@@ -1,7 +1,7 @@
 import { InputError } from '../base/errors.ts';
+import { didYouMean } from '../base/suggest.ts';
 import { apiKindOf, isNamespaced, type Kind, KIND_NAMES, KINDS, resourceOf } from '../kube/kinds.ts';
 import { nameOf } from '../kube/objects/fields.ts';
-import { didYouMean } from './suggest.ts';
 
 /** An object named on the command line. A cluster-scoped one's namespace is `''`. */
 export interface Target {

@@ -12,8 +12,8 @@ export type Mode = (typeof MODES)[number];
 /** The values of these sections, with durations in milliseconds. */
 export type SettingsOf<Sections extends z.ZodRawShape> = z.output<z.ZodObject<Sections>>;
 
-/** What a rule may know of the configuration: all but the modes. A feature adds its sections with `declare module`. */
-export interface Settings extends SettingsOf<typeof servingSettings> {}
+/** What a rule may know of the configuration: all but the modes. A feature's sections are read with `sectionReader`. */
+export type Settings = SettingsOf<typeof servingSettings>;
 
 export interface Config extends Settings {
   mode: Exclude<Mode, 'off'>;
@@ -31,4 +31,12 @@ export function configSchemaFor(rules: readonly RuleId[], sections: readonly z.Z
     ...Object.fromEntries([...sections, servingSettings].flatMap((one) => Object.entries(one))),
   });
   return schema as ConfigSchema;
+}
+
+/** Reads one of a feature's sections. Only code that may import the reader can see the section, or its type. */
+export function sectionReader<Sections extends z.ZodRawShape, Name extends keyof SettingsOf<Sections>>(
+  _sections: Sections,
+  name: Name,
+): (settings: Settings) => SettingsOf<Sections>[Name] {
+  return (settings) => (settings as unknown as SettingsOf<Sections>)[name];
 }

@@ -26,7 +26,12 @@ export function connect(
 ): Connection {
   const { kubeConfig, inCluster } = findCluster(flags, process.env);
   const client = new KubeClient(kubeConfig);
-  if (inCluster) client.fallBackTo(directRoutes(config(), process.env.HOST_IP));
+  if (inCluster) {
+    // The in-cluster address is routed by kube-proxy, which may be the very thing to repair.
+    const declared = features.flatMap((feature) => feature.apiAddresses?.(config()) ?? []);
+    const { HOST_IP } = process.env;
+    client.fallBackTo(HOST_IP ? [...declared, apiServerUrl(HOST_IP)] : declared);
+  }
   const sources: Sources = {
     client,
     config,
@@ -50,9 +55,4 @@ export function connect(
       client.close();
     },
   };
-}
-
-/** The in-cluster address is routed by kube-proxy, which may be the very thing to repair. */
-function directRoutes({ apiAddress }: Config, hostIp: string | undefined): string[] {
-  return [apiAddress.server ?? [], hostIp ? apiServerUrl(hostIp) : []].flat();
 }

@@ -17,9 +17,17 @@ import type { Context, Diagnosis, Finding, Rule } from './rule.ts';
 /** All of one concern. The configuration, watches, registration, dumps and `uninstall` follow from the list of these. */
 export interface Feature {
   name: string;
+  /** The features whose public API it may import. They come before it in the list. */
+  needs?: readonly string[];
   rules: readonly Rule[];
   /** Its sections of the configuration. */
   settings?: z.ZodRawShape;
+  /** What a command must change of the installed guard's settings to use them. */
+  settingsForCommands?(installed: Settings): object;
+  /** Addresses of the guard's own cluster that its settings declare. */
+  apiAddresses?(settings: Settings): string[];
+  /** The label keys that its settings give a meaning to, and which are therefore no misplaced annotations. */
+  labelKeys?(settings: Settings): string[];
   /** Its parts of `ClusterView.evidence`, as a dump holds them. */
   evidence?: z.ZodRawShape;
   /** What its rules read of the guard's own cluster, given what the view shows so far. */

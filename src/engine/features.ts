@@ -2,11 +2,11 @@
 import * as z from 'zod';
 import { compare } from '../base/text.ts';
 import { type Config, type ConfigSchema, configSchemaFor, type RuleId, type Settings } from '../config/config.ts';
+import { etcdctlReader } from '../etcd/etcdctl.ts';
 import type { Match } from '../kube/match.ts';
 import { mayBeServed, merged, type Query } from '../kube/query.ts';
-import type { SavedFormat } from '../kube/saved/collector.ts';
 import type { ClusterView } from '../kube/view.ts';
-import { etcdctlReader } from '../topology/etcdctl.ts';
+import type { SavedFormat } from '../saved/collector.ts';
 import type { Feature } from './feature.ts';
 import { guardEvidence } from './installation/evidence.ts';
 import { activeRules, policyFor } from './policy.ts';

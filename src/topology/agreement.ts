@@ -1,7 +1,10 @@
 import { hostnameOf } from '../base/urls.ts';
-import type { ApiServerProbe, MemberHash, MemberStatus } from './evidence.ts';
+import { differInHash, isMissingWrites } from '../etcd/divergence.ts';
+import type { MemberStatus } from '../etcd/evidence.ts';
+import { quorumOf } from '../etcd/quorum.ts';
+import type { ApiServerProbe } from './evidence.ts';
 import type { ControlPlane, Host } from './hosts.ts';
-import { hexId, type Member, quorumOf } from './members.ts';
+import { hexId, type Member } from './members.ts';
 
 /** Proof that two members hold different data. Lag is none. */
 export interface Conflict {
@@ -36,24 +39,6 @@ export function foreignStatusOn({ view, members }: ControlPlane, { addresses }: 
   const own = statuses.find(({ memberId }) => members.some(({ id }) => id === memberId));
   const isForeign = ({ clusterId }: MemberStatus): boolean => own !== undefined && clusterId !== own.clusterId;
   return statuses.find((status) => isForeign(status) && addresses.includes(hostnameOf(status.endpoint)));
-}
-
-/**
- * Whether `a` is at an older revision than its place in the log allows. An entry raises the revision by one at most,
- * but a status is not read atomically, so that bound is used only on readings that were confirmed.
- */
-export function isMissingWrites(a: MemberStatus, b: MemberStatus, confirmed: boolean): boolean {
-  if (!a.appliedIndex || !b.appliedIndex || a.clusterId !== b.clusterId) return false;
-  const entriesBehind = Math.max(0, b.appliedIndex - a.appliedIndex);
-  return (confirmed || entriesBehind === 0) && b.revision - a.revision > entriesBehind;
-}
-
-/** Whether any two of these prove that their members hold different data. */
-export function differInHash(hashes: readonly MemberHash[]): boolean {
-  // A compaction changes the hash of a revision.
-  return hashes.some((a) =>
-    hashes.some((b) => a.hash !== b.hash && a.revision === b.revision && a.compactRevision === b.compactRevision),
-  );
 }
 
 function byStatus({ status: a }: Member, { status: b }: Member, confirmed: boolean): string | undefined {

@@ -1,7 +1,8 @@
 // What etcd's answers say of each member's health. The guard's probe asks every member. etcdctl asks only the
 // endpoints that it was given, so a member that is absent from its output may be perfectly well.
 import { hostnameOf, portOf } from '../base/urls.ts';
-import type { EtcdEvidence } from './evidence.ts';
+import type { EtcdEvidence } from '../etcd/evidence.ts';
+import { quorumOf } from '../etcd/quorum.ts';
 import type { Member } from './members.ts';
 
 type Health = Pick<Member, 'down' | 'unknown'>;
@@ -17,11 +18,6 @@ export interface Witness {
 export const NOT_ASKED = "etcdctl's output does not cover it";
 const NO_ANSWER = 'does not answer';
 const UNHEALTHY = 'is unhealthy';
-
-/** How many of this many voters must agree. */
-export function quorumOf(voters: number): number {
-  return Math.floor(voters / 2) + 1;
-}
 
 export function hasHealth(etcd: EtcdEvidence | undefined): etcd is EtcdEvidence {
   return Boolean(etcd?.statuses ?? etcd?.health ?? etcd?.silent);

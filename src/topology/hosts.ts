@@ -1,5 +1,6 @@
 import { compare } from '../base/text.ts';
 import { hostnameOf, hostnamesOf, isLoopback } from '../base/urls.ts';
+import { quorumOf } from '../etcd/quorum.ts';
 import { isTrue } from '../kube/objects/fields.ts';
 import type { AnyMachine, KubeadmControlPlane, Node } from '../kube/objects/hosts.ts';
 import type { Pod } from '../kube/objects/workloads.ts';
@@ -9,7 +10,7 @@ import type { Distribution } from './distributions/distribution.ts';
 import { externalEtcdOf, KUBEADM_PODS } from './distributions/kubeadm.ts';
 import type { ApiServerProbe } from './evidence.ts';
 import { inferHealth } from './inference.ts';
-import { hexId, type Member, type Membership, membershipOf, quorumOf } from './members.ts';
+import { hexId, type Member, type Membership, membershipOf } from './members.ts';
 import { CONTROL_PLANE_NODES, distributionOf } from './roles.ts';
 import { apiServerFlag } from './static-pods.ts';
 

@@ -1,10 +1,11 @@
 // Members' health where etcd itself was not asked. An etcd pod's readiness is only what its kubelet last said, and a
 // kubelet that talks to its own host's API server falls silent with the very member that it should report on.
 import { hostnamesOf } from '../base/urls.ts';
+import { quorumOf } from '../etcd/quorum.ts';
 import { conditionOf, isTrue } from '../kube/objects/fields.ts';
 import type { ClusterView } from '../kube/view.ts';
 import type { ControlPlane, Host } from './hosts.ts';
-import { type Member, quorumOf } from './members.ts';
+import type { Member } from './members.ts';
 import { runsApiServer } from './roles.ts';
 import { apiServerFlag } from './static-pods.ts';
 

@@ -1,10 +1,10 @@
 // What the guard last knew of its own cluster's etcd. A review cannot wait for `exec`, and a voter's pod goes with its
 // Node, so the elected replica keeps this in a ConfigMap.
 import * as z from 'zod';
+import { alarm, id, listedMember } from '../etcd/evidence.ts';
 import { GUARD_NAME } from '../kube/marks.ts';
 import type { Query } from '../kube/query.ts';
 import type { ClusterView, Derivation } from '../kube/view.ts';
-import { alarm, id, listedMember } from './evidence.ts';
 import { hasGuard, homeIn } from './home.ts';
 
 export const MEMBER_RECORD = { name: `${GUARD_NAME}-etcd`, key: 'members.json' };

@@ -1,15 +1,13 @@
 import { hostnameOf, hostnamesOf } from '../base/urls.ts';
+import type { Alarm, EtcdEvidence, ListedMember, MemberHash, MemberStatus } from '../etcd/evidence.ts';
 import { conditionOf, isTrue } from '../kube/objects/fields.ts';
 import type { Node } from '../kube/objects/hosts.ts';
 import type { Pod } from '../kube/objects/workloads.ts';
 import type { ClusterView } from '../kube/view.ts';
 import { hasHealth, isAt, judgeAnswers, type Witness } from './answers.ts';
 import type { DeclaredMember } from './distributions/distribution.ts';
-import type { Alarm, EtcdEvidence, ListedMember, MemberHash, MemberStatus } from './evidence.ts';
 import { type MemberRecord, memberRecordIn, type SeenVoter } from './member-record.ts';
 import { clientUrlsOf, mainContainer } from './static-pods.ts';
-
-export { quorumOf } from './answers.ts';
 
 /** An etcd member, with all that is known of it. */
 export interface Member {

@@ -2,7 +2,7 @@
 import { parseConfig as parseWith } from '../../src/config/load.ts';
 import { configSchemaOf, ruleIdsOf, rulesOf, savedFormatOf } from '../../src/engine/features.ts';
 import { FEATURES } from '../../src/features/index.ts';
-import { loadSaved as loadWith } from '../../src/kube/saved/load.ts';
+import { loadSaved as loadWith } from '../../src/saved/load.ts';
 
 export const RULES = rulesOf(FEATURES);
 export const RULE_IDS = ruleIdsOf(FEATURES);

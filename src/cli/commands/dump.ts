@@ -1,8 +1,8 @@
 import { count, printable } from '../../base/text.ts';
 import { type Features, savedFormatOf } from '../../engine/features.ts';
-import { requireEmpty, writeDump } from '../../kube/saved/dump.ts';
-import { DUMP_FORMAT } from '../../kube/saved/manifest.ts';
 import type { Gap } from '../../kube/view.ts';
+import { requireEmpty, writeDump } from '../../saved/dump.ts';
+import { DUMP_FORMAT } from '../../saved/manifest.ts';
 import { openCluster, type OpenFlags } from '../open.ts';
 import { note, type OutputFlags, print, printJson } from '../output.ts';
 

@@ -1,7 +1,8 @@
 import { InputError } from '../../base/errors.ts';
+import { didYouMean } from '../../base/suggest.ts';
 import { printable } from '../../base/text.ts';
 import { LONGEST_OVERRIDE_MS } from '../../engine/override.ts';
-import { liftBudgetFor } from '../../features/control-plane/guard-pods/override.ts';
+import { liftBudgetFor } from '../../features/control-plane/index.ts';
 import { KubeClient } from '../../kube/api/client.ts';
 import { ignoring } from '../../kube/api/errors.ts';
 import { getUsername } from '../../kube/api/get.ts';
@@ -14,7 +15,6 @@ import { resourcesNamed } from '../discovery.ts';
 import { durationFlag } from '../flags.ts';
 import { defaultNamespaceOf, reach } from '../open-live.ts';
 import { type OutputFlags, print, printJson } from '../output.ts';
-import { didYouMean } from '../suggest.ts';
 import { splitTarget } from '../target.ts';
 
 interface Flags extends ClusterFlags, OutputFlags {

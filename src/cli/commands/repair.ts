@@ -3,15 +3,28 @@ import { isNodeLocal, normalUrl, unusable } from '../../base/address.ts';
 import { causeOf, InputError } from '../../base/errors.ts';
 import { count, listOf, printable } from '../../base/text.ts';
 import type { Features } from '../../engine/features.ts';
-import { CONSUMERS, daemonSetOf } from '../../features/api-address/consumers.ts';
-import { Prober } from '../../features/api-address/prober.ts';
-import { addressQueries } from '../../features/api-address/queries.ts';
-import { type Difference, editOf } from '../../features/api-address/repair/edit.ts';
-import { AddressObserver, type Observation } from '../../features/api-address/repair/observer.ts';
-import { planRepairs, type Refusal, type Repair } from '../../features/api-address/repair/plan.ts';
-import { carryOut, type Outcome } from '../../features/api-address/repair/repair.ts';
-import { StoredCopy } from '../../features/api-address/repair/stored-copy.ts';
-import { failureOf, isGood, type Site, type Wanted, wantedAt } from '../../features/api-address/site.ts';
+import {
+  AddressObserver,
+  addressQueries,
+  addressSettingsIn,
+  carryOut,
+  CONSUMERS,
+  daemonSetOf,
+  type Difference,
+  editOf,
+  failureOf,
+  isGood,
+  type Observation,
+  type Outcome,
+  planRepairs,
+  Prober,
+  type Refusal,
+  type Repair,
+  type Site,
+  StoredCopy,
+  type Wanted,
+  wantedAt,
+} from '../../features/api-address/index.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
 import type { Query } from '../../kube/query.ts';
 import { snapshot } from '../../kube/read.ts';
@@ -192,7 +205,7 @@ async function applyAll(
         client: observed.clientFor(repair.copy),
         view: observed.site.view,
         now,
-        restartTimeout: config().apiAddress.restartTimeout,
+        restartTimeout: addressSettingsIn(config()).restartTimeout,
         signal,
         mayAct: () => true,
         onStep: ({ message }) => say([`${entry.object}: ${message}`]),

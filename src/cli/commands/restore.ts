@@ -1,7 +1,5 @@
 import type { Features } from '../../engine/features.ts';
-import { isServing } from '../../features/control-plane/health.ts';
-import { deleteInstaller } from '../../features/control-plane/retirement/helper-pod.ts';
-import { RETIRED, unmarkRetired } from '../../features/control-plane/retirement/retired.ts';
+import { deleteInstaller, isServing, RETIRED, unmarkRetired } from '../../features/control-plane/index.ts';
 import { getObject } from '../../kube/api/get.ts';
 import { pathOf } from '../../kube/api/paths.ts';
 import { isTrue } from '../../kube/objects/fields.ts';

@@ -1,12 +1,17 @@
 import { causeOf, InputError } from '../../base/errors.ts';
 import { shellWord } from '../../base/text.ts';
 import type { Features } from '../../engine/features.ts';
-import { replicasIn } from '../../features/control-plane/guard-pods/wanted.ts';
-import { HELPER_POD } from '../../features/control-plane/retirement/helper-pod.ts';
-import { UNSERVED_MS } from '../../features/control-plane/retirement/helper.ts';
-import { retiredOf } from '../../features/control-plane/retirement/retired.ts';
-import { peersOf, Retirement } from '../../features/control-plane/retirement/retirement.ts';
-import { TURN, TURN_SECONDS } from '../../features/control-plane/turns.ts';
+import {
+  controlPlaneSettingsIn,
+  HELPER_POD,
+  peersOf,
+  replicasIn,
+  retiredOf,
+  Retirement,
+  TURN,
+  TURN_SECONDS,
+  UNSERVED_MS,
+} from '../../features/control-plane/index.ts';
 import { reserve, unreserve } from '../../kube/reservation.ts';
 import { hasMovableManifests } from '../../topology/distributions/kubeadm.ts';
 import type { Removal } from '../../topology/removal.ts';
@@ -37,7 +42,9 @@ async function retire(job: NodeJob, forMs: number, askedImage: string | undefine
     return { message: `${name} may go down: it is not a control-plane host.` };
   }
   const image =
-    askedImage ?? cluster.config.controlPlane.helperImage ?? replicasIn(objects)[0]?.spec.containers[0]?.image;
+    askedImage ??
+    controlPlaneSettingsIn(cluster.config).helperImage ??
+    replicasIn(objects)[0]?.spec.containers[0]?.image;
   if (!image && hasMovableManifests(objects))
     throw new InputError("no guard runs here to take the helper's image from. Pass --image, with this product's image");
 
@@ -87,7 +94,7 @@ async function markInTurn(job: NodeJob, retirement: Retirement, forMs: number): 
 
 async function untilRetired(job: NodeJob, retirement: Retirement, known: Removal): Promise<void> {
   // The retirement's own limits end it sooner, unless the cluster cannot be read.
-  const limitMs = job.cluster.config.controlPlane.helperTimeout + retirement.graceMs + UNSERVED_MS;
+  const limitMs = controlPlaneSettingsIn(job.cluster.config).helperTimeout + retirement.graceMs + UNSERVED_MS;
   await job.waitFor(async () => {
     const progress = await retirement.advance((await job.host()) ?? known);
     if (progress.state === 'failed') throw new JobFailure(`${progress.message}.\n${helperLogs(job.target.name)}`);

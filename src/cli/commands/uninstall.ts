@@ -5,7 +5,7 @@ import { connect } from '../../engine/connect.ts';
 import type { Release } from '../../engine/feature.ts';
 import { configSchemaOf, type Features } from '../../engine/features.ts';
 import { homeOf, PHASES, readRegistration } from '../../engine/installation/installation.ts';
-import { removeReservations, removeState, stopReplicas, tieToManifests, unregister } from '../../manager/uninstall.ts';
+import { removeReservations, removeState, stopReplicas, tieToManifests, unregister } from '../../server/uninstall.ts';
 import { reach } from '../open-live.ts';
 import type { OpenFlags } from '../open.ts';
 import { note, type OutputFlags, print, printJson } from '../output.ts';

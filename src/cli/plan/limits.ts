@@ -1,10 +1,7 @@
 // What each Node takes with it when it goes down.
 import type { Settings } from '../../config/config.ts';
-import { standingOf } from '../../features/drains/budgets.ts';
-import { isEvicted, isReady } from '../../features/drains/pods.ts';
-import { readyBackends } from '../../features/pods/backends.ts';
-import { narrowedTo } from '../../features/pods/narrowed.ts';
-import { allProtected } from '../../features/pods/protection.ts';
+import { isEvicted, isReady, standingOf } from '../../features/drains/index.ts';
+import { allProtected, narrowedTo, readyBackends } from '../../features/pods/index.ts';
 import type { Node } from '../../kube/objects/hosts.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
 import { isOpen } from '../../kube/scheduling.ts';

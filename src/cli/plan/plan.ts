@@ -1,9 +1,8 @@
 import { listOf } from '../../base/text.ts';
 import type { Settings } from '../../config/config.ts';
 import { type Verdict, worstOf } from '../../engine/rule.ts';
-import { isExpendable } from '../../features/control-plane/health.ts';
-import { allProtected } from '../../features/pods/protection.ts';
-import { sleeplessWorkloads } from '../../features/pods/sleep/coverage.ts';
+import { isExpendable } from '../../features/control-plane/index.ts';
+import { allProtected, sleeplessWorkloads } from '../../features/pods/index.ts';
 import { type LabelSelector, nameOf } from '../../kube/objects/fields.ts';
 import type { Node } from '../../kube/objects/hosts.ts';
 import { isOpen } from '../../kube/scheduling.ts';

@@ -1,5 +1,5 @@
 // Whether the other Nodes have the CPU and memory that a wave's pods request.
-import { isEvicted, isFinished, podsOn } from '../../features/drains/pods.ts';
+import { isEvicted, isFinished, podsOn } from '../../features/drains/index.ts';
 import type { Node } from '../../kube/objects/hosts.ts';
 import { isLive, type Pod } from '../../kube/objects/workloads.ts';
 import { parseQuantity } from '../../kube/quantity.ts';

@@ -1,7 +1,7 @@
 import { count } from '../../base/text.ts';
 import { type ClusterDiagnosis, SEVERITIES } from '../../engine/diagnose.ts';
 import type { Severity } from '../../engine/rule.ts';
-import type { InventoryRow } from '../../features/api-address/inventory.ts';
+import type { InventoryRow } from '../../features/api-address/index.ts';
 import type { ClusterReport, Report } from '../report.ts';
 import { hostsText } from './hosts.ts';
 import type { Cell, Colour, Screen } from './screen.ts';

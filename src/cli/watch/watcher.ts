@@ -5,7 +5,7 @@ import { compare } from '../../base/text.ts';
 import { sleep } from '../../base/waiting.ts';
 import type { Config } from '../../config/config.ts';
 import { type Features, watchesOf } from '../../engine/features.ts';
-import { allProtected } from '../../features/pods/protection.ts';
+import { allProtected } from '../../features/pods/index.ts';
 import type { KubeClient } from '../../kube/api/client.ts';
 import { Cache } from '../../kube/cache.ts';
 import type { Kind } from '../../kube/kinds.ts';

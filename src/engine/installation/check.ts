@@ -29,7 +29,11 @@ export function checkGuard(features: Features, view: ClusterView, context: Conte
     ...features.flatMap((feature) => feature.checkInstallation?.(view, context) ?? []),
     ...holds(features, view, context),
     ...overrides(view, context),
-    ...checkMarks(view, context),
+    ...checkMarks(
+      view,
+      context.now,
+      features.flatMap((feature) => feature.labelKeys?.(context.settings) ?? []),
+    ),
   ];
 }
 

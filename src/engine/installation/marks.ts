@@ -2,14 +2,13 @@
 import { closest, distance } from 'fastest-levenshtein';
 import { parseDuration } from '../../base/duration.ts';
 import { compare, shellWord, truncate } from '../../base/text.ts';
-import { MODES, type Settings } from '../../config/config.ts';
+import { MODES } from '../../config/config.ts';
 import { isKind, type Kind, KIND_NAMES, kindOf, resourceOf } from '../../kube/kinds.ts';
 import * as marks from '../../kube/marks.ts';
 import { controllerOf, type KubeObject, nameOf } from '../../kube/objects/fields.ts';
-import { keysOf } from '../../kube/selectors.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { overrideFault } from '../override.ts';
-import type { Context, Diagnosis } from '../rule.ts';
+import type { Diagnosis } from '../rule.ts';
 
 interface Mark {
   rule: string;
@@ -34,13 +33,14 @@ const MARKS: Record<string, Mark> = {
 /** Controllers copy their owners' annotations or labels to these. */
 const COPIES: readonly Kind[] = ['ReplicaSet', 'Endpoints', 'EndpointSlice'];
 
-export function checkMarks(view: ClusterView, context: Context): Diagnosis[] {
+/** `labelKeys` are meant as labels. */
+export function checkMarks(view: ClusterView, now: number, labelKeys: readonly string[]): Diagnosis[] {
   const objects = KIND_NAMES.filter((kind) => !COPIES.includes(kind)).flatMap((kind): KubeObject[] => view.list(kind));
   const found = new Map<string, Diagnosis>();
   for (const object of objects.filter(marks.isMarked).sort((a, b) => compare(nameOf(a), nameOf(b)))) {
     // One pod speaks for its template.
     const origin = (isKind(object, 'Pod') && controllerOf(object)?.uid) || nameOf(object);
-    for (const { rule = 'guard', ...words } of faultsOn(object, view, context)) {
+    for (const { rule = 'guard', ...words } of faultsOn(object, view, now, labelKeys)) {
       const key = `${origin} ${words.message}`;
       if (!found.has(key)) found.set(key, { rule, severity: 'warning', object: nameOf(object), ...words });
     }
@@ -48,7 +48,7 @@ export function checkMarks(view: ClusterView, context: Context): Diagnosis[] {
   return [...found.values()];
 }
 
-function faultsOn(object: KubeObject, view: ClusterView, { now, settings }: Context): Fault[] {
+function faultsOn(object: KubeObject, view: ClusterView, now: number, labelKeys: readonly string[]): Fault[] {
   const { annotations, labels } = object.metadata;
   // A saved cluster's override may have been written today.
   const override = view.saved && !overrideFault(object, Date.now()) ? undefined : overrideFault(object, now);
@@ -57,7 +57,7 @@ function faultsOn(object: KubeObject, view: ClusterView, { now, settings }: Cont
       ([key, value]) => (marks.isUserKey(key) && ofAnnotation(object, key, value)) || [],
     ),
     ...Object.entries(labels).flatMap(
-      ([key, value]) => (marks.isUserKey(key) && ofLabel(object, key, value, settings)) || [],
+      ([key, value]) => (marks.isUserKey(key) && !labelKeys.includes(key) && ofLabel(object, key, value)) || [],
     ),
     ...(override
       ? [
@@ -107,9 +107,9 @@ function ofAnnotation(object: KubeObject, key: string, value: string): Fault | u
   return { rule, message, remedy: 'Put it on a Service that selects the pods.' };
 }
 
-function ofLabel(object: KubeObject, key: string, value: string, { pods }: Settings): Fault | undefined {
+function ofLabel(object: KubeObject, key: string, value: string): Fault | undefined {
   const meant = meantBy(key);
-  if (!meant || meant in object.metadata.annotations || keysOf(pods.protect.selector).includes(key)) return undefined;
+  if (!meant || meant in object.metadata.annotations) return undefined;
   const { rule, on } = MARKS[meant] ?? {};
   const remedy =
     !on || on.some((kind) => isKind(object, kind))

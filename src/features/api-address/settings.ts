@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { SettingsOf } from '../../config/config.ts';
+import { sectionReader } from '../../config/config.ts';
 import { duration } from '../../config/duration.ts';
 import { section } from '../../config/section.ts';
 
@@ -17,6 +17,4 @@ export const apiAddressSettings = {
   }),
 };
 
-declare module '../../config/config.ts' {
-  interface Settings extends SettingsOf<typeof apiAddressSettings> {}
-}
+export const addressSettingsIn = sectionReader(apiAddressSettings, 'apiAddress');

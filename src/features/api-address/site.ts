@@ -9,6 +9,7 @@ import type { ClusterView } from '../../kube/view.ts';
 import { type ClusterRef, kcpOf, ownCluster, viewOfCluster } from '../../topology/locate.ts';
 import { ADDRESS_CONFIG_MAPS, type AddressCopy, copyIn, KUBECONFIG_SUFFIX, type Role } from './copies.ts';
 import { explainProbe, type Probe } from './evidence.ts';
+import { addressSettingsIn } from './settings.ts';
 
 /** One cluster, as far as its address goes. */
 export interface Site {
@@ -58,7 +59,7 @@ export function siteOf(view: ClusterView, { settings, workload, to }: Vantage): 
     copies: copies.filter((copy) => copy !== undefined),
     declared: to
       ? { url: to, source: '--to' }
-      : declaredFor(cluster, workload ? undefined : settings.apiAddress.server),
+      : declaredFor(cluster, workload ? undefined : addressSettingsIn(settings).server),
   };
 }
 

@@ -1,5 +1,5 @@
+import type { MemberStatus } from '../../etcd/evidence.ts';
 import type { Divergence } from '../../topology/agreement.ts';
-import type { MemberStatus } from '../../topology/evidence.ts';
 import { type ControlPlane, type Host, memberName } from '../../topology/hosts.ts';
 import { hexId, type Member } from '../../topology/members.ts';
 import { isSound } from './health.ts';

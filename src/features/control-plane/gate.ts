@@ -4,9 +4,9 @@ import type { RuleId } from '../../config/config.ts';
 import type { CheckContext, Context, Diagnosis, Finding, Rule } from '../../engine/rule.ts';
 import type { ControlPlane } from '../../topology/hosts.ts';
 import { controlPlaneIn } from '../../topology/locate.ts';
-import { hostRemovalMatches } from '../../topology/matches.ts';
 import { type Removal, removalOf } from '../../topology/removal.ts';
 import { GRANT_SECRETS } from '../../topology/secret-access.ts';
+import { hostRemovalMatches } from './matches.ts';
 import { accessRemedy } from './messages.ts';
 
 export type Answer = Omit<Finding, 'rule'>;

@@ -3,14 +3,12 @@ import { causeOf } from '../../base/errors.ts';
 import { until } from '../../base/flights.ts';
 import { within } from '../../base/waiting.ts';
 import type { Gatherer } from '../../engine/feature.ts';
+import type { MemberHash } from '../../etcd/evidence.ts';
 import type { Change, Question } from '../../kube/change.ts';
 import { merged, type Planner, type Query } from '../../kube/query.ts';
 import { readInto } from '../../kube/read.ts';
 import type { Store } from '../../kube/store.ts';
-import type { MemberHash } from '../../topology/evidence.ts';
-import { readCertificates } from '../../topology/certificates.ts';
 import { hasAnswered } from '../../topology/inference.ts';
-import { Inspector, reviewTimeouts, SURVEY_TIMEOUTS } from '../../topology/inspector.ts';
 import {
   clusterConcerned,
   type ClusterRef,
@@ -25,6 +23,8 @@ import { removalOf } from '../../topology/removal.ts';
 import { isControlPlaneNode } from '../../topology/roles.ts';
 import type { Sources } from '../../topology/sources.ts';
 import { recordedHashes } from './members/hash-record.ts';
+import { readCertificates } from './probes/certificates.ts';
+import { Inspector, reviewTimeouts, SURVEY_TIMEOUTS } from './probes/inspector.ts';
 import { rolloutOf } from './rollout.ts';
 
 /** A command cannot count on a guard's record, so it asks etcd itself, and for hashes too. */

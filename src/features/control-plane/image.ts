@@ -2,6 +2,7 @@ import type { V1LocalObjectReference, V1Pod } from '@kubernetes/client-node';
 import type { Runtime } from '../../engine/feature.ts';
 import { ignoring } from '../../kube/api/errors.ts';
 import { pathTo } from '../../kube/api/paths.ts';
+import { controlPlaneSettingsIn } from './settings.ts';
 
 /** What the pods that the guard makes run. All but `image` holds only in the guard's own namespace. */
 export interface Image {
@@ -14,7 +15,7 @@ export interface Image {
 export async function helperImage({ config, client, namespace, podName }: Runtime): Promise<Image> {
   const own = await client.get<V1Pod>(pathTo('Pod', namespace, podName)).catch(ignoring(403, 404));
   const { containers: [container] = [], imagePullSecrets, priorityClassName } = own?.spec ?? {};
-  const image = config().controlPlane.helperImage ?? container?.image;
+  const image = controlPlaneSettingsIn(config()).helperImage ?? container?.image;
   if (!image) throw new Error("the guard's own image is not known: set controlPlane.helperImage");
   return { image, imagePullPolicy: container?.imagePullPolicy, imagePullSecrets, priorityClassName };
 }

@@ -1,9 +1,7 @@
 import type { Enforcement, Feature } from '../../engine/feature.ts';
 import type { Finding } from '../../engine/rule.ts';
-import { certificateEvidence } from '../../topology/certificates.ts';
 import { controlPlaneEvidence } from '../../topology/evidence.ts';
 import { controlPlaneQueries } from '../../topology/queries.ts';
-import { controlPlaneSettings } from '../../topology/settings.ts';
 import { controlPlaneGatherer } from './gatherer.ts';
 import { budgetController } from './guard-pods/budget-controller.ts';
 import { checkGuardPods } from './guard-pods/check.ts';
@@ -18,6 +16,7 @@ import { checkReach } from './hook/coverage.ts';
 import { HookController } from './hook/hook-controller.ts';
 import { retirementController } from './hook/retirement-controller.ts';
 import { membersController } from './members/controller.ts';
+import { certificateEvidence } from './probes/certificates.ts';
 import { releaseHosts } from './release.ts';
 import { apiserverRotation } from './rules/apiserver-rotation.ts';
 import { certificateExpiry } from './rules/certificate-expiry.ts';
@@ -27,7 +26,23 @@ import { etcdDivergence } from './rules/etcd-divergence.ts';
 import { etcdMembership } from './rules/etcd-membership.ts';
 import { etcdQuorum } from './rules/etcd-quorum.ts';
 import { rolloutPreflight } from './rules/rollout-preflight.ts';
+import { controlPlaneSettings, settingsForCommands } from './settings.ts';
 import { TurnHandler } from './turns.ts';
+
+export { unread } from './gate.ts';
+export { checkGuardPods } from './guard-pods/check.ts';
+export { liftBudgetFor } from './guard-pods/override.ts';
+export { budgetIn, replicasIn } from './guard-pods/wanted.ts';
+export { isExpendable, isServing } from './health.ts';
+export { type ClusterStatus, clusterStatuses } from './hook/coverage.ts';
+export { controlPlaneMatches, hostRemovalMatches } from './matches.ts';
+export { etcdctlsOf } from './probes/etcdctls.ts';
+export { BOOT_ID_FILE, deleteInstaller, HELPER_POD } from './retirement/helper-pod.ts';
+export { installHelper, keepRetired, UNSERVED_MS } from './retirement/helper.ts';
+export { RETIRED, retiredOf, unmarkRetired } from './retirement/retired.ts';
+export { peersOf, Retirement } from './retirement/retirement.ts';
+export { controlPlaneSettingsIn } from './settings.ts';
+export { TURN, TURN_SECONDS } from './turns.ts';
 
 const rules = [
   etcdQuorum,
@@ -44,6 +59,7 @@ export const controlPlaneFeature: Feature = {
   name: 'control-plane',
   rules,
   settings: controlPlaneSettings,
+  settingsForCommands,
   evidence: { controlPlane: controlPlaneEvidence, certificates: certificateEvidence },
   watches: (view) => [...controlPlaneQueries(view), ...guardPodQueries(view)],
   matches: guardPodMatches,

@@ -1,9 +1,9 @@
 // What a KubeadmControlPlane's new spec would do to the hosts that are made from it.
 import { isIP } from 'node:net';
+import { isBelow, lowestOf, versionOf } from '../../base/versions.ts';
 import { isKind } from '../../kube/kinds.ts';
 import type { KubeadmControlPlane } from '../../kube/objects/hosts.ts';
 import type { ControlPlane } from '../../topology/hosts.ts';
-import { isBelow, lowestOf, versionOf } from '../../topology/versions.ts';
 import type { Answer } from './gate.ts';
 import type { Rollout } from './rollout.ts';
 

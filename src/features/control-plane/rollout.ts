@@ -1,3 +1,4 @@
+import { versionOf } from '../../base/versions.ts';
 import type { Change } from '../../kube/change.ts';
 import { isKind } from '../../kube/kinds.ts';
 import type { Cluster, KubeadmControlPlane } from '../../kube/objects/hosts.ts';
@@ -5,7 +6,6 @@ import type { ClusterView } from '../../kube/view.ts';
 import type { ControlPlane } from '../../topology/hosts.ts';
 import { clusterRefOf, controlPlaneIn, controlPlaneOfCluster, kcpOf } from '../../topology/locate.ts';
 import { isDismantled, isGoing } from '../../topology/removal.ts';
-import { versionOf } from '../../topology/versions.ts';
 import { triggersOf, valueAt } from './rollout-triggers.ts';
 
 /** A change to a KubeadmControlPlane, or to the topology of its Cluster, that adds, removes or replaces hosts. */

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { SettingsOf } from '../../config/config.ts';
+import { sectionReader } from '../../config/config.ts';
 import { MACHINE_KINDS, resourceOf } from '../../kube/kinds.ts';
 
 /** Other rules decide about these, or the guard must never stand in their way. */
@@ -27,6 +27,4 @@ export const criticalObjectSettings = {
     ),
 };
 
-declare module '../../config/config.ts' {
-  interface Settings extends SettingsOf<typeof criticalObjectSettings> {}
-}
+export const protectedObjectsIn = sectionReader(criticalObjectSettings, 'protectedObjects');

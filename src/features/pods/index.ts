@@ -2,6 +2,7 @@ import { formatDuration } from '../../base/duration.ts';
 import type { AdmissionHandler, Feature, Held, Runtime } from '../../engine/feature.ts';
 import type { Context } from '../../engine/rule.ts';
 import { isLive } from '../../kube/objects/workloads.ts';
+import { keysOf } from '../../kube/selectors.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { isEviction } from './callers.ts';
 import { Corrector } from './correction/corrector.ts';
@@ -18,13 +19,21 @@ import { podQueries } from './queries.ts';
 import { releasePods } from './release.ts';
 import { endpointWithdrawal } from './rules/endpoint-withdrawal.ts';
 import { lastBackend } from './rules/last-backend.ts';
-import { podSettings } from './settings.ts';
+import { podSettings, podSettingsIn } from './settings.ts';
 import { Sleeper } from './sleep/sleeper.ts';
+
+export { readyBackends } from './backends.ts';
+export { isReplacedFirst, isSeenThrough } from './eviction/replacement.ts';
+export { ownLabels } from './holds.ts';
+export { listingOnly, narrowedTo } from './narrowed.ts';
+export { allProtected, protectedServices, servicesSelecting } from './protection.ts';
+export { NOT_COVERED, type Sleepless, sleeplessWorkloads } from './sleep/coverage.ts';
 
 export const podsFeature: Feature = {
   name: 'pods',
   rules: [endpointWithdrawal, lastBackend],
   settings: podSettings,
+  labelKeys: (settings) => keysOf(podSettingsIn(settings).protect.selector),
   watches: podQueries,
   matches: (view, { enforces }, settings) => (enforces('endpoint-withdrawal') ? creationMatches(view, settings) : []),
   serve(runtime) {

@@ -6,6 +6,7 @@ import { GATE } from './old-gate.ts';
 import { WORKLOAD_KINDS } from './owners.ts';
 import { allProtected, keepsLastBackend, type ProtectedService, surgeNamespaces } from './protection.ts';
 import { some } from './queries.ts';
+import { podSettingsIn } from './settings.ts';
 
 /** Beyond this the API server would spend longer on the expression than the guard on the review, and soon refuse it. */
 const LONGEST_EXPRESSION = 10_000;
@@ -58,7 +59,7 @@ export function deletionMatch(view: ClusterView, settings: Settings): Match {
 }
 
 export function creationMatches(view: ClusterView, settings: Settings): Match[] {
-  const services = settings.pods.sleep > 0 ? allProtected(view, settings) : [];
+  const services = podSettingsIn(settings).sleep > 0 ? allProtected(view, settings) : [];
   const creation: Pick<Match, 'phase' | 'rules'> = {
     phase: 'mutate',
     rules: [{ ...CORE, resources: ['pods'], operations: ['CREATE'] }],

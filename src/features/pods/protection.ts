@@ -11,6 +11,7 @@ import type { ClusterView, Derivation } from '../../kube/view.ts';
 import { DISTRIBUTIONS } from '../../topology/distributions/index.ts';
 import { ownLabels } from './holds.ts';
 import { deploymentOf } from './owners.ts';
+import { podSettingsIn } from './settings.ts';
 
 export interface ProtectedService {
   service: Service;
@@ -26,7 +27,7 @@ const DNS_SERVICES = [
   ...DISTRIBUTIONS.flatMap((one) => one.dnsService ?? []),
 ];
 
-type Protect = Settings['pods']['protect'];
+type Protect = ReturnType<typeof podSettingsIn>['protect'];
 type ByNamespace = ReadonlyMap<string, readonly ProtectedService[]>;
 
 export const PROTECTION_KINDS = [
@@ -41,7 +42,8 @@ export const PROTECTION_KINDS = [
 const derivations = new WeakMap<Protect, Derivation<ByNamespace>>();
 
 /** The protected Services of each namespace that has any. */
-export function protectedServices(view: ClusterView, { pods: { protect } }: Settings): ByNamespace {
+export function protectedServices(view: ClusterView, settings: Settings): ByNamespace {
+  const { protect } = podSettingsIn(settings);
   const derivation = derivations.get(protect) ?? {
     kinds: [...PROTECTION_KINDS, 'Ingress', 'HTTPRoute'],
     compute: (seen) => findProtected(seen, protect),
@@ -85,9 +87,9 @@ export function wantsSurge(view: ClusterView, pod: Pod): boolean {
   return deployment !== undefined && inherited(view, deployment, SURGE) === 'true';
 }
 
-export function keepsLastBackend(view: ClusterView, service: Service, { pods }: Settings): boolean {
+export function keepsLastBackend(view: ClusterView, service: Service, settings: Settings): boolean {
   const asked = inherited(view, service, LAST_BACKEND);
-  return (asked === 'allow' || asked === 'refuse' ? asked : pods.lastBackend) === 'refuse';
+  return (asked === 'allow' || asked === 'refuse' ? asked : podSettingsIn(settings).lastBackend) === 'refuse';
 }
 
 /** An object's own annotation, or else its Namespace's. */

@@ -7,6 +7,7 @@ import type { Pod } from '../../kube/objects/workloads.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { otherBackends } from './backends.ts';
 import type { ProtectedService } from './protection.ts';
+import { podSettingsIn } from './settings.ts';
 
 /** kube-proxy's own default, which it also uses in place of `0s`. */
 const MIN_SYNC_PERIOD_MS = 1000;
@@ -21,7 +22,7 @@ export function askedSettleOf({ metadata }: Service): number | undefined {
 /** How long a pod stays once its endpoints have dropped it: the longest that any of its Services needs. */
 export function settleOf(view: ClusterView, services: readonly ProtectedService[], settings: Settings): number {
   const needed = services.flatMap(({ service }) => [
-    askedSettleOf(service) ?? settings.pods.settle,
+    askedSettleOf(service) ?? podSettingsIn(settings).settle,
     service.spec.clusterIP && service.spec.clusterIP !== 'None' ? minSyncPeriod(view) + AFTER_SYNC_MS : 0,
   ]);
   return Math.max(0, ...needed);

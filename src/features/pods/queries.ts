@@ -10,6 +10,7 @@ import type { ClusterView } from '../../kube/view.ts';
 import { CUSTOM_POLICY_KINDS, isInstalled } from './eviction/policies.ts';
 import { replicaSetOf, workloadOf } from './owners.ts';
 import { protectedServices, PROTECTION_KINDS, servicesSelecting, surgeNamespaces } from './protection.ts';
+import { podSettingsIn } from './settings.ts';
 
 const FOR_WORKLOADS = ['ReplicaSet', 'Deployment', 'PodDisruptionBudget', 'PersistentVolumeClaim'] as const;
 const FOR_SERVICES = ['Endpoints', 'EndpointSlice', 'StatefulSet', 'DaemonSet'] as const;
@@ -22,7 +23,7 @@ const OF_DEPLOYMENTS: Query['keep'] = {
 
 /** Pods are kept only where something is protected, so memory does not grow with the cluster's other pods. */
 export function podQueries(view: ClusterView, settings: Settings): Query[] {
-  const { ingresses, httpRoutes } = settings.pods.protect;
+  const { ingresses, httpRoutes } = podSettingsIn(settings).protect;
   const everywhere = [
     ...PROTECTION_KINDS,
     'Node' as const,
@@ -35,6 +36,8 @@ export function podQueries(view: ClusterView, settings: Settings): Query[] {
   return [
     ...everywhere.map((kind) => ({ kind })),
     { kind: 'Deployment', keep: SURGING },
+    // For how often kube-proxy syncs.
+    { kind: 'ConfigMap', namespace: 'kube-system', name: 'kube-proxy' },
     ...[...protectedServices(view, settings)].flatMap(([namespace, services]): Query[] => [
       { kind: 'Pod', namespace, keep: selectedBy(services.map(({ service }) => service.spec.selector)) },
       ...[...FOR_SERVICES, ...FOR_WORKLOADS].map((kind) => ({ kind, namespace })),

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { SettingsOf } from '../../config/config.ts';
+import { sectionReader } from '../../config/config.ts';
 import { duration } from '../../config/duration.ts';
 import { section } from '../../config/section.ts';
 
@@ -40,6 +40,4 @@ export const podSettings = {
   }),
 };
 
-declare module '../../config/config.ts' {
-  interface Settings extends SettingsOf<typeof podSettings> {}
-}
+export const podSettingsIn = sectionReader(podSettings, 'pods');

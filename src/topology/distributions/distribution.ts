@@ -1,4 +1,5 @@
 import { httpsUrl } from '../../base/urls.ts';
+import type { EtcdctlInvocation } from '../../etcd/pod-etcdctl.ts';
 import type { Actor } from '../../kube/change.ts';
 import type { MachineKind } from '../../kube/kinds.ts';
 import type { KubeObject } from '../../kube/objects/fields.ts';
@@ -59,12 +60,6 @@ export interface StaticPods {
   namespaces: { namespace: string; labelSelector?: string }[];
   isEtcd: (pod: KubeObject) => boolean;
   isApiServer: (pod: KubeObject) => boolean;
-}
-
-/** It holds the credentials, and takes `--endpoints` and a subcommand after it. */
-export interface EtcdctlInvocation {
-  container: string;
-  command: string[];
 }
 
 /** Its `name` is its Node's, if it runs on one. */

@@ -1,11 +1,12 @@
 import { posix } from 'node:path';
 import { normalUrl } from '../../base/address.ts';
+import type { EtcdctlInvocation } from '../../etcd/pod-etcdctl.ts';
 import { PRE_TERMINATE } from '../../kube/marks.ts';
 import { findEndpoint, findExternalEtcd } from '../../kube/objects/documents.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { etcdFlag, mainContainer } from '../static-pods.ts';
-import type { Distribution, EtcdctlInvocation, StaticPods } from './distribution.ts';
+import type { Distribution, StaticPods } from './distribution.ts';
 
 /** The hook in which KubeadmControlPlane removes a Machine's member. */
 export const KCP_HOOK = `${PRE_TERMINATE}kcp-cleanup`;

@@ -1,8 +1,9 @@
 import { posix } from 'node:path';
+import type { EtcdctlInvocation } from '../../etcd/pod-etcdctl.ts';
 import { PRE_TERMINATE } from '../../kube/marks.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
 import { etcdFlag } from '../static-pods.ts';
-import type { Distribution, EtcdctlInvocation } from './distribution.ts';
+import type { Distribution } from './distribution.ts';
 import { builtOnK3s } from './k3s.ts';
 
 /** k3s with static pods, which are labelled as kubeadm's are. */

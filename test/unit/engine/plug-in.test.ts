@@ -8,7 +8,7 @@ import { section } from '../../../src/config/section.ts';
 import { configSchemaOf, matchesOf, rulesOf, watchesOf } from '../../../src/engine/features.ts';
 import { FEATURES } from '../../../src/features/index.ts';
 import { requestsTo } from '../../../src/kube/match.ts';
-import { webhooksFor } from '../../../src/manager/webhooks.ts';
+import { webhooksFor } from '../../../src/server/webhooks.ts';
 import { parseReview } from '../../../src/webhook/review.ts';
 import { createWebhooks } from '../../../src/webhook/webhooks.ts';
 import { folderOf, inProcess } from '../../support/cli.ts';

@@ -5,6 +5,7 @@ import type { Cluster } from '../../../kube/objects/hosts.ts';
 import { isSelfHosted, workloadKey } from '../../../topology/locate.ts';
 import { isGoing } from '../../../topology/removal.ts';
 import type { Prober } from '../prober.ts';
+import { addressSettingsIn } from '../settings.ts';
 import { AddressReconciler } from './reconciler.ts';
 
 const LEAST_PAUSE_MS = 500;
@@ -77,5 +78,5 @@ export function workloadAddressController(runtime: Runtime, prober: Prober): Con
 
 /** Six rounds fit in `failingFor`, within limits, so that a failure that long has been seen again and again. */
 function pauseOf({ config }: Runtime): number {
-  return Math.min(MOST_PAUSE_MS, Math.max(LEAST_PAUSE_MS, config().apiAddress.failingFor / 6));
+  return Math.min(MOST_PAUSE_MS, Math.max(LEAST_PAUSE_MS, addressSettingsIn(config()).failingFor / 6));
 }

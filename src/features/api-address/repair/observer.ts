@@ -20,6 +20,7 @@ import {
 import type { Prober } from '../prober.ts';
 import { addressQueries } from '../queries.ts';
 import { recordOn } from '../repair-record.ts';
+import { addressSettingsIn } from '../settings.ts';
 import { isSilent, type Site, siteOf, wantedAt } from '../site.ts';
 import { isHostRefused } from './refusal-witness.ts';
 
@@ -120,7 +121,7 @@ export class AddressObserver {
   /** Pods are asked only about an address that would otherwise be replaced, and once in every `failingFor`. */
   async #corroborate(view: Store, site: Site, client: KubeClient, signal: AbortSignal): Promise<void> {
     const { config, now } = this.sources;
-    const { failingFor } = config().apiAddress;
+    const { failingFor } = addressSettingsIn(config());
     this.unwitnessed.clear();
     const failed = (wantedAt(site) ? (view.evidence.addresses?.probes ?? []) : []).filter(
       (probe) => probe.result !== 'good' && this.failingFor(probe) >= failingFor,
@@ -147,7 +148,7 @@ export class AddressObserver {
     if (probe.result !== 'refused' || isSilent(site.view, probe) || this.workload) return false;
     const isRefused = await isHostRefused(probe.url, site, client, signal);
     if (isRefused !== undefined) return isRefused;
-    const isAwaited = this.failingFor(probe) < this.sources.config().apiAddress.failingFor + AWAIT_WITNESS_MS;
+    const isAwaited = this.failingFor(probe) < addressSettingsIn(this.sources.config()).failingFor + AWAIT_WITNESS_MS;
     if (isAwaited) this.unwitnessed.add(probe.url);
     return isAwaited ? undefined : false;
   }

@@ -11,6 +11,7 @@ import { type ClusterRef, workloadKey } from '../../../topology/locate.ts';
 import type { AddressCopy } from '../copies.ts';
 import type { Prober } from '../prober.ts';
 import type { RepairRecord } from '../repair-record.ts';
+import { addressSettingsIn } from '../settings.ts';
 import type { Site } from '../site.ts';
 import { AddressObserver, type Observation } from './observer.ts';
 import { planRepairs, type Refusal, type Repair } from './plan.ts';
@@ -48,7 +49,7 @@ export class AddressReconciler {
     const { repairs, refusals } = planRepairs(site, {
       now: now(),
       asked: false,
-      hasFailedLong: (address) => this.#observer.failingFor(address) >= config().apiAddress.failingFor,
+      hasFailedLong: (address) => this.#observer.failingFor(address) >= addressSettingsIn(config()).failingFor,
       remembered: ({ object }) => this.#records.get(nameOf(object)),
     });
     const held = repairs.map((repair) => this.#whyNot(site, repair));
@@ -94,7 +95,7 @@ export class AddressReconciler {
         client: observed.clientFor(copy),
         view: site.view,
         now,
-        restartTimeout: config().apiAddress.restartTimeout,
+        restartTimeout: addressSettingsIn(config()).restartTimeout,
         signal,
         progress,
         mayAct: () => this.#mayAct(site),
@@ -125,7 +126,7 @@ export class AddressReconciler {
   }
 
   #mayAct(site: Site): boolean {
-    return this.runtime.config().apiAddress.repair && this.#policyAt(site).enforces('api-address');
+    return addressSettingsIn(this.runtime.config()).repair && this.#policyAt(site).enforces('api-address');
   }
 
   #recordStep(site: Site, copy: AddressCopy, { action, message, record }: Step): void {

@@ -1,8 +1,8 @@
 import type { Rule } from '../../../engine/rule.ts';
-import { controlPlaneMatches, hostRemovalMatches } from '../../../topology/matches.ts';
+import { controlPlaneMatches, hostRemovalMatches } from '../../control-plane/index.ts';
+import { judgeAddressWrite } from './address-write.ts';
 import { judgeCertificateNames } from './certificate-names.ts';
 import { checkCopies } from './check-copies.ts';
-import { judgeAddressWrite } from './address-write.ts';
 import { addressMatches } from './matches.ts';
 import { judgePinnedHost } from './pinned-host.ts';
 import { checkKubelets } from './silent-kubelets.ts';

@@ -2,15 +2,15 @@
 // died with it. Evicting that pod uses up the budget at once. Every replica watches: the elected one may have died too.
 import { within } from '../../../base/waiting.ts';
 import type { Runtime } from '../../../engine/feature.ts';
+import { quorumOf } from '../../../etcd/quorum.ts';
 import type { RequestSettings } from '../../../kube/api/client.ts';
 import { pathOf } from '../../../kube/api/paths.ts';
 import { Controller, type Reconciler, type Result } from '../../../kube/controller.ts';
 import { GUARD_NAME } from '../../../kube/marks.ts';
 import type { Pod } from '../../../kube/objects/workloads.ts';
-import { servesReads } from '../../../topology/api-servers.ts';
-import { quorumOf } from '../../../topology/answers.ts';
 import type { ControlPlane } from '../../../topology/hosts.ts';
 import { controlPlaneIn } from '../../../topology/locate.ts';
+import { servesReads } from '../probes/api-servers.ts';
 import { readyGuardPodOf, usualMinimum } from './budget.ts';
 import { evict } from './evict.ts';
 import { budgetIn, guardedHosts } from './wanted.ts';

@@ -10,6 +10,7 @@ import type { ControlPlane, Host } from '../../../topology/hosts.ts';
 import { needsOwnMember } from '../../../topology/inference.ts';
 import { controlPlaneIn } from '../../../topology/locate.ts';
 import { helperImage, type Image } from '../image.ts';
+import { controlPlaneSettingsIn } from '../settings.ts';
 import { readyGuardPodOf } from './budget.ts';
 import { removeObject } from './release.ts';
 import { CONTAINER, type GuardPodOptions, guardReplicaSet, HOST, IMAGE, TEMPLATE } from './replica-set.ts';
@@ -114,7 +115,7 @@ class GuardSetReconciler {
 
   async #optionsFor(plane: ControlPlane, host: Host, found: ReplicaSet | undefined): Promise<GuardPodOptions> {
     const { client, namespace, config, now } = this.runtime;
-    const asked = config().controlPlane.helperImage;
+    const asked = controlPlaneSettingsIn(config()).helperImage;
     if (!this.#image || this.#image.helperImage !== asked) {
       this.#image = { helperImage: asked, image: await helperImage(this.runtime) };
     }

@@ -14,6 +14,7 @@ import type { ControlPlane, Host } from '../../../topology/hosts.ts';
 import { controlPlaneIn } from '../../../topology/locate.ts';
 import { MEMBER_RECORD } from '../../../topology/member-record.ts';
 import { isElsewhere } from '../health.ts';
+import { controlPlaneSettingsIn } from '../settings.ts';
 
 export const BUDGET_NAME = `${GUARD_NAME}-hosts`;
 const WEBHOOK = 'guard-pods';
@@ -53,11 +54,12 @@ export function guardedHosts(plane: ControlPlane): Host[] {
 }
 
 /** A guard outside the cluster has no image of its own, and a single host has no other to wait for. */
-export function wantsGuardPods(view: ClusterView, policy: Policy, { controlPlane }: Settings): boolean {
+export function wantsGuardPods(view: ClusterView, policy: Policy, settings: Settings): boolean {
   // A replica whose pod was deleted by force runs on for a moment, and must not take the guard pods with it.
   const hasMadeAny = view.list('ReplicaSet', homeIn(view)).some(isGuardObject);
-  const hasImage = controlPlane.helperImage !== undefined || replicasIn(view).length > 0 || hasMadeAny;
-  const isEnforced = controlPlane.guardPods && policy.enforces('etcd-quorum');
+  const { helperImage, guardPods } = controlPlaneSettingsIn(settings);
+  const hasImage = helperImage !== undefined || replicasIn(view).length > 0 || hasMadeAny;
+  const isEnforced = guardPods && policy.enforces('etcd-quorum');
   return isEnforced && hasImage && guardedHosts(controlPlaneIn(view)).length > 1;
 }
 

@@ -9,7 +9,8 @@ import type { Cluster, KubeadmControlPlane, Machine } from '../../../kube/object
 import type { ClusterView } from '../../../kube/view.ts';
 import { isSelfHosted, kcpOf, machinesOf } from '../../../topology/locate.ts';
 import { GRANT_SECRETS } from '../../../topology/secret-access.ts';
-import { waitsForHooks } from '../../../topology/versions.ts';
+import { controlPlaneSettingsIn } from '../settings.ts';
+import { waitsForHooks } from './waits-for-hooks.ts';
 import { HOOK_RULE } from './wanted.ts';
 
 export interface Limit {
@@ -63,7 +64,7 @@ export function retirementLimit(kcp: KubeadmControlPlane, settings: Settings): L
     const message = `below Kubernetes 1.31 KubeadmControlPlane does not wait for hooks, so ${EXPOSED}.`;
     return { message, remedy: 'Upgrade to 1.31 or later.' };
   }
-  if (settings.controlPlane.retire) return undefined;
+  if (controlPlaneSettingsIn(settings).retire) return undefined;
   return { message: `controlPlane.retire is off, so ${EXPOSED}.`, remedy: 'Set controlPlane.retire: true.' };
 }
 

@@ -16,6 +16,7 @@ import type { Removal } from '../../../topology/removal.ts';
 import { helperImage } from '../image.ts';
 import { retiredOf } from '../retirement/retired.ts';
 import { Retirement, type RetirementState } from '../retirement/retirement.ts';
+import { controlPlaneSettingsIn } from '../settings.ts';
 import { dropHook, hasOwnHook, RETIREMENT, showProgress } from './annotations.ts';
 import { nextStep, whyNotDue } from './next-step.ts';
 import { HOOK_RULE, hookFor, keyOf, machineAt, reviewDeletion } from './wanted.ts';
@@ -97,7 +98,7 @@ export class HeldDeletion {
       const { image } = await helperImage(this.runtime);
       this.#retirement = await Retirement.prepare({ client, now, settings: config(), image }, removal);
     }
-    const { restoreAfter } = config().controlPlane;
+    const { restoreAfter } = controlPlaneSettingsIn(config());
     const record = retiredOf(removal.host.node);
     if (!record || Date.parse(record.until) < now() + restoreAfter)
       await this.#retirement.mark(restoreAfter + RENEW_MS);
@@ -114,7 +115,8 @@ export class HeldDeletion {
   #afterError(error: unknown): RetirementState {
     const { config, now } = this.runtime;
     this.#failingSince ??= now();
-    const isLasting = hasStatus(error, 403) || now() - this.#failingSince > config().controlPlane.helperTimeout;
+    const isLasting =
+      hasStatus(error, 403) || now() - this.#failingSince > controlPlaneSettingsIn(config()).helperTimeout;
     return { state: isLasting ? 'failed' : 'waiting', message: `the helper could not be started: ${causeOf(error)}` };
   }
 

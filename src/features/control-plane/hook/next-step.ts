@@ -9,13 +9,13 @@ import { KCP_HOOK } from '../../../topology/distributions/kubeadm.ts';
 import type { Host } from '../../../topology/hosts.ts';
 import type { Removal } from '../../../topology/removal.ts';
 import { hasCleanupHook } from '../../../topology/roles.ts';
-import { waitsForHooks } from '../../../topology/versions.ts';
 import { healthInDoubt, unread } from '../gate.ts';
 import { isServing, isVoting } from '../health.ts';
 import { judgeDivergence } from '../rules/etcd-divergence.ts';
 import { judgeVoter } from '../rules/etcd-quorum.ts';
 import { hasOwnHook } from './annotations.ts';
 import { conditionsOf, POD_CONDITIONS } from './conditions.ts';
+import { waitsForHooks } from './waits-for-hooks.ts';
 import { HOOK_RULE } from './wanted.ts';
 
 const PAUSED = 'cluster.x-k8s.io/paused';

@@ -13,7 +13,8 @@ import { machinesOf } from '../../../topology/locate.ts';
 import { clusterOf, controlPlaneOf } from '../../../topology/ownership.ts';
 import { isDismantled, type Removal, removalOf } from '../../../topology/removal.ts';
 import { hasCleanupHook } from '../../../topology/roles.ts';
-import { waitsForHooks } from '../../../topology/versions.ts';
+import { controlPlaneSettingsIn } from '../settings.ts';
+import { waitsForHooks } from './waits-for-hooks.ts';
 
 /** The hook follows this rule's mode. */
 export const HOOK_RULE = 'apiserver-rotation';
@@ -32,7 +33,7 @@ export interface DeletionReview {
 /** The name of the hook that this Machine may carry. Undefined if it must carry none. */
 export function hookFor(view: ClusterView, config: Config, now: number, machine: Machine): string | undefined {
   const policy = policyFor(view, config, now, machine);
-  if (!config.controlPlane.retire || !policy.enforces(HOOK_RULE) || policy.outOfReach) return undefined;
+  if (!controlPlaneSettingsIn(config).retire || !policy.enforces(HOOK_RULE) || policy.outOfReach) return undefined;
 
   const cluster = clusterOf(view, machine);
   const kcp = controlPlaneOf(view, machine);

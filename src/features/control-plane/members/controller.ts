@@ -1,10 +1,10 @@
 import type { Runtime } from '../../../engine/feature.ts';
 import { observation } from '../../../engine/policy.ts';
+import { differInHash } from '../../../etcd/divergence.ts';
 import { Controller, type Result } from '../../../kube/controller.ts';
 import { partsOf } from '../../../kube/informer.ts';
-import { differInHash, divergenceOf } from '../../../topology/agreement.ts';
+import { divergenceOf } from '../../../topology/agreement.ts';
 import type { ControlPlane } from '../../../topology/hosts.ts';
-import { Inspector, SURVEY_TIMEOUTS } from '../../../topology/inspector.ts';
 import {
   type ClusterRef,
   controlPlaneIn,
@@ -15,6 +15,8 @@ import {
   workloadKey,
 } from '../../../topology/locate.ts';
 import { freshHostQueries } from '../../../topology/queries.ts';
+import { Inspector, SURVEY_TIMEOUTS } from '../probes/inspector.ts';
+import { etcdSettingsIn } from '../settings.ts';
 import { recordHashes } from './hash-record.ts';
 import { recordOfAnswers, recordOfVotersSeen, writeMemberRecord } from './record.ts';
 import { DivergenceReporter, type Observation } from './reporter.ts';
@@ -36,7 +38,7 @@ export function membersController(runtime: Runtime, onDiverged: (cluster: Cluste
   let turn = 0;
   const pickWorkload = (): Result => {
     const workloads = comparedWorkloads(runtime);
-    if (runtime.config().etcd.checkEvery > 0 && workloads.length > 0) {
+    if (etcdSettingsIn(runtime.config()).checkEvery > 0 && workloads.length > 0) {
       controller.enqueue(workloads[turn++ % workloads.length]);
     }
     return { requeueAfter: roundMsOf(runtime) / Math.max(1, workloads.length) };
@@ -47,7 +49,7 @@ export function membersController(runtime: Runtime, onDiverged: (cluster: Cluste
     watch(enqueue, signal) {
       signal.addEventListener('abort', () => visitor.close());
       enqueue(OWN);
-      enqueue('', Math.max(SHORTEST_PAUSE_MS, runtime.config().etcd.checkEvery));
+      enqueue('', Math.max(SHORTEST_PAUSE_MS, etcdSettingsIn(runtime.config()).checkEvery));
     },
     async reconcile(key, signal) {
       if (key === '') return pickWorkload();
@@ -68,7 +70,7 @@ function comparedWorkloads({ cluster: { view } }: Runtime): string[] {
 function roundMsOf(runtime: Runtime): number {
   return Math.max(
     SHORTEST_PAUSE_MS * comparedWorkloads(runtime).length,
-    runtime.config().etcd.checkEvery,
+    etcdSettingsIn(runtime.config()).checkEvery,
     SHORTEST_PAUSE_MS,
   );
 }
@@ -113,7 +115,7 @@ class Visitor {
     if (!cache.filled || plane.hosts.length < 2) return;
     const objects = plane.hosts.flatMap(({ node, etcdPod }) => [node, etcdPod]);
     const hosts = objects.map((object) => object?.metadata.uid).join('');
-    const isDue = now() - this.#asked.at >= (config().etcd.checkEvery || LIST_EVERY_MS);
+    const isDue = now() - this.#asked.at >= (etcdSettingsIn(config()).checkEvery || LIST_EVERY_MS);
     if (isDue || hosts !== this.#asked.hosts) {
       this.#asked = { at: now(), hosts };
       return this.#askOwn(signal);
@@ -125,7 +127,7 @@ class Visitor {
 
   async #askOwn(signal: AbortSignal): Promise<void> {
     const { cluster: cache, config, now } = this.runtime;
-    const observed = config().etcd.checkEvery > 0 ? this.#observationOf(ownCluster(cache.view)) : undefined;
+    const observed = etcdSettingsIn(config()).checkEvery > 0 ? this.#observationOf(ownCluster(cache.view)) : undefined;
     const view = cache.view.fork();
     const timeouts = observed ? SURVEY_TIMEOUTS : { ...SURVEY_TIMEOUTS, hashMs: 0 };
     const before = controlPlaneIn(view);

@@ -1,9 +1,9 @@
 // Only the elected replica has members hashed. Hashes that differ are kept here, for every replica's reviews.
 import * as z from 'zod';
+import { memberHash, type MemberHash } from '../../../etcd/evidence.ts';
 import { hasStatus } from '../../../kube/api/errors.ts';
 import { pathTo } from '../../../kube/api/paths.ts';
 import { GUARD_NAME, OWN_LABELS } from '../../../kube/marks.ts';
-import { memberHash, type MemberHash } from '../../../topology/evidence.ts';
 import type { ClusterRef } from '../../../topology/locate.ts';
 import type { Sources } from '../../../topology/sources.ts';
 

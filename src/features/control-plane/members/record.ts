@@ -1,5 +1,6 @@
 // What goes into the record of the guard's own etcd. topology/member-record.ts has its format.
 import type { Runtime } from '../../../engine/feature.ts';
+import { quorumOf } from '../../../etcd/quorum.ts';
 import { pathTo } from '../../../kube/api/paths.ts';
 import { OWN_LABELS } from '../../../kube/marks.ts';
 import { divergenceOf } from '../../../topology/agreement.ts';
@@ -10,7 +11,6 @@ import {
   type MemberRecord,
   type SeenVoter,
 } from '../../../topology/member-record.ts';
-import { quorumOf } from '../../../topology/members.ts';
 import { effectOf } from '../../../topology/removal.ts';
 import { etcdFlag } from '../../../topology/static-pods.ts';
 

@@ -15,6 +15,7 @@ import type { Host } from '../../../topology/hosts.ts';
 import { isDeleting, type Removal } from '../../../topology/removal.ts';
 import { apiServerFlag } from '../../../topology/static-pods.ts';
 import { isRotationKnown, isServing, isSound } from '../health.ts';
+import { controlPlaneSettingsIn } from '../settings.ts';
 import { SHUTDOWN_DELAY } from '../shutdown-delay.ts';
 import { createInstaller, deleteInstaller, type HelperTask, installerState } from './helper-pod.ts';
 import { UNSERVED_MS } from './helper.ts';
@@ -55,7 +56,7 @@ export class Retirement {
     const { name, node, apiServer } = removal.host;
     const delayMs = parseDuration(apiServerFlag(apiServer?.pod, SHUTDOWN_DELAY) ?? '') ?? 0;
     const address = retiredOf(node)?.address ?? (await findServedAddress(options.client, removal));
-    return new Retirement(options, name, delayMs + options.settings.controlPlane.settle, address);
+    return new Retirement(options, name, delayMs + controlPlaneSettingsIn(options.settings).settle, address);
   }
 
   /** Cordons the Node, and asks that its API server stay stopped for this long. */
@@ -92,7 +93,7 @@ export class Retirement {
     if (installer?.phase === 'Failed' && this.#installedAt !== undefined) {
       return { state: 'failed', message: `the helper could not be installed${because}` };
     }
-    const { helperTimeout } = settings.controlPlane;
+    const { helperTimeout } = controlPlaneSettingsIn(settings);
     if (now() - this.#startedAt > helperTimeout) {
       const message = `the API server of ${node} did not stop within ${formatDuration(helperTimeout)}${because}`;
       return { state: 'failed', message };

@@ -1,8 +1,8 @@
 import { shellWord } from '../../../base/text.ts';
 import type { Context, Rule } from '../../../engine/rule.ts';
+import { quorumOf } from '../../../etcd/quorum.ts';
 import { isTrue } from '../../../kube/objects/fields.ts';
 import type { ControlPlane, Host } from '../../../topology/hosts.ts';
-import { quorumOf } from '../../../topology/members.ts';
 import { effectOf, isDeleting, type Removal } from '../../../topology/removal.ts';
 import { type Answer, gate } from '../gate.ts';
 import { departureOf, isCleanUp, isElsewhere, isExpendable, isSound, isVoting } from '../health.ts';

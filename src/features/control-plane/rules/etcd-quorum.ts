@@ -1,9 +1,10 @@
 import { count } from '../../../base/text.ts';
 import type { Context, Rule } from '../../../engine/rule.ts';
+import { quorumOf } from '../../../etcd/quorum.ts';
 import { isTrue } from '../../../kube/objects/fields.ts';
 import { NOT_ASKED } from '../../../topology/answers.ts';
 import type { ControlPlane } from '../../../topology/hosts.ts';
-import { type Member, quorumOf } from '../../../topology/members.ts';
+import type { Member } from '../../../topology/members.ts';
 import { isDeleting, type Removal } from '../../../topology/removal.ts';
 import { runsApiServer } from '../../../topology/roles.ts';
 import { type Answer, gate, healthInDoubt, inspect, type Report } from '../gate.ts';

@@ -1,6 +1,6 @@
 import type { Rule } from '../../../engine/rule.ts';
-import { controlPlaneMatches, rolloutMatches } from '../../../topology/matches.ts';
 import type { Answer } from '../gate.ts';
+import { controlPlaneMatches, rolloutMatches } from '../matches.ts';
 import { judgeHealth, judgeJoin } from '../rollout-health.ts';
 import { downgrade, etcdVersion, fixedAddress, growthFromOne, isRevert } from '../rollout-spec.ts';
 import { type Rollout, rolloutOf } from '../rollout.ts';

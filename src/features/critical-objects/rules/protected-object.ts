@@ -9,6 +9,7 @@ import { COLLECTORS, CONTROLLER_MANAGER } from '../../../kube/system-users.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { distributionOf } from '../../../topology/roles.ts';
 import { checkExpectedObjects, CLUSTER_INFO, KUBE_PROXY, KUBEADM_CONFIG, runsKubeProxy } from '../expected-objects.ts';
+import { protectedObjectsIn } from '../settings.ts';
 
 const rule = 'protected-object';
 
@@ -60,7 +61,7 @@ function protections(view: ClusterView, settings: Settings): Protection[] {
     const remedy = 'Leave it: it is needed for the life of the cluster.';
     all.push({ resource: 'configmaps', ...bootstrap.marker, harm: bootstrap.harm, remedy });
   }
-  for (const listed of settings.protectedObjects) {
+  for (const listed of protectedObjectsIn(settings)) {
     all.push({ ...listed, harm: 'go against the setting protectedObjects', remedy: 'Take it off that list first.' });
   }
   return [...all, ...liveBackends(view)];

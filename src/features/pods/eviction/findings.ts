@@ -6,6 +6,7 @@ import type { Change } from '../../../kube/change.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { isEviction, type Removal } from '../callers.ts';
 import { serviceName } from '../protection.ts';
+import { podSettingsIn } from '../settings.ts';
 import { nextStep, type Step } from './step.ts';
 
 type Words = Omit<Finding, 'rule'>;
@@ -35,9 +36,9 @@ function wordsFor(step: Step, { name, by }: Removal, { now, settings }: Context)
   const service = 'via' in step ? `Service ${serviceName(step.via)}` : '';
   const reason = 'via' in step ? step.via.reason : '';
   const last = `${name} is the last ready backend of ${service} (${reason})`;
-  const maxWait = `maxWait (${formatDuration(settings.pods.maxWait)})`;
+  const maxWait = `maxWait (${formatDuration(podSettingsIn(settings).maxWait)})`;
   const since = 'since' in step ? step.since : now;
-  const deadline = `It may go anyway in ${formatDuration(since + settings.pods.maxWait - now)}.`;
+  const deadline = `It may go anyway in ${formatDuration(since + podSettingsIn(settings).maxWait - now)}.`;
   const wait = (message: string, remedy: string): Words => ({ verdict: 'wait', message, remedy });
   const warn = (message: string, remedy?: string): Words => ({ verdict: 'allow', warning: true, message, remedy });
   switch (step.type) {

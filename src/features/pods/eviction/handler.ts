@@ -10,6 +10,7 @@ import { otherBackends } from '../backends.ts';
 import { isNeverHeld, type Removal } from '../callers.ts';
 import { holdOf, newerOf } from '../holds.ts';
 import { protectedServices, servicesSelecting, wantsSurge } from '../protection.ts';
+import { podSettingsIn } from '../settings.ts';
 import { FORGOTTEN_AFTER_MS } from './asked.ts';
 import type { Batches } from './batches.ts';
 import { findingsFor, ruleFor } from './findings.ts';
@@ -150,7 +151,7 @@ export class EvictionHandler {
       return step;
     }
     const { now, settings } = this.#context();
-    const { maxWait } = settings.pods;
+    const { maxWait } = podSettingsIn(settings);
     const since = this.#blockedSince.get(uid) ?? now;
     this.#blockedSince.set(uid, since);
     if (now - since < maxWait) return step;

@@ -4,6 +4,7 @@ import type { ClusterView } from '../../../kube/view.ts';
 import { movesOn, type Removal } from '../callers.ts';
 import type { Hold } from '../holds.ts';
 import { ownerOf } from '../owners.ts';
+import { podSettingsIn } from '../settings.ts';
 import { earlierRequestOf } from './asked.ts';
 import type { Action } from './step.ts';
 
@@ -14,7 +15,7 @@ const LAST_CHANCE_MS = 2500;
 export function holdFor(view: ClusterView, step: Action, eviction: Removal, { now, settings }: Context): Hold {
   const { pod } = step;
   const { uid, labels } = pod.metadata;
-  const { maxWait, putBackAfter } = settings.pods;
+  const { maxWait, putBackAfter } = podSettingsIn(settings);
   // A caller that came back only after its hold had lapsed is given longer.
   const absence = now - (earlierRequestOf(view, pod, eviction.actor, now)?.requestedAt ?? now);
   const hold: Hold = {

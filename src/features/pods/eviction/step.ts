@@ -17,6 +17,7 @@ import {
   wantsSurge,
 } from '../protection.ts';
 import { settleOf } from '../proxy.ts';
+import { podSettingsIn } from '../settings.ts';
 import { hasSleep } from '../sleep/hooks.ts';
 import { earlierRequestOf } from './asked.ts';
 import { allowsWithSurge, brokenBudget, budgetsOf, isAtFullStrength, refusingBudget } from './budget.ts';
@@ -123,7 +124,7 @@ function stepForLastBackend(view: ClusterView, subject: Subject, via: ProtectedS
   const { pod, since } = subject;
   const { now, settings } = context;
   const refuse = keepsLastBackend(view, via.service, settings);
-  if (!refuse && now - since >= settings.pods.maxWait) return { ...subject, via, type: 'overdue' };
+  if (!refuse && now - since >= podSettingsIn(settings).maxWait) return { ...subject, via, type: 'overdue' };
   const waiting = { ...subject, via, type: 'replace', bounded: !refuse } as const;
   const why = obstacleToSurge(view, pod);
   if (why === undefined) return { ...waiting, detach: needsDetaching(view, via.service, pod, now) };
@@ -169,7 +170,7 @@ function stepOnceWithdrawn(
   const via = routing[0] ?? services[0];
   if (!via) return FREE;
   const untilSettled = (subject.hold?.unroutedAt ?? now) + settleOf(view, services, settings) - now;
-  const untilOverdue = subject.since + settings.pods.maxWait - now;
+  const untilOverdue = subject.since + podSettingsIn(settings).maxWait - now;
   if (routing.length === 0 && untilSettled <= 0) return { ...subject, via, type: 'settled' };
   if (untilOverdue <= 0) return { ...subject, via, type: 'overdue' };
   if (routing.length > 0) return { ...subject, via, type: 'unrouting', leftMs: untilOverdue };

@@ -10,6 +10,7 @@ import { isRouted, isServing, siblingsOf } from '../backends.ts';
 import { type Asked, type Hold, isDetached } from '../holds.ts';
 import { replicaSetOf } from '../owners.ts';
 import { servicesSelecting, wantsSurge } from '../protection.ts';
+import { podSettingsIn } from '../settings.ts';
 import { askedAfter } from './asked.ts';
 import { brokenBudget } from './budget.ts';
 
@@ -55,8 +56,11 @@ export function surplusOf(view: ClusterView, pod: Pod, hold: Hold): Pod | undefi
 }
 
 /** How long a hold outlives the last request for the pod's eviction. */
-function lifetimeOf({ withdrawnBy, lastsMs = 0 }: Hold, { pods }: Settings): number {
-  return Math.min(pods.putBackAfter, Math.max(lastsMs, withdrawnBy ? WITHDRAWN_LASTS_MS : SERVING_LASTS_MS));
+function lifetimeOf({ withdrawnBy, lastsMs = 0 }: Hold, settings: Settings): number {
+  return Math.min(
+    podSettingsIn(settings).putBackAfter,
+    Math.max(lastsMs, withdrawnBy ? WITHDRAWN_LASTS_MS : SERVING_LASTS_MS),
+  );
 }
 
 function whyHoldIsWrong(view: ClusterView, pod: Pod, hold: Hold, settings: Settings): string | undefined {

@@ -1,14 +1,15 @@
 // Which pods get a sleep, and how long a one.
+import { isBelow } from '../../../base/versions.ts';
 import type { Settings } from '../../../config/config.ts';
 import { isKind } from '../../../kube/kinds.ts';
 import type { DaemonSet } from '../../../kube/objects/configuration.ts';
 import { isLive, type Pod } from '../../../kube/objects/workloads.ts';
 import { selects } from '../../../kube/selectors.ts';
 import type { ClusterView, Derivation } from '../../../kube/view.ts';
-import { isBelow } from '../../../topology/versions.ts';
 import { deploymentOf, isZero, whyReplacedInPlace, type Workload, workloadOf } from '../owners.ts';
 import { type ProtectedService, servicesSelecting } from '../protection.ts';
 import { askedSettleOf, localPolicyOf, settleOf } from '../proxy.ts';
+import { podSettingsIn } from '../settings.ts';
 import { graceSecondsOf, hasPreStop } from './hooks.ts';
 
 export type SleepDecision =
@@ -39,7 +40,7 @@ export function decideSleep(view: ClusterView, pod: Pod, settings: Settings): Sl
   );
   const [via] = services;
   if (!via) return none('its Service goes on routing to a terminating pod', 'Turn off publishNotReadyAddresses.');
-  if (settings.pods.sleep === 0) return none('pods.sleep is 0s', WRITE_YOUR_OWN);
+  if (podSettingsIn(settings).sleep === 0) return none('pods.sleep is 0s', WRITE_YOUR_OWN);
   const owner = workloadOf(pod);
   if (!owner) return none('it does not belong to a ReplicaSet, StatefulSet or DaemonSet', WRITE_YOUR_OWN);
   if (view.derive(predatesSleep)) return none('Kubernetes has preStop.sleep only from 1.30', WRITE_YOUR_OWN);
@@ -62,10 +63,10 @@ export function decideSleep(view: ClusterView, pod: Pod, settings: Settings): Sl
 function sleepMsFor(view: ClusterView, via: ProtectedService, settings: Settings): number {
   const { service, optedIn } = via;
   const asked = askedSettleOf(service);
-  if (!optedIn) return Math.max(settings.pods.sleep, asked ?? 0);
+  if (!optedIn) return Math.max(podSettingsIn(settings).sleep, asked ?? 0);
   const balanced = service.spec.type === 'LoadBalancer' || localPolicyOf(service) !== undefined;
   const forBalancer = balanced && asked === undefined ? BALANCER_MS : 0;
-  return Math.max(settings.pods.sleep, settleOf(view, [via], settings), forBalancer);
+  return Math.max(podSettingsIn(settings).sleep, settleOf(view, [via], settings), forBalancer);
 }
 
 /** Where the replacement starts only once this pod has stopped, and no other serves meanwhile. */

@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { recordOfAnswers, recordOfVotersSeen } from '../../../../src/features/control-plane/members/record.ts';
+import { knownEndpoints } from '../../../../src/features/control-plane/probes/known-endpoints.ts';
 import { DISTRIBUTIONS } from '../../../../src/topology/distributions/index.ts';
 import { kubeadmEtcdctl } from '../../../../src/topology/distributions/kubeadm.ts';
-import { knownEndpoints } from '../../../../src/topology/etcd/endpoints.ts';
 import { controlPlaneIn } from '../../../../src/topology/locate.ts';
 import { encodeMemberRecord } from '../../../../src/topology/member-record.ts';
 import { parsed } from '../../../support/view.ts';

@@ -1,0 +1,96 @@
+import { causeOf, codeOf } from '../../../base/errors.ts';
+import type { KubeClient } from '../../../kube/api/client.ts';
+import { ApiError } from '../../../kube/api/errors.ts';
+import { pathTo } from '../../../kube/api/paths.ts';
+import { Unreachable } from '../../../kube/api/transport.ts';
+import type { ApiServerProbe } from '../../../topology/evidence.ts';
+
+/** Renewed every 2 s, so a member that has missed a write soon holds it at another version. */
+const WITNESS = {
+  object: 'lease/kube-system/kube-controller-manager',
+  path: pathTo('Lease', 'kube-system', 'kube-controller-manager'),
+};
+
+/** Asks each API server, at its own address, whether it is ready and which version of one object it holds. */
+export async function probeApiServers(
+  client: KubeClient,
+  urls: string[],
+  signal: AbortSignal,
+): Promise<ApiServerProbe[]> {
+  if (!client.verifiesServers) return [];
+  const [readiness, reads] = await Promise.all([
+    Promise.all(urls.map((url) => askReady(client, url, signal))),
+    Promise.all(urls.map((url) => read(client, url, signal))),
+  ]);
+  const versions = await confirmed(client, urls, reads, signal);
+  // Where no server answers, a refusal is more likely a firewall's. So is silence, where most cannot be reached.
+  const anyAnswers = readiness.some(({ ready }) => ready !== undefined);
+  const mostReached = 2 * reads.filter(({ outcome }) => outcome !== 'unreached').length >= urls.length;
+  // One that refuses or lacks what another serves is of another cluster.
+  const anyServes = reads.some(({ version }) => version !== undefined);
+  const isSilent = ({ outcome, version }: Read): boolean =>
+    outcome === 'unreached' ? mostReached : outcome === 'failed' || (anyServes && version === undefined);
+  return readiness.map(({ refused, ...probe }, index) => ({
+    ...probe,
+    ready: probe.ready ?? (refused && anyAnswers ? false : undefined),
+    silent: reads[index] !== undefined && isSilent(reads[index]),
+    answer: versions[index] ? { object: WITNESS.object, resourceVersion: versions[index] } : undefined,
+  }));
+}
+
+/** Whether this API server serves a read, which takes a working member and a quorum. */
+export async function servesReads(client: KubeClient, url: string, signal: AbortSignal): Promise<boolean> {
+  return (await read(client, url, signal)).outcome === 'answered';
+}
+
+async function askReady(
+  client: KubeClient,
+  url: string,
+  signal: AbortSignal,
+): Promise<ApiServerProbe & { refused?: boolean }> {
+  try {
+    await client.text('/readyz', { server: url, signal });
+    return { url, ready: true };
+  } catch (error) {
+    if (error instanceof ApiError && error.status >= 500) {
+      const failing = [...error.message.matchAll(/\[-\](\S+)/g)].map(([, check = '']) => check);
+      const cause = `/readyz fails${failing.length > 0 ? ` its check ${failing.join(', ')}` : ''}`;
+      return { url, ready: false, failing, cause };
+    }
+    const refused = codeOf((error as Error).cause) === 'ECONNREFUSED';
+    return { url, refused, cause: refused ? 'it refuses connections' : causeOf(error) };
+  }
+}
+
+interface Read {
+  outcome: 'answered' | 'failed' | 'unreached';
+  version?: string;
+}
+
+/** A GET is linearizable, so it fails from the moment that the server's member does. `/readyz` takes seconds more. */
+async function read(client: KubeClient, server: string, signal: AbortSignal): Promise<Read> {
+  try {
+    const found = await client.get<{ metadata?: { resourceVersion?: string } }>(WITNESS.path, { server, signal });
+    return { outcome: 'answered', version: found.metadata?.resourceVersion };
+  } catch (error) {
+    // A server on another cluster's etcd knows no ServiceAccount of this one.
+    if (error instanceof ApiError && error.status < 500 && error.status !== 401) return { outcome: 'answered' };
+    return { outcome: error instanceof Unreachable && error.unsent ? 'unreached' : 'failed' };
+  }
+}
+
+/**
+ * Servers that differ, and then each give the same version again, hold different data: on one history, the second
+ * round could not be behind any answer of the first.
+ */
+async function confirmed(
+  client: KubeClient,
+  urls: string[],
+  reads: Read[],
+  signal: AbortSignal,
+): Promise<(string | undefined)[]> {
+  const first = reads.map(({ version }) => version);
+  if (new Set(first.filter(Boolean)).size < 2) return first;
+  const second = await Promise.all(urls.map((url) => read(client, url, signal)));
+  return first.every((version, index) => version === undefined || version === second[index]?.version) ? first : [];
+}

@@ -1,0 +1,49 @@
+import { once } from 'node:events';
+import { isIP } from 'node:net';
+import { checkServerIdentity, connect } from 'node:tls';
+import * as z from 'zod';
+import { hostnameOf, isLoopback, portOf } from '../../../base/urls.ts';
+import { within } from '../../../base/waiting.ts';
+import type { ControlPlane } from '../../../topology/hosts.ts';
+
+export const certificateEvidence = z.array(z.object({ url: z.string(), notBefore: z.string(), notAfter: z.string() }));
+type Served = z.output<typeof certificateEvidence>;
+
+declare module '../../../kube/view.ts' {
+  interface Evidence {
+    /** Those that API servers and members present. */
+    certificates?: Served;
+  }
+}
+
+const HANDSHAKE_MS = 1500;
+
+/** Of the hosts that the other probes have reached, so that a firewall costs no second wait. */
+export async function readCertificates({ hosts }: ControlPlane, signal: AbortSignal): Promise<Served> {
+  const urls = hosts.flatMap(({ apiServer, member }) => {
+    const { url, ready, cause } = apiServer?.probe ?? {};
+    const reached = url !== undefined && (ready !== undefined || /\bcertificate\b/.test(cause ?? ''));
+    const own = member?.clientUrls.find((one) => one.startsWith('https://') && !isLoopback(hostnameOf(one)));
+    return reached ? [url, ...(own ? [own] : [])] : [];
+  });
+  const served = urls.map((url) => within(HANDSHAKE_MS, signal, (bounded) => servedAt(url, bounded)));
+  return (await Promise.all(served)).flat();
+}
+
+/** A handshake and nothing more. It is not verified, since an expired certificate is what it looks for. */
+async function servedAt(url: string, signal: AbortSignal): Promise<Served> {
+  const host = hostnameOf(url);
+  const socket = connect({ host, port: portOf(url), servername: isIP(host) ? '' : host, rejectUnauthorized: false });
+  socket.on('error', () => undefined);
+  try {
+    await once(socket, 'secureConnect', { signal });
+    const certificate = socket.getPeerCertificate();
+    if (checkServerIdentity(host, certificate)) return [];
+    const iso = (date: string): string => new Date(date).toISOString();
+    return [{ url, notBefore: iso(certificate.valid_from), notAfter: iso(certificate.valid_to) }];
+  } catch {
+    return [];
+  } finally {
+    socket.destroy();
+  }
+}
