@@ -1,24 +1,33 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import globals from 'globals';
 import ts from 'typescript-eslint';
 
 /** The folders of src/, each of which may import those before it. docs/contributing/architecture.md describes them. */
-const CORE = ['base', 'config', 'kube', 'topology', 'engine'];
+const CORE = ['base', 'config', 'kube', 'saved', 'etcd', 'topology', 'engine', 'audit'];
 const MAY_IMPORT = {
   ...Object.fromEntries(CORE.map((folder, index) => [folder, CORE.slice(0, index)])),
-  audit: CORE,
-  webhook: [...CORE, 'audit'],
-  manager: [...CORE, 'audit'],
+  webhook: CORE,
+  server: [...CORE, 'webhook'],
 };
 const FOLDERS = [...Object.keys(MAY_IMPORT), 'features', 'cli'];
 const FEATURES = readdirSync(new URL('src/features', import.meta.url)).filter((name) => !name.includes('.'));
+
+/** The features that this one's index.ts says it needs. */
+function needsOf(feature) {
+  const index = readFileSync(new URL(`src/features/${feature}/index.ts`, import.meta.url), 'utf8');
+  return /needs: \[(.*)\]/.exec(index)?.[1].match(/[\w-]+/g) ?? [];
+}
 
 const restricting = (files, patterns) => ({ files, rules: { 'no-restricted-imports': ['error', { patterns }] } });
 const onlyFrom = (folder, allowed, others = []) => ({
   regex: `^(\\.\\./)+(${[...FOLDERS.filter((one) => one !== folder && !allowed.includes(one)), ...others].join('|')})/`,
   message: `${folder}/ may import only: ${allowed.join(', ') || 'itself'}.`,
+});
+const onlyPublicApisOf = (features) => ({
+  regex: `^(\\.\\./)+(features/)?(${features.join('|')})/(?!index\\.ts$)`,
+  message: "Import a feature's index.ts, which is its public API.",
 });
 
 const NO_IO = { regex: '^node:(fs|http|https|tls|dns|child_process|timers)', message: 'Rules are pure.' };
@@ -30,18 +39,15 @@ const NO_MODES = {
 };
 
 const layers = [
+  restricting(['src/cli/**'], [onlyPublicApisOf(FEATURES)]),
   ...Object.entries(MAY_IMPORT).map(([folder, allowed]) =>
     restricting([`src/${folder}/**`], [onlyFrom(folder, allowed)]),
   ),
   ...FEATURES.flatMap((name) => {
-    const patterns = [
-      onlyFrom(
-        name,
-        CORE,
-        FEATURES.filter((other) => other !== name),
-      ),
-      NO_MODES,
-    ];
+    const needs = needsOf(name);
+    const others = FEATURES.filter((other) => other !== name);
+    const unneeded = others.filter((other) => !needs.includes(other));
+    const patterns = [onlyFrom(name, [...CORE, ...needs], unneeded), onlyPublicApisOf(others), NO_MODES];
     return [
       restricting([`src/features/${name}/**`], patterns),
       restricting([`src/features/${name}/rules/**`], [...patterns, NO_IO]),
@@ -61,12 +67,11 @@ export default defineConfig(
     rules: {
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
       '@typescript-eslint/no-non-null-assertion': 'error',
-      // This is how a feature adds its section to Settings.
-      '@typescript-eslint/no-empty-object-type': ['error', { allowInterfaces: 'with-single-extends' }],
       '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
     },
   },
   { rules: { '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', ignoreRestSiblings: true }] } },
+  { files: ['src/**'], rules: { 'no-void': ['error', { allowAsStatement: true }] } },
   ...layers,
   {
     files: ['src/features/*/rules/**'],

@@ -1,11 +1,12 @@
 import { existsSync, mkdtempSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseAllDocuments, stringify } from 'yaml';
-import type { Manifest } from './api.ts';
+import type { Api, Manifest } from './api.ts';
 import type { Balancer } from './balancer.ts';
-import type { Lab } from './lab.ts';
 import { INTERLOCK, REPOSITORY } from './paths.ts';
-import { Daemon, flags, outputOf } from './process.ts';
+import type { KeyPair } from './pki.ts';
+import { Daemon, flags, outputOf, type RunResult } from './process.ts';
+import type { Site } from './site.ts';
 import { until } from './wait.ts';
 
 export interface GuardOptions {
@@ -93,6 +94,16 @@ export class Replica extends Daemon {
   private ops(path: string): Promise<Response> {
     return fetch(this.opsUrl + path, { signal: AbortSignal.timeout(5000) });
   }
+}
+
+/** What a guard needs of its lab. */
+interface Lab {
+  site: Site;
+  api: Api;
+  adminCredentials: KeyPair;
+  kubectl(args: string[]): Promise<RunResult>;
+  startBalancer(options: { port: number; backends: () => string[] }): Promise<Balancer>;
+  untilAdmissionSynced(): Promise<void>;
 }
 
 /** The product, running against a lab. Its methods act on all replicas. */

@@ -4,7 +4,7 @@ import { build } from 'esbuild';
 export async function bundle(options) {
   const { metafile } = await build({
     metafile: true,
-    entryPoints: { interlock: 'src/cli/main.ts' },
+    entryPoints: { interlock: 'src/main.ts' },
     bundle: true,
     platform: 'node',
     target: 'node20.19',

@@ -2,7 +2,7 @@
 // Draws the README's picture: the timelines of two receipts, one above the other.
 import { readFileSync } from 'node:fs';
 import { timelineOf } from '../src/cli/watch/page.ts';
-import type { Receipt } from '../src/cli/watch/receipt.ts';
+import type { Receipt } from '../src/features/maintenance/watch/receipt.ts';
 
 const [WIDTH, TITLE] = [960, 34];
 const TITLES = { unguarded: 'Plain kubectl drain, with no guard', guarded: 'The same job with kube-interlock' };

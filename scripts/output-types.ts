@@ -4,14 +4,14 @@ import type { Summary } from '../src/audit/summary.ts';
 import type { DumpResult } from '../src/cli/commands/dump.ts';
 import type { RuleDescription } from '../src/cli/commands/explain.ts';
 import type { OverrideResult } from '../src/cli/commands/override.ts';
-import type { RepairResult } from '../src/cli/commands/repair.ts';
-import type { UninstallResult } from '../src/cli/commands/uninstall.ts';
 import type { JobOutput } from '../src/cli/node-job.ts';
-import type { Plan } from '../src/cli/plan/plan.ts';
-import type { RemovalAnswer } from '../src/cli/removal.ts';
 import type { Report } from '../src/cli/report.ts';
 import type { Status } from '../src/cli/status.ts';
-import type { Receipt } from '../src/cli/watch/receipt.ts';
+import type { RepairResult } from '../src/features/api-address/repair/asked.ts';
+import type { RemovalAnswer } from '../src/features/maintenance/can-remove.ts';
+import type { Plan } from '../src/features/maintenance/plan/plan.ts';
+import type { Receipt } from '../src/features/maintenance/watch/receipt.ts';
+import type { UninstallResult } from '../src/server/uninstall.ts';
 import type { AdmissionResponse } from '../src/webhook/answer.ts';
 
 /** The output of `interlock audit -o json`. */

@@ -6,6 +6,7 @@ import type { Lab } from '../lab.ts';
 import { base64 } from '../pki.ts';
 import { referenceTo, resourcePath } from '../resources.ts';
 import { sleep, until } from '../wait.ts';
+import type { ClusterApiOptions, ControllerContext } from './context.ts';
 import { ControlPlaneController } from './control-plane-controller.ts';
 import { Loop, type Result } from './loop.ts';
 import { MachineController } from './machine-controller.ts';
@@ -25,25 +26,6 @@ import {
   type Resource,
 } from './objects.ts';
 
-export interface ClusterApiOptions {
-  /** The lab that holds the objects. Default: the workload cluster itself. */
-  management?: Lab;
-  /** Default: v1beta2. v1beta1 has the conditions of Cluster API 1.10 and earlier. */
-  apiVersion?: ApiVersion;
-  /** Of the Cluster and the KubeadmControlPlane. Default: "prod". */
-  name?: string;
-  /** Default: "default". */
-  namespace?: string;
-  /** What the KubeadmControlPlane and the Machines claim to run. Default: what the lab runs. */
-  kubernetesVersion?: string;
-  /** False leaves the objects with nothing acting on them, until startControllers(). */
-  controllers?: boolean;
-  /** How long the infrastructure takes to stop a host once its hooks are gone. Default: 0. */
-  shutdownMs?: number;
-  /** What the controllers' waits are multiplied by, such as QUICK. Default: 1, Cluster API's own pace. */
-  timeScale?: number;
-}
-
 export interface Step {
   at: number;
   machine: string;
@@ -60,7 +42,7 @@ export async function installClusterApi(workload: Lab, options: ClusterApiOption
   return clusterApi;
 }
 
-export class ClusterApi {
+export class ClusterApi implements ControllerContext {
   /** The management cluster's administrator. */
   readonly api: Api;
   readonly apiVersion: ApiVersion;

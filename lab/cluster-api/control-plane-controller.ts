@@ -1,7 +1,7 @@
 import { type Api, ApiError } from '../api.ts';
 import type { Host } from '../host.ts';
 import { referenceTo } from '../resources.ts';
-import type { ClusterApi } from './cluster-api.ts';
+import type { ControllerContext } from './context.ts';
 import { Health, healthCondition, MACHINE_CONDITIONS, MEMBER_CONDITION, POD_CONDITIONS } from './health.ts';
 import { type Result, WAITS } from './loop.ts';
 import { waitsForPreTerminateHooks } from './machine-controller.ts';
@@ -27,7 +27,7 @@ const PREFLIGHT_FAILED = { requeueAfter: WAITS.preflight, deferFor: WAITS.afterP
 
 /** The stand-in for KubeadmControlPlane's controller. Each reconcile takes at most one step. */
 export class ControlPlaneController {
-  constructor(private readonly capi: ClusterApi) {}
+  constructor(private readonly capi: ControllerContext) {}
 
   async reconcile(): Promise<Result> {
     const { capi } = this;

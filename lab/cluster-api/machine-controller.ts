@@ -2,7 +2,7 @@ import type { V1Node, V1Pod } from '@kubernetes/client-node';
 import { ApiError } from '../api.ts';
 import { objectPath, referenceTo } from '../resources.ts';
 import { sleep } from '../wait.ts';
-import type { ClusterApi } from './cluster-api.ts';
+import type { ControllerContext } from './context.ts';
 import { isUnreachable } from './health.ts';
 import { type Result, WAITS } from './loop.ts';
 import {
@@ -39,7 +39,7 @@ export function waitsForPreTerminateHooks(machine: Machine): boolean {
 
 /** The stand-in for the Machine controller and an infrastructure provider. Every reconcile starts from the top. */
 export class MachineController {
-  constructor(private readonly capi: ClusterApi) {}
+  constructor(private readonly capi: ControllerContext) {}
 
   async reconcile(name: string): Promise<Result> {
     const { capi } = this;

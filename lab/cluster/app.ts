@@ -4,9 +4,10 @@ import { Load } from '../load.ts';
 import { Authority, base64 } from '../pki.ts';
 import { untilSleepsAdded } from '../sleeps.ts';
 import { until } from '../wait.ts';
+import type { Admin } from './admin.ts';
 import { Balancer } from './balancer.ts';
 import type { Traffic } from './client.ts';
-import type { Cluster } from './cluster.ts';
+import type { Host } from './host.ts';
 import { NGINX_CONTAINER } from './pods/nginx.ts';
 import { type ClientKind, PORTS, type Stream } from './pods/protocol.ts';
 import { podSpec } from './pods/spec.ts';
@@ -51,7 +52,7 @@ export class App {
   private balancer: Balancer | undefined;
 
   constructor(
-    private readonly cluster: Cluster,
+    private readonly cluster: Admin & { controlPlane: Host[]; workers: Host[] },
     readonly options: AppOptions,
   ) {
     this.name = options.name;

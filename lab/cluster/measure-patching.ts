@@ -6,7 +6,7 @@ import { readFileSync } from 'node:fs';
 import { Agent } from 'node:https';
 import { join } from 'node:path';
 import { createSecureContext } from 'node:tls';
-import type { Counts, Receipt } from '../../src/cli/watch/receipt.ts';
+import type { Counts, Receipt } from '../../src/features/maintenance/watch/receipt.ts';
 import { Api, ApiError } from '../api.ts';
 import { Load } from '../load.ts';
 import { REPOSITORY } from '../paths.ts';

@@ -5,7 +5,16 @@ import { connect } from 'node:net';
 import { type WebSocket, WebSocketServer } from 'ws';
 import type { KeyPair } from '../pki.ts';
 import type { Site } from '../site.ts';
-import type { Kubelet } from './kubelet.ts';
+import type { Container } from './runtime.ts';
+
+/** Pods are named "NAMESPACE/NAME". */
+interface Kubelet {
+  address: string;
+  poweredOn: boolean;
+  connected: boolean;
+  addressOf(pod: string): string | undefined;
+  container(pod: string): Container | undefined;
+}
 
 const PROTOCOL = 'v4.channel.k8s.io';
 const DATA_CHANNEL = 0;

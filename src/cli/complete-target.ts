@@ -1,11 +1,11 @@
 import { within } from '../base/waiting.ts';
+import type { OpenFlags } from '../engine/cluster/cluster.ts';
 import { type Features, savedFormatOf } from '../engine/features.ts';
 import { KubeClient } from '../kube/api/client.ts';
 import { findCluster } from '../kube/api/kubeconfig.ts';
 import { list } from '../kube/api/list.ts';
+import { kindNamed } from '../kube/target.ts';
 import { loadSaved } from '../saved/load.ts';
-import type { OpenFlags } from './open.ts';
-import { kindNamed } from './target.ts';
 
 const LOOKUP_MS = 2000;
 

@@ -1,8 +1,7 @@
 import { Command, Option } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
 import type { Features } from '../engine/features.ts';
-import { stopSignal, untilStopped } from './signals.ts';
-import { asKubectlReads } from './words.ts';
+import { asKubectlReads } from './kubectl-habits.ts';
 
 /** Each command declares the flags that it takes, as commander parses them. */
 interface CommandModule {
@@ -225,19 +224,6 @@ export function declarations(): Declaration[] {
   ];
 }
 
-const IN_PODS = new Map<string, (args: string[]) => Promise<void>>([
-  ['guard-pod', runGuardPod],
-  ['install-helper', async (args) => (await import('./in-pods.ts')).runInstaller(args)],
-  ['keep-retired', async (args) => (await import('./in-pods.ts')).runHelper(args)],
-]);
-
-/** It loads nothing else, to stay small. */
-async function runGuardPod([apiServer]: string[]): Promise<void> {
-  if (apiServer === undefined) return untilStopped(stopSignal());
-  const { relayReadiness } = await import('../features/control-plane/guard-pods/readiness.ts');
-  return relayReadiness(apiServer, stopSignal());
-}
-
 const examplesText = (examples: string[]): string =>
   `\nExamples:\n${examples.map((example) => `  interlock ${example}`).join('\n')}`;
 
@@ -275,9 +261,7 @@ export async function runProgram(argv: string[], features?: Features): Promise<n
     exitCode = await module.run(command.args, command.optsWithGlobals<never>(), await loadFeatures());
   });
   const [first, ...rest] = argv;
-  // These are called by programs, not people: they take their words unparsed, and help does not list them.
-  const inPod = IN_PODS.get(first ?? '');
-  if (inPod) return inPod(rest).then(() => 0);
+  // A shell calls this, so it takes its words unparsed, and help does not list it.
   if (first === '__complete') return (await import('./complete.ts')).complete(program, rest, await loadFeatures());
   await program.parseAsync(asKubectlReads(program, argv), { from: 'user' });
   return exitCode;

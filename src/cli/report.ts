@@ -5,7 +5,7 @@ import type { GuardEvidence } from '../engine/installation/evidence.ts';
 import type { CheckContext, Context } from '../engine/rule.ts';
 import { type Inventory, inventoryOf } from '../features/api-address/index.ts';
 import type { ClusterView } from '../kube/view.ts';
-import type { ControlPlane, Host } from '../topology/hosts.ts';
+import type { ControlPlane, Host } from '../topology/host.ts';
 import { controlPlaneIn } from '../topology/locate.ts';
 import { hexId } from '../topology/members.ts';
 

@@ -1,7 +1,7 @@
 import { causeOf, InputError } from '../base/errors.ts';
 import { type Clock, sleep } from '../base/waiting.ts';
+import type { RemovalAnswer } from '../features/maintenance/index.ts';
 import { ProgressLine, type ProgressStream } from './progress.ts';
-import type { RemovalAnswer } from './removal.ts';
 
 export interface Waiting {
   /** Infinite for a bare `--wait`. */

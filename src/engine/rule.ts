@@ -21,6 +21,14 @@ export interface Finding {
   evidence?: Record<string, string | number | boolean | string[]>;
 }
 
+/** What a part of a rule finds. The rule adds its id. */
+export type FindingBody = Omit<Finding, 'rule'>;
+
+export interface Advice {
+  message: string;
+  remedy: string;
+}
+
 export type Severity = 'error' | 'warning' | 'info';
 
 /** Something that `check` reports. `info` is for what could not be checked, and for advice on a cluster that works. */
@@ -35,6 +43,8 @@ export interface Diagnosis {
   /** What else is broken because of this. */
   consequences?: string[];
 }
+
+export type DiagnosisBody = Omit<Diagnosis, 'rule'>;
 
 export interface Context {
   now: number;

@@ -41,7 +41,9 @@ export async function openTunnel(client: KubeClient, { metadata }: KubeObject, p
     }
   };
 
-  const server = createServer({ noDelay: true }, (socket) => void forward(socket));
+  const server = createServer({ noDelay: true }, (socket) => {
+    void forward(socket);
+  });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return {
     port: (server.address() as AddressInfo).port,

@@ -92,7 +92,9 @@ export class Cache {
   /** Calls `listener` after each change to one of `kinds`, until `signal` aborts or the returned function is called. */
   onChange(kinds: readonly Kind[], listener: CacheListener, signal?: AbortSignal): () => void {
     const entry = { kinds, listener };
-    const stop = (): void => void this.#listeners.delete(entry);
+    const stop = (): void => {
+      this.#listeners.delete(entry);
+    };
     this.#listeners.add(entry);
     signal?.addEventListener('abort', stop, { once: true });
     return stop;

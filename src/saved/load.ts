@@ -11,7 +11,11 @@ const MOST_NOTES_FOR_A_REASON = 5;
 /** Reads a file or folder of `kubectl` and `etcdctl` output, or a dump. Throws an InputError that names the file. */
 export function loadSaved(dir: string, format: SavedFormat, note: (line: string) => void): SavedCluster {
   const skipped = new Map<string, string[]>();
-  const skip = (path: string, why: string): void => void (skipped.get(why)?.push(path) ?? skipped.set(why, [path]));
+  const skip = (path: string, why: string): void => {
+    const paths = skipped.get(why) ?? [];
+    paths.push(path);
+    skipped.set(why, paths);
+  };
   const top = new Collector(format);
   const workloads = new Map<string, Collector>();
   let used = false;

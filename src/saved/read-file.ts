@@ -24,12 +24,12 @@ const OUTCOMES = [
   'it does not parse, and is of no kind that the rules read',
   'nothing that the rules read',
 ] as const;
-export type Outcome = (typeof OUTCOMES)[number];
+export type FileOutcome = (typeof OUTCOMES)[number];
 
 /** Adds a file's content. Throws Malformed if it is broken and of a kind that the rules read. */
-export function readContent(content: string, collector: Collector): Set<Outcome> {
+export function readContent(content: string, collector: Collector): Set<FileOutcome> {
   const text = withoutDecoration(content);
-  const outcomes = new Set<Outcome>();
+  const outcomes = new Set<FileOutcome>();
   for (const section of sectionsOf(text)) {
     try {
       const read = mayHoldObjects(section.text) ? readObjects : readOutput;
@@ -42,7 +42,7 @@ export function readContent(content: string, collector: Collector): Set<Outcome>
   return new Set(OUTCOMES.filter((outcome) => outcomes.has(outcome)));
 }
 
-function readObjects(section: Section, collector: Collector): Outcome[] {
+function readObjects(section: Section, collector: Collector): FileOutcome[] {
   if (isTemplate(section.text)) return ['a template, not a saved object'];
   // In kubectl's output only a document's own top level starts in the first column.
   let mixed = false;
@@ -97,7 +97,7 @@ function parse(text: string, collect: (documents: Iterable<SavedDocument>) => vo
 }
 
 /** Another program's output: lines of text, with JSON documents anywhere among them. */
-function readOutput({ text, command }: Section, collector: Collector): Outcome[] {
+function readOutput({ text, command }: Section, collector: Collector): FileOutcome[] {
   const { output } = collector;
   const opening = /^[ \t]*(?=\[\s*\{\s*"|\{\s*")/gm;
   let [used, rest, from] = [false, '', 0];

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { FailureLog } from '../base/failure-log.ts';
-import { Wakeup, type Clock } from '../base/waiting.ts';
+import { type Clock, Wakeup } from '../base/waiting.ts';
 import { LEADER_LEASE } from '../engine/installation/installation.ts';
 import type { KubeClient, RequestSettings } from '../kube/api/client.ts';
 import { ignoring } from '../kube/api/errors.ts';

@@ -9,9 +9,9 @@ import { type Features, matchesOf, ruleIdsOf } from '../engine/features.ts';
 import {
   CERTIFICATE_EXPIRES,
   IDENTITY_SECRET,
+  MODES_IN_FORCE,
   PHASES,
   secretPath,
-  MODES_IN_FORCE,
   SELF_TEST_RESULT,
   UNREADABLE_SECRETS,
 } from '../engine/installation/installation.ts';

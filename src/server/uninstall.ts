@@ -1,10 +1,15 @@
+import { causeOf } from '../base/errors.ts';
 import { count, listOf } from '../base/text.ts';
 import { sleep } from '../base/waiting.ts';
+import type { Release } from '../engine/feature.ts';
+import type { Features } from '../engine/features.ts';
 import {
   CONFIGURATION_KINDS,
+  homeOf,
   IDENTITY_SECRET,
   LEADER_LEASE,
   PHASES,
+  readRegistration,
   registrationPath,
   secretPath,
   SETTINGS_CONFIG_MAP,
@@ -26,7 +31,7 @@ const STOP_WITHIN_MS = 7000;
 const SETTLE_MS = 1000;
 
 /** Tells every replica to stop writing, and waits until each has said that it did. */
-export async function stopReplicas({ client, namespace }: Sources): Promise<string[]> {
+async function stopReplicas({ client, namespace }: Sources): Promise<string[]> {
   const home = await client
     .get<{ metadata: { deletionTimestamp?: string } }>(pathTo('Namespace', undefined, namespace))
     .catch(ignoring(404));
@@ -47,7 +52,7 @@ export async function stopReplicas({ client, namespace }: Sources): Promise<stri
   ];
 }
 
-export async function unregister({ client, namespace }: Sources): Promise<string[]> {
+async function unregister({ client, namespace }: Sources): Promise<string[]> {
   const lines: string[] = [];
   for (const phase of PHASES) {
     const deleted = await client.delete(registrationPath(phase)).catch(ignoring(404));
@@ -60,7 +65,7 @@ export async function unregister({ client, namespace }: Sources): Promise<string
 }
 
 /** The audit history stays, and so does the mark that keeps a restarted replica from registering again. */
-export async function removeState({ client, namespace }: Sources): Promise<string[]> {
+async function removeState({ client, namespace }: Sources): Promise<string[]> {
   const paths = {
     [`secret/${namespace}/${IDENTITY_SECRET}`]: secretPath(namespace, IDENTITY_SECRET),
     [`lease/${namespace}/${LEADER_LEASE}`]: pathTo('Lease', namespace, LEADER_LEASE),
@@ -76,7 +81,7 @@ export async function removeState({ client, namespace }: Sources): Promise<strin
  * Makes what `removeState` leaves go with the guard's manifests. Deleted at once, the mark would no longer stop the
  * replicas that are still running.
  */
-export async function tieToManifests({ client, namespace }: Sources): Promise<string[]> {
+async function tieToManifests({ client, namespace }: Sources): Promise<string[]> {
   const { metadata } = await client.get<KubeObject>(pathTo('ConfigMap', namespace, SETTINGS_CONFIG_MAP));
   const ownerReferences = [{ apiVersion: 'v1', kind: 'ConfigMap', name: metadata.name, uid: metadata.uid }];
   const { objects } = await list(client, { kind: 'ConfigMap', namespace, labelSelector: selectorText(OWN_LABELS) });
@@ -86,9 +91,53 @@ export async function tieToManifests({ client, namespace }: Sources): Promise<st
   return objects.map((object) => `${nameOf(object)} will be deleted with the manifests`);
 }
 
-export async function removeReservations(sources: Sources): Promise<string[]> {
+async function removeReservations(sources: Sources): Promise<string[]> {
   const query = { kind: 'Lease', namespace: sources.namespace, labelSelector: RESERVATION } as const;
   const leases = (await list(sources.client, query)).objects.filter((object) => isKind(object, 'Lease'));
   for (const lease of leases) await unreserve(sources, lease);
   return leases.map((lease) => `deleted ${nameOf(lease)}`);
+}
+
+export interface UninstallOptions {
+  /** The guard's own, if its registration does not say. */
+  namespace?: string;
+  purge?: boolean;
+  onDone(lines: string[]): void;
+}
+
+export interface UninstallResult {
+  uninstalled: boolean;
+  done: string[];
+  failed: string[];
+}
+
+/** If one step fails, the later ones still run: each releases something that is better not left held. */
+export async function uninstall(
+  connection: Sources,
+  features: Features,
+  options: UninstallOptions,
+): Promise<UninstallResult> {
+  const registrations = await Promise.all(PHASES.map((phase) => readRegistration(connection.client, phase)));
+  const sources = { ...connection, namespace: options.namespace ?? homeOf(registrations) ?? connection.namespace };
+
+  const steps = new Map<string, Release>([
+    ['stop the guard', stopReplicas],
+    ['unregister', unregister],
+  ]);
+  for (const { name, release } of features) if (release) steps.set(`release ${name}`, release);
+  steps.set('remove reservations', removeReservations).set("remove the guard's state", removeState);
+  if (options.purge) steps.set('purge the audit history', tieToManifests);
+
+  const done: string[] = [];
+  const failed: string[] = [];
+  for (const [what, step] of steps) {
+    try {
+      const lines = await step(sources);
+      done.push(...lines);
+      options.onDone(lines);
+    } catch (error) {
+      failed.push(`cannot ${what}: ${causeOf(error)}`);
+    }
+  }
+  return { uninstalled: failed.length === 0, done, failed };
 }

@@ -3,8 +3,9 @@ import { differInHash, isMissingWrites } from '../etcd/divergence.ts';
 import type { MemberStatus } from '../etcd/evidence.ts';
 import { quorumOf } from '../etcd/quorum.ts';
 import type { ApiServerProbe } from './evidence.ts';
-import type { ControlPlane, Host } from './hosts.ts';
-import { hexId, type Member } from './members.ts';
+import type { ControlPlane, Host } from './host.ts';
+import type { Member } from './member.ts';
+import { hexId } from './members.ts';
 
 /** Proof that two members hold different data. Lag is none. */
 export interface Conflict {

@@ -3,7 +3,7 @@
 import { hostnameOf, portOf } from '../base/urls.ts';
 import type { EtcdEvidence } from '../etcd/evidence.ts';
 import { quorumOf } from '../etcd/quorum.ts';
-import type { Member } from './members.ts';
+import type { Member } from './member.ts';
 
 type Health = Pick<Member, 'down' | 'unknown'>;
 

@@ -2,54 +2,19 @@ import { compare } from '../base/text.ts';
 import { hostnameOf, hostnamesOf, isLoopback } from '../base/urls.ts';
 import { quorumOf } from '../etcd/quorum.ts';
 import { isTrue } from '../kube/objects/fields.ts';
-import type { AnyMachine, KubeadmControlPlane, Node } from '../kube/objects/hosts.ts';
+import type { AnyMachine, KubeadmControlPlane } from '../kube/objects/hosts.ts';
 import type { Pod } from '../kube/objects/workloads.ts';
 import { apiServerUrl, apiServerUrls } from '../kube/routing.ts';
 import type { ClusterView } from '../kube/view.ts';
 import type { Distribution } from './distributions/distribution.ts';
 import { externalEtcdOf, KUBEADM_PODS } from './distributions/kubeadm.ts';
 import type { ApiServerProbe } from './evidence.ts';
+import type { ControlPlane, Host } from './host.ts';
 import { inferHealth } from './inference.ts';
-import { hexId, type Member, type Membership, membershipOf } from './members.ts';
+import type { Member } from './member.ts';
+import { hexId, membershipOf } from './members.ts';
 import { CONTROL_PLANE_NODES, distributionOf } from './roles.ts';
 import { apiServerFlag } from './static-pods.ts';
-
-export interface ApiServer {
-  /** Where it alone answers: its address in the `kubernetes` endpoints, else its pod's. */
-  url?: string;
-  pod?: Pod;
-  inRotation: boolean;
-  /** Its own answer to `/readyz`; unprobed, its pod's readiness. */
-  ready?: boolean;
-  probe?: ApiServerProbe;
-}
-
-/** One control-plane host. Any part may be missing: a member or an API server that nothing claims stands alone. */
-export interface Host {
-  /** The Node's name, else the member's, the Machine's, or an address. */
-  name: string;
-  /** Every IP address and DNS name that it is known by. */
-  addresses: string[];
-  machine?: AnyMachine;
-  node?: Node;
-  member?: Member;
-  etcdPod?: Pod;
-  apiServer?: ApiServer;
-}
-
-export interface ControlPlane extends Membership {
-  /** The cluster that it serves. */
-  view: ClusterView;
-  distribution: Distribution;
-  kcp?: KubeadmControlPlane;
-  /** Sorted by name. Empty if the control plane is managed. */
-  hosts: Host[];
-  /** etcd runs elsewhere, so removing a host costs no member. */
-  external: boolean;
-  voters: Member[];
-  /** How many more voters may surely fail; negative once quorum is lost, and unset if nothing shows their health. */
-  spare?: number;
-}
 
 /** Joins Machines, Nodes, members and API servers: by name where they have one in common, else by address. */
 export function joinHosts(view: ClusterView, machines: readonly AnyMachine[], kcp?: KubeadmControlPlane): ControlPlane {

@@ -4,8 +4,8 @@ import { hostnamesOf } from '../base/urls.ts';
 import { quorumOf } from '../etcd/quorum.ts';
 import { conditionOf, isTrue } from '../kube/objects/fields.ts';
 import type { ClusterView } from '../kube/view.ts';
-import type { ControlPlane, Host } from './hosts.ts';
-import type { Member } from './members.ts';
+import type { ControlPlane, Host } from './host.ts';
+import type { Member } from './member.ts';
 import { runsApiServer } from './roles.ts';
 import { apiServerFlag } from './static-pods.ts';
 

@@ -4,7 +4,8 @@ import type { KubeObject } from '../kube/objects/fields.ts';
 import type { KubeadmControlPlane, Machine } from '../kube/objects/hosts.ts';
 import { Store } from '../kube/store.ts';
 import type { ClusterView, Derivation } from '../kube/view.ts';
-import { type ControlPlane, joinHosts } from './hosts.ts';
+import type { ControlPlane } from './host.ts';
+import { joinHosts } from './hosts.ts';
 import { clusterNameOf, controlPlaneOf, subjectOf } from './ownership.ts';
 import { isControlPlaneMachine, isControlPlaneNode, MACHINE_APIS } from './roles.ts';
 

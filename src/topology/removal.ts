@@ -5,7 +5,7 @@ import type { AnyMachine, Node } from '../kube/objects/hosts.ts';
 import { COLLECTORS } from '../kube/system-users.ts';
 import type { ClusterView } from '../kube/view.ts';
 import { DISTRIBUTIONS } from './distributions/index.ts';
-import type { ControlPlane, Host } from './hosts.ts';
+import type { ControlPlane, Host } from './host.ts';
 import { type ClusterRef, clusterRefOf, controlPlaneIn, controlPlaneOfCluster, kcpOf, ownCluster } from './locate.ts';
 import { hasCleanupHook, isControlPlaneMachine, isControlPlaneNode } from './roles.ts';
 

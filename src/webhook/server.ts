@@ -1,4 +1,4 @@
-import { IncomingMessage, ServerResponse } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import https from 'node:https';
 import express, { type Express, type NextFunction, type Request, type Response } from 'express';
 import type { Logger } from 'pino';
@@ -32,7 +32,6 @@ export function createWebhookServer(options: ServerOptions): https.Server {
   const server = https.createServer(
     {
       ...options.tls,
-      ...withPrototypesOf(app),
       handshakeTimeout: 10_000,
       headersTimeout: 10_000,
       requestTimeout: 10_000,
@@ -111,13 +110,4 @@ function rejectionFor(error: unknown, log: Logger): Rejection {
 
 function send(response: ServerResponse, status: number, type: string, body: string): void {
   response.writeHead(status, { 'content-type': type, 'content-length': Buffer.byteLength(body) }).end(body);
-}
-
-/** Express swaps the prototypes of every request and response, which halves throughput, unless they are its own already. */
-function withPrototypesOf(app: Express): Pick<https.ServerOptions, 'IncomingMessage' | 'ServerResponse'> {
-  class AppRequest extends IncomingMessage {}
-  class AppResponse<Incoming extends IncomingMessage> extends ServerResponse<Incoming> {}
-  app.request = Object.setPrototypeOf(AppRequest.prototype, app.request) as Request;
-  app.response = Object.setPrototypeOf(AppResponse.prototype, app.response) as Response;
-  return { IncomingMessage: AppRequest, ServerResponse: AppResponse };
 }

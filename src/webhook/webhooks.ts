@@ -66,6 +66,8 @@ export function createWebhooks(options: WebhookOptions): Webhooks {
       const aboutPod = review.change?.type === 'remove-pod' && !mayEvictGuardPod(review.change);
       return (phase === 'mutate' || aboutPod ? unchecked : fromCache)(review);
     },
-    idle: async () => void (await Promise.allSettled(underWay)),
+    idle: async () => {
+      await Promise.allSettled(underWay);
+    },
   };
 }

@@ -1,18 +1,18 @@
 import { follow } from '../../audit/follow.ts';
-import { type Filter, mergeAcrossReplicas, type MergedEntry, matches } from '../../audit/history.ts';
+import { type Filter, matches, mergeAcrossReplicas, type MergedEntry } from '../../audit/history.ts';
 import { Ring } from '../../audit/ring.ts';
 import type { Segment } from '../../audit/segment.ts';
 import { summarize } from '../../audit/summary.ts';
 import { InputError } from '../../base/errors.ts';
 import { count } from '../../base/text.ts';
+import { reach } from '../../engine/cluster/live.ts';
 import { type Features, ruleIdsOf } from '../../engine/features.ts';
 import { KubeClient } from '../../kube/api/client.ts';
 import { type ClusterFlags, findCluster } from '../../kube/api/kubeconfig.ts';
 import { GUARD_NAME } from '../../kube/marks.ts';
+import { withKindSpelledOut } from '../../kube/target.ts';
 import { ruleNamed, timeFlag } from '../flags.ts';
-import { reach } from '../open-live.ts';
 import { note, type OutputFlags, print, printJson } from '../output.ts';
-import { withKindSpelledOut } from '../target.ts';
 import { decisionText, summaryText, toSeconds } from '../text/audit.ts';
 import { Screen } from '../text/screen.ts';
 

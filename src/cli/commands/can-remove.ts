@@ -1,10 +1,11 @@
+import type { OpenFlags } from '../../engine/cluster/cluster.ts';
 import type { Features } from '../../engine/features.ts';
 import type { Verdict } from '../../engine/rule.ts';
+import { askRemoval, REMOVABLE, type RemovalAnswer } from '../../features/maintenance/index.ts';
+import { parseTarget } from '../../kube/target.ts';
 import { durationFlag } from '../flags.ts';
-import { openCluster, type OpenFlags } from '../open.ts';
+import { openCluster } from '../open.ts';
 import { note, type OutputFlags, print, printJson } from '../output.ts';
-import { askRemoval, REMOVABLE, type RemovalAnswer } from '../removal.ts';
-import { parseTarget } from '../target.ts';
 import { answerText } from '../text/answer.ts';
 import { Screen } from '../text/screen.ts';
 import { waitUntilAllowed } from '../wait.ts';

@@ -1,5 +1,6 @@
+import type { OpenFlags } from '../../engine/cluster/cluster.ts';
 import type { Features } from '../../engine/features.ts';
-import { openCluster, type OpenFlags } from '../open.ts';
+import { openCluster } from '../open.ts';
 import { type OutputFlags, print, printJson } from '../output.ts';
 import { reportOn } from '../report.ts';
 import { reportText } from '../text/report.ts';

@@ -1,9 +1,10 @@
 import { count, printable } from '../../base/text.ts';
+import type { OpenFlags } from '../../engine/cluster/cluster.ts';
 import { type Features, savedFormatOf } from '../../engine/features.ts';
 import type { Gap } from '../../kube/view.ts';
 import { requireEmpty, writeDump } from '../../saved/dump.ts';
 import { DUMP_FORMAT } from '../../saved/manifest.ts';
-import { openCluster, type OpenFlags } from '../open.ts';
+import { openCluster } from '../open.ts';
 import { note, type OutputFlags, print, printJson } from '../output.ts';
 
 export interface DumpResult {

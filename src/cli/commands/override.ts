@@ -1,21 +1,17 @@
 import { InputError } from '../../base/errors.ts';
-import { didYouMean } from '../../base/suggest.ts';
 import { printable } from '../../base/text.ts';
+import { defaultNamespaceOf, reach } from '../../engine/cluster/live.ts';
 import { LONGEST_OVERRIDE_MS } from '../../engine/override.ts';
 import { liftBudgetFor } from '../../features/control-plane/index.ts';
+import { annotateNamed } from '../../kube/api/annotate.ts';
 import { KubeClient } from '../../kube/api/client.ts';
 import { ignoring } from '../../kube/api/errors.ts';
 import { getUsername } from '../../kube/api/get.ts';
 import { type ClusterFlags, findCluster } from '../../kube/api/kubeconfig.ts';
-import { apiPath } from '../../kube/api/paths.ts';
-import { KIND_NAMES } from '../../kube/kinds.ts';
 import { OVERRIDE_BY, OVERRIDE_REASON, OVERRIDE_UNTIL } from '../../kube/marks.ts';
-import { nameOf } from '../../kube/objects/fields.ts';
-import { resourcesNamed } from '../discovery.ts';
+import { splitTarget } from '../../kube/target.ts';
 import { durationFlag } from '../flags.ts';
-import { defaultNamespaceOf, reach } from '../open-live.ts';
 import { type OutputFlags, print, printJson } from '../output.ts';
-import { splitTarget } from '../target.ts';
 
 interface Flags extends ClusterFlags, OutputFlags {
   namespace?: string;
@@ -40,7 +36,7 @@ export async function run(args: string[], flags: Flags): Promise<number> {
     const until =
       terms &&
       new Date(client.now() + Math.min(terms.ms, LONGEST_OVERRIDE_MS - 2000)).toISOString().replace(/\.\d+Z$/, 'Z');
-    const object = await annotate(client, word, namespace ?? defaultNamespaceOf(client), name, {
+    const object = await annotateNamed(client, word, namespace ?? defaultNamespaceOf(client), name, {
       [OVERRIDE_REASON]: terms?.reason ?? null,
       [OVERRIDE_UNTIL]: until ?? null,
       [OVERRIDE_BY]: by ?? null,
@@ -74,34 +70,4 @@ function termsOf(flags: Flags): { reason: string; ms: number } {
   const ms = durationFlag('--for', flags.for);
   if (ms < 1000 || ms > LONGEST_OVERRIDE_MS) throw new InputError(`--for must be from 1s to 24h, not ${flags.for}`);
   return { reason, ms };
-}
-
-/** Resolves with the object's name. */
-async function annotate(
-  client: KubeClient,
-  word: string,
-  namespace: string,
-  name: string,
-  annotations: Record<string, string | null>,
-): Promise<string> {
-  const resources = await resourcesNamed(client, word);
-  if (resources.length === 0) {
-    const words = KIND_NAMES.map((kind) => kind.toLowerCase());
-    throw new InputError(`the cluster has no kind "${word}".${didYouMean(word, words)}`);
-  }
-  const others: string[] = [];
-  let object = '';
-  for (const { apiVersion, kind, plural, namespaced } of resources) {
-    const within = namespaced ? namespace : '';
-    object = nameOf({ kind, metadata: { namespace: within, name } });
-    const path = apiPath(apiVersion, plural, within, name);
-    if (await client.patch(path, 'merge', { metadata: { annotations } }).catch(ignoring(404))) return object;
-    // A hint is not worth reading every Secret for.
-    if (kind === 'Secret') continue;
-    const siblings = await client
-      .get<{ items: { metadata: { name: string } }[] }>(apiPath(apiVersion, plural, within), { query: { limit: 500 } })
-      .catch(ignoring(403, 404));
-    others.push(...(siblings?.items ?? []).map(({ metadata }) => metadata.name));
-  }
-  throw new InputError(`${object} not found.${didYouMean(name, others, object.slice(0, -name.length))}`);
 }

@@ -1,9 +1,10 @@
 import { InputError } from '../../base/errors.ts';
+import type { OpenFlags } from '../../engine/cluster/cluster.ts';
 import type { Features } from '../../engine/features.ts';
+import { planOf } from '../../features/maintenance/index.ts';
 import { selectorFlag } from '../flags.ts';
-import { openCluster, type OpenFlags } from '../open.ts';
+import { openCluster } from '../open.ts';
 import { type OutputFlags, print, printJson } from '../output.ts';
-import { planOf } from '../plan/plan.ts';
 import { planText } from '../text/plan.ts';
 import { Screen } from '../text/screen.ts';
 

@@ -1,13 +1,14 @@
 import { createReadStream } from 'node:fs';
 import { decodeText } from '../../base/encoding.ts';
 import { causeOf, InputError } from '../../base/errors.ts';
+import type { OpenFlags } from '../../engine/cluster/cluster.ts';
 import { type Features, rulesOf } from '../../engine/features.ts';
 import { validateOffline } from '../../engine/validate.ts';
 import { asJudged } from '../../topology/guard-pods.ts';
 import { type AdmissionResponse, validationResponse, wrap } from '../../webhook/answer.ts';
 import { MAX_REVIEW_BYTES, parseJson } from '../../webhook/json.ts';
 import { parseReview } from '../../webhook/review.ts';
-import { openCluster, type OpenFlags } from '../open.ts';
+import { openCluster } from '../open.ts';
 import { printJson } from '../output.ts';
 
 export async function run([file = '-']: string[], flags: OpenFlags, features: Features): Promise<number> {

@@ -1,18 +1,17 @@
 import { appendFile, writeFile } from 'node:fs/promises';
+import { pino } from 'pino';
 import { causeOf, InputError } from '../../base/errors.ts';
+import { stopSignal, untilStopped } from '../../base/signals.ts';
+import type { OpenFlags } from '../../engine/cluster/cluster.ts';
+import { openLive } from '../../engine/cluster/live.ts';
 import type { Features } from '../../engine/features.ts';
-import { openLive } from '../open-live.ts';
-import type { OpenFlags } from '../open.ts';
+import { parseUrl, type Receipt, Watcher } from '../../features/maintenance/index.ts';
 import { note, type OutputFlags, printJson } from '../output.ts';
-import { stopSignal, untilStopped } from '../signals.ts';
 import { receiptText } from '../text/receipt.ts';
 import { Screen } from '../text/screen.ts';
 import { runChild } from '../watch/child.ts';
 import { pageOf } from '../watch/page.ts';
-import { parseUrl } from '../watch/probes.ts';
-import type { Receipt } from '../watch/receipt.ts';
 import { showSummary } from '../watch/summary.ts';
-import { Watcher } from '../watch/watcher.ts';
 
 interface Flags extends OpenFlags, OutputFlags {
   url?: string[];
@@ -22,13 +21,13 @@ interface Flags extends OpenFlags, OutputFlags {
 export async function run(words: string[], flags: Flags, features: Features): Promise<number> {
   const { url = [], report = [] } = flags;
   const urls = url.map(parseUrl);
-  const cluster = await openLive(flags, features);
+  const cluster = await openLive(flags, features, note);
   const { client, config } = cluster;
   let watcher: Watcher | undefined;
   try {
     // Now, and not after a night of maintenance.
     for (const file of report) await appendFile(file, '').catch(unwritable(file));
-    watcher = new Watcher({ client, features, urls, config });
+    watcher = new Watcher({ client, features, urls, config, log: pino({ enabled: false }) });
     await watcher.start();
     const command = await attend(watcher, words);
     const receipt = { cluster: cluster.name, command, ...(await watcher.finish()) };
@@ -48,9 +47,9 @@ async function attend(watcher: Watcher, words: string[]): Promise<Receipt['comma
   if (stopping) note('Watching. Ctrl-C ends it, and prints the receipt.');
   const summary = process.stderr.isTTY ? showSummary(watcher, process.stderr, !stopping, over.signal) : undefined;
   try {
-    return stopping
-      ? void (await untilStopped(stopping))
-      : { program: words[0] ?? '', exitCode: await runChild(words) };
+    if (!stopping) return { program: words[0] ?? '', exitCode: await runChild(words) };
+    await untilStopped(stopping);
+    return undefined;
   } finally {
     over.abort();
     await summary;

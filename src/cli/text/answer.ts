@@ -1,5 +1,5 @@
 import type { Verdict } from '../../engine/rule.ts';
-import type { RemovalAnswer } from '../removal.ts';
+import type { RemovalAnswer } from '../../features/maintenance/index.ts';
 import type { Colour, Screen } from './screen.ts';
 
 export const VERDICT_COLOURS: Record<Verdict, Colour> = {

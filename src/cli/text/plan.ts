@@ -1,6 +1,6 @@
 import { groupBy } from '../../base/collections.ts';
 import { count, distinct } from '../../base/text.ts';
-import type { Plan } from '../plan/plan.ts';
+import type { Plan } from '../../features/maintenance/index.ts';
 import { VERDICT_COLOURS } from './answer.ts';
 import type { Screen } from './screen.ts';
 

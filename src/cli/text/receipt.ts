@@ -1,6 +1,6 @@
 import { formatDuration } from '../../base/duration.ts';
 import { compare, count } from '../../base/text.ts';
-import { type Counts, lengthOf, type Outage, type Receipt, totalOf } from '../watch/receipt.ts';
+import { type Counts, lengthOf, type Outage, type Receipt, totalOf } from '../../features/maintenance/index.ts';
 import type { Cell, Screen } from './screen.ts';
 
 const MOST_QUIET_ROWS = 20;

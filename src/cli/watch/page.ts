@@ -2,8 +2,8 @@
 import escapeHtml from 'escape-html';
 import { formatDuration } from '../../base/duration.ts';
 import { printable, truncate } from '../../base/text.ts';
+import { type Counts, lengthOf, type Receipt, type TargetReceipt, timeOf } from '../../features/maintenance/index.ts';
 import { clockOf, headlineOf, outagesOf, remarksOn } from '../text/receipt.ts';
-import { type Counts, lengthOf, type Receipt, type TargetReceipt, timeOf } from './receipt.ts';
 
 const [WIDTH, LABELS, ROW, AXIS] = [960, 330, 22, 28];
 const COLOURS = { up: '#bfe3c6', down: '#c62828', apart: '#d5d8dc', text: '#1f2328', faint: '#59636e' };

@@ -1,8 +1,8 @@
 import { formatDuration } from '../../base/duration.ts';
 import { count, listOf, printable, truncate } from '../../base/text.ts';
 import { sleep } from '../../base/waiting.ts';
+import type { Watcher } from '../../features/maintenance/index.ts';
 import type { ProgressStream } from '../progress.ts';
-import type { Watcher } from './watcher.ts';
 
 /**
  * Keeps a summary on a terminal until `signal` aborts. While a command has the screen, it goes in the window's title,

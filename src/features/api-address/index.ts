@@ -10,17 +10,8 @@ import { apiAddress } from './rules/api-address.ts';
 import { copyMatches } from './rules/matches.ts';
 import { addressSettingsIn, apiAddressSettings } from './settings.ts';
 
-export { CONSUMERS, daemonSetOf } from './consumers.ts';
 export { type Inventory, inventoryOf, type InventoryRow } from './inventory.ts';
-export { Prober } from './prober.ts';
-export { addressQueries } from './queries.ts';
-export { type Difference, editOf } from './repair/edit.ts';
-export { AddressObserver, type Observation } from './repair/observer.ts';
-export { planRepairs, type Refusal, type Repair } from './repair/plan.ts';
-export { carryOut, type Outcome } from './repair/repair.ts';
-export { StoredCopy } from './repair/stored-copy.ts';
-export { addressSettingsIn } from './settings.ts';
-export { failureOf, isGood, type Site, type Wanted, wantedAt } from './site.ts';
+export { proposeRepairs, type RepairEntry, type RepairResult } from './repair/asked.ts';
 
 export const apiAddressFeature: Feature = {
   name: 'api-address',

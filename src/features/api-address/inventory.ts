@@ -2,8 +2,8 @@ import { count, listOf } from '../../base/text.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { isCutOff } from './consumers.ts';
-import type { Probe } from './evidence.ts';
 import type { AddressCopy } from './copies.ts';
+import type { Probe } from './evidence.ts';
 import { probeOf, siteOf, type Vantage, wantedAt } from './site.ts';
 
 export interface InventoryRow {

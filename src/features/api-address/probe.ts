@@ -8,7 +8,7 @@ import { hostnameOf, portOf } from '../../base/urls.ts';
 import { within } from '../../base/waiting.ts';
 import type { Probe } from './evidence.ts';
 
-type Outcome = Omit<Probe, keyof Address>;
+type ProbeResult = Omit<Probe, keyof Address>;
 
 /** Within the time that admission gives to gathering. */
 export const PROBE_TIMEOUT_MS = 2000;
@@ -34,7 +34,7 @@ async function resolve(host: string): Promise<string[] | string> {
   }
 }
 
-async function shakeHands(address: Address, authority: string, signal: AbortSignal): Promise<Outcome> {
+async function shakeHands(address: Address, authority: string, signal: AbortSignal): Promise<ProbeResult> {
   const name = expectedName(address);
   const socket = connect({
     host: hostnameOf(address.url),

@@ -1,7 +1,9 @@
 import type { MemberStatus } from '../../etcd/evidence.ts';
 import type { Divergence } from '../../topology/agreement.ts';
-import { type ControlPlane, type Host, memberName } from '../../topology/hosts.ts';
-import { hexId, type Member } from '../../topology/members.ts';
+import type { ControlPlane, Host } from '../../topology/host.ts';
+import { memberName } from '../../topology/hosts.ts';
+import type { Member } from '../../topology/member.ts';
+import { hexId } from '../../topology/members.ts';
 import { isSound } from './health.ts';
 import { HASH_ALL, moveLeaderCommand, namesOf, replaceCommand } from './messages.ts';
 

@@ -1,23 +1,20 @@
 import { formatDuration } from '../../base/duration.ts';
 import { listOf } from '../../base/text.ts';
 import type { RuleId } from '../../config/config.ts';
-import type { CheckContext, Context, Diagnosis, Finding, Rule } from '../../engine/rule.ts';
-import type { ControlPlane } from '../../topology/hosts.ts';
+import type { CheckContext, Context, DiagnosisBody, FindingBody, Rule } from '../../engine/rule.ts';
+import type { ControlPlane } from '../../topology/host.ts';
 import { controlPlaneIn } from '../../topology/locate.ts';
 import { type Removal, removalOf } from '../../topology/removal.ts';
 import { GRANT_SECRETS } from '../../topology/secret-access.ts';
 import { hostRemovalMatches } from './matches.ts';
 import { accessRemedy } from './messages.ts';
 
-export type Answer = Omit<Finding, 'rule'>;
-export type Report = Omit<Diagnosis, 'rule'>;
-
 const HEALTH_LASTS_MS = 2000;
 
 /** The part of a rule that gates the removal of control-plane hosts. */
 export function gate(
   rule: RuleId,
-  answer: (removal: Removal, context: Context) => Answer | undefined,
+  answer: (removal: Removal, context: Context) => FindingBody | undefined,
 ): Pick<Rule, 'matches' | 'judge'> {
   return {
     matches: hostRemovalMatches,
@@ -34,7 +31,7 @@ export function gate(
 /** The part of a rule that reports on a control plane. A managed one has nothing to report on. */
 export function inspect(
   rule: RuleId,
-  reports: (plane: ControlPlane, context: CheckContext) => Report[],
+  reports: (plane: ControlPlane, context: CheckContext) => DiagnosisBody[],
 ): Pick<Rule, 'check'> {
   return {
     check(view, context) {
@@ -48,7 +45,7 @@ export function inspect(
 }
 
 /** `unknown`, if the cluster's objects could not be read. */
-export function unread({ view, hosts }: ControlPlane): Answer | undefined {
+export function unread({ view, hosts }: ControlPlane): FindingBody | undefined {
   const failure = view.evidence.controlPlane?.readFailure;
   if (failure === undefined) return undefined;
   const message = `the cluster could not be read: ${failure}.`;
@@ -70,10 +67,10 @@ function readRemedy(view: ControlPlane['view'], failure: string): string {
 }
 
 /** `unknown`, unless the members' health is known and recent. */
-export function healthInDoubt(plane: ControlPlane, now: number): Answer | undefined {
+export function healthInDoubt(plane: ControlPlane, now: number): FindingBody | undefined {
   const { saved, evidence } = plane.view;
   const { etcd, etcdFailure } = evidence.controlPlane ?? {};
-  const doubt = (message: string, remedy: string): Answer => ({ verdict: 'unknown', message, remedy });
+  const doubt = (message: string, remedy: string): FindingBody => ({ verdict: 'unknown', message, remedy });
   if (unread(plane)) return unread(plane);
   if (etcdFailure !== undefined) {
     return doubt(`${etcdFailure}.`, 'Check etcd, and the way to it from the guard.');

@@ -1,8 +1,8 @@
 // How healthy a host is, and whether it is on its way out.
 import { divergenceOf } from '../../topology/agreement.ts';
-import type { ControlPlane, Host } from '../../topology/hosts.ts';
+import type { ControlPlane, Host } from '../../topology/host.ts';
 import { isLeftOver, needsOwnMember } from '../../topology/inference.ts';
-import type { Member } from '../../topology/members.ts';
+import type { Member } from '../../topology/member.ts';
 import { isDeleting, type Removal } from '../../topology/removal.ts';
 import { asksMemberRemoval } from '../../topology/roles.ts';
 

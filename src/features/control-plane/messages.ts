@@ -5,10 +5,12 @@ import { conditionOf, nameOf } from '../../kube/objects/fields.ts';
 import type { AnyMachine } from '../../kube/objects/hosts.ts';
 import { NOT_ASKED } from '../../topology/answers.ts';
 import { homeIn } from '../../topology/home.ts';
-import { type ControlPlane, type Host, memberName } from '../../topology/hosts.ts';
+import type { ControlPlane, Host } from '../../topology/host.ts';
+import { memberName } from '../../topology/hosts.ts';
 import { hasAnswered, renewedAt } from '../../topology/inference.ts';
 import { MEMBER_RECORD } from '../../topology/member-record.ts';
-import { hexId, type Member } from '../../topology/members.ts';
+import type { Member } from '../../topology/member.ts';
+import { hexId } from '../../topology/members.ts';
 import { hasCleanupHook } from '../../topology/roles.ts';
 import { isRotationKnown } from './health.ts';
 

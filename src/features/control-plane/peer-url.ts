@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { hostnameOf, isLoopback, portOf } from '../../base/urls.ts';
 import { flagOf } from '../../kube/objects/containers.ts';
-import type { Host } from '../../topology/hosts.ts';
+import type { Host } from '../../topology/host.ts';
 import { mainContainer } from '../../topology/static-pods.ts';
 
 /**

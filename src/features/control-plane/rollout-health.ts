@@ -1,15 +1,16 @@
 // Whether a control plane is fit to lose hosts to a rollout or a scale-down.
+import type { FindingBody } from '../../engine/rule.ts';
 import { divergenceOf } from '../../topology/agreement.ts';
-import type { ControlPlane, Host } from '../../topology/hosts.ts';
+import type { ControlPlane, Host } from '../../topology/host.ts';
 import { isDeleting, isInitialized } from '../../topology/removal.ts';
 import { describeDivergence } from './divergence.ts';
-import { type Answer, healthInDoubt, unread } from './gate.ts';
-import type { Rollout } from './rollout.ts';
+import { healthInDoubt, unread } from './gate.ts';
 import { isRotationKnown, isServing, isSound } from './health.ts';
 import { doubtRemedy, faultsOf, inference } from './messages.ts';
 import { recoveryOf } from './recovery.ts';
+import type { Rollout } from './rollout.ts';
 
-export function judgeHealth(rollout: Rollout, now: number): Answer | undefined {
+export function judgeHealth(rollout: Rollout, now: number): FindingBody | undefined {
   const { plane, triggers } = rollout;
   if (rollout.specs && !isInitialized(plane)) return undefined;
   const what =
@@ -51,7 +52,7 @@ export function judgeHealth(rollout: Rollout, now: number): Answer | undefined {
 }
 
 /** A new member copies the leader, and KubeadmControlPlane does not compare data. */
-export function judgeJoin({ plane }: Rollout): Answer | undefined {
+export function judgeJoin({ plane }: Rollout): FindingBody | undefined {
   const divergence = plane.external ? undefined : divergenceOf(plane);
   if (!divergence) return undefined;
   const { message, remedy } = describeDivergence(plane, divergence);

@@ -1,10 +1,10 @@
 // What a KubeadmControlPlane's new spec would do to the hosts that are made from it.
 import { isIP } from 'node:net';
 import { isBelow, lowestOf, versionOf } from '../../base/versions.ts';
+import type { FindingBody } from '../../engine/rule.ts';
 import { isKind } from '../../kube/kinds.ts';
 import type { KubeadmControlPlane } from '../../kube/objects/hosts.ts';
-import type { ControlPlane } from '../../topology/hosts.ts';
-import type { Answer } from './gate.ts';
+import type { ControlPlane } from '../../topology/host.ts';
 import type { Rollout } from './rollout.ts';
 
 type Specs = NonNullable<Rollout['specs']>;
@@ -30,7 +30,7 @@ export function isRevert(plane: ControlPlane, { before, after }: Specs): boolean
   return runningVersions(plane).some((version) => versionOf(version)?.compare(to) === 0);
 }
 
-export function downgrade(plane: ControlPlane, { before, after }: Specs): Answer | undefined {
+export function downgrade(plane: ControlPlane, { before, after }: Specs): FindingBody | undefined {
   const to = versionOf(after.spec.version);
   if (!to || before.spec.version === after.spec.version) return undefined;
   const running = lowestOf(runningVersions(plane)) ?? versionOf(before.status.version ?? before.spec.version);
@@ -42,7 +42,7 @@ export function downgrade(plane: ControlPlane, { before, after }: Specs): Answer
   };
 }
 
-export function etcdVersion(plane: ControlPlane, { before, after }: Specs): Answer | undefined {
+export function etcdVersion(plane: ControlPlane, { before, after }: Specs): FindingBody | undefined {
   if (plane.external) return undefined;
   const [oldTag, tag] = [before, after].map((kcp) => clusterConfiguration(kcp).etcd.local.imageTag);
   const pin = 'spec.kubeadmConfigSpec.clusterConfiguration.etcd.local.imageTag';
@@ -86,7 +86,7 @@ export function etcdVersion(plane: ControlPlane, { before, after }: Specs): Answ
   return { verdict: 'allow', warning: true, message: `${message} ${risk}`, remedy };
 }
 
-export function fixedAddress({ after }: Specs): Answer | undefined {
+export function fixedAddress({ after }: Specs): FindingBody | undefined {
   const places = {
     'clusterConfiguration.apiServer.extraArgs advertise-address':
       clusterConfiguration(after).apiServer.extraArgs['advertise-address'],
@@ -104,7 +104,7 @@ export function fixedAddress({ after }: Specs): Answer | undefined {
 }
 
 /** A second voter raises quorum to two from the moment it is added, which is before it has started. */
-export function growthFromOne({ plane, replicas }: Rollout, { after }: Specs): Answer | undefined {
+export function growthFromOne({ plane, replicas }: Rollout, { after }: Specs): FindingBody | undefined {
   const learnerMode =
     clusterConfiguration(after).featureGates.EtcdLearnerMode ?? !isBelow(after.spec.version, '1.29.0');
   if (plane.external || learnerMode || (plane.voters.length || replicas.from) !== 1) return undefined;

@@ -3,7 +3,7 @@ import type { Change } from '../../kube/change.ts';
 import { isKind } from '../../kube/kinds.ts';
 import type { Cluster, KubeadmControlPlane } from '../../kube/objects/hosts.ts';
 import type { ClusterView } from '../../kube/view.ts';
-import type { ControlPlane } from '../../topology/hosts.ts';
+import type { ControlPlane } from '../../topology/host.ts';
 import { clusterRefOf, controlPlaneIn, controlPlaneOfCluster, kcpOf } from '../../topology/locate.ts';
 import { isDismantled, isGoing } from '../../topology/removal.ts';
 import { triggersOf, valueAt } from './rollout-triggers.ts';

@@ -1,8 +1,8 @@
 // Without a shutdown delay an API server closes its port before any balancer has seen /readyz fail.
 import { shellWord } from '../../base/text.ts';
+import type { FindingBody } from '../../engine/rule.ts';
 import type { KubeadmControlPlane } from '../../kube/objects/hosts.ts';
 import { apiServerFlag } from '../../topology/static-pods.ts';
-import type { Answer } from './gate.ts';
 import type { Rollout } from './rollout.ts';
 
 export const SHUTDOWN_DELAY = 'shutdown-delay-duration';
@@ -15,7 +15,7 @@ export function isDelay(value: string | undefined): boolean {
 }
 
 /** Adding the flag replaces every Machine, which costs nothing when a rollout is about to. */
-export function missingShutdownDelay({ plane, specs, edit }: Rollout): Answer | undefined {
+export function missingShutdownDelay({ plane, specs, edit }: Rollout): FindingBody | undefined {
   if (!specs || edit.of === 'topology-controller' || isDelay(declaredDelay(specs.after))) return undefined;
   // One of kubeadm's patches may add it.
   const isRunning = plane.hosts.some(({ apiServer }) => isDelay(apiServerFlag(apiServer?.pod, SHUTDOWN_DELAY)));

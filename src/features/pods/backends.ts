@@ -7,7 +7,7 @@ import type { ClusterView } from '../../kube/view.ts';
 import { holdOf, ownLabels } from './holds.ts';
 
 /** Live, Ready and not withdrawn. */
-export function isServing(pod: Pod): boolean {
+export function isServingPod(pod: Pod): boolean {
   return isLive(pod) && isTrue(pod.status.conditions, 'Ready') && !holdOf(pod)?.withdrawnBy;
 }
 
@@ -39,7 +39,7 @@ export function readyBackends(view: ClusterView, service: Service): Pod[] {
   const routedEverywhere = ({ status }: Pod): boolean =>
     sources.length > 0 &&
     sources.every((ips) => ips.has(status.podIP ?? '') || status.podIPs.some(({ ip }) => ips.has(ip)));
-  return podsOf(view, service).filter((pod) => isServing(pod) && routedEverywhere(pod));
+  return podsOf(view, service).filter((pod) => isServingPod(pod) && routedEverywhere(pod));
 }
 
 /** The Service's ready backends besides this pod. */

@@ -6,7 +6,7 @@ import type { Context, Finding } from '../../engine/rule.ts';
 import { isMirror } from '../../kube/objects/workloads.ts';
 import { readInto } from '../../kube/read.ts';
 import type { ClusterView } from '../../kube/view.ts';
-import { isRouted, isServing, otherBackends } from './backends.ts';
+import { isRouted, isServingPod, otherBackends } from './backends.ts';
 import { isPerson, type Removal } from './callers.ts';
 import { keepsLastBackend, type ProtectedService, serviceName, servicesSelecting } from './protection.ts';
 import { surroundingsOf } from './queries.ts';
@@ -17,7 +17,7 @@ function servicesKeeping(
   { pod, by, forced, actor }: Removal,
   settings: Settings,
 ): ProtectedService[] {
-  if (by !== 'delete' || forced || !isPerson(actor) || !pod || !isServing(pod) || isMirror(pod)) return [];
+  if (by !== 'delete' || forced || !isPerson(actor) || !pod || !isServingPod(pod) || isMirror(pod)) return [];
   return servicesSelecting(view, pod, settings).filter(({ service }) => keepsLastBackend(view, service, settings));
 }
 

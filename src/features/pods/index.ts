@@ -23,7 +23,7 @@ import { podSettings, podSettingsIn } from './settings.ts';
 import { Sleeper } from './sleep/sleeper.ts';
 
 export { readyBackends } from './backends.ts';
-export { isReplacedFirst, isSeenThrough } from './eviction/replacement.ts';
+export { isEvictionAssisted, isReplacedFirst } from './eviction/replacement.ts';
 export { ownLabels } from './holds.ts';
 export { listingOnly, narrowedTo } from './narrowed.ts';
 export { allProtected, protectedServices, servicesSelecting } from './protection.ts';

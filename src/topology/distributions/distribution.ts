@@ -7,7 +7,7 @@ import type { AnyMachine, Node } from '../../kube/objects/hosts.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
 import type { Query } from '../../kube/query.ts';
 import type { ClusterView } from '../../kube/view.ts';
-import type { Member } from '../members.ts';
+import type { Member } from '../member.ts';
 
 /** One way of running a control plane. Each optional field says how it differs from kubeadm's. */
 export interface Distribution {

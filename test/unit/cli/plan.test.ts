@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { selectorFlag } from '../../../src/cli/flags.ts';
-import { packWaves } from '../../../src/cli/plan/waves.ts';
+import { packWaves } from '../../../src/features/maintenance/plan/waves.ts';
 import { parseQuantity } from '../../../src/kube/quantity.ts';
 import { selects } from '../../../src/kube/selectors.ts';
 import { asksOf, CASES, clusterOf, contentsOf, edited } from '../../support/cases.ts';

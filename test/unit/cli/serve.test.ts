@@ -8,7 +8,7 @@ import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
 
-const MAIN = join(import.meta.dirname, '../../../src/cli/main.ts');
+const MAIN = join(import.meta.dirname, '../../../src/main.ts');
 const ANY_PORTS = ['--listen', '127.0.0.1:0', '--ops-listen', '127.0.0.1:0'];
 
 function serveSaved(args = [], files = {}, nodeFlags = []) {

@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
 import { receiptText } from '../../../src/cli/text/receipt.ts';
 import { Screen } from '../../../src/cli/text/screen.ts';
-import { Happenings, MOST_HAPPENINGS } from '../../../src/cli/watch/happenings.ts';
 import { pageOf } from '../../../src/cli/watch/page.ts';
-import { MOST_OUTAGES, Tally } from '../../../src/cli/watch/tally.ts';
+import { Happenings, MOST_HAPPENINGS } from '../../../src/features/maintenance/watch/happenings.ts';
+import { MOST_OUTAGES, Tally } from '../../../src/features/maintenance/watch/tally.ts';
 import { spawned } from '../../support/cli.ts';
 
 /** One character a second: a dot worked, and an x failed. */

@@ -1,15 +1,18 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { checkMarks } from '../../../src/engine/installation/marks.ts';
+import { podsFeature } from '../../../src/features/pods/index.ts';
 import * as marks from '../../../src/kube/marks.ts';
 import { ago, deployment, namespace, pod, service } from '../../support/pods.ts';
-import { contextOf, viewOf } from '../../support/view.ts';
+import { contextOf, NOW, viewOf } from '../../support/view.ts';
 
 const keyed = (map) =>
   Object.fromEntries(Object.entries(map).map(([key, value]) => [key.includes('/') ? key : marks.PREFIX + key, value]));
 const onService = (map, spec) => service({ annotations: keyed(map), ...spec });
 const said = (objects, config) =>
-  checkMarks(viewOf([objects]), contextOf(config)).map(({ message, remedy }) => `${message} ${remedy}`);
+  checkMarks(viewOf([objects]), NOW, podsFeature.labelKeys(contextOf(config).settings)).map(
+    ({ message, remedy }) => `${message} ${remedy}`,
+  );
 
 // prettier-ignore
 test.each([

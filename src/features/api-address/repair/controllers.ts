@@ -63,7 +63,10 @@ export function workloadAddressController(runtime: Runtime, prober: Prober): Con
     async reconcile(key, signal, progress) {
       const [namespace = '', name = ''] = key.split('/');
       const [cluster, reconciler] = [cache.view.get('Cluster', namespace, name), reconcilers.get(key)];
-      if (!cluster || !reconciler || !isDeclared(cluster)) return void reconcilers.delete(key);
+      if (!cluster || !reconciler || !isDeclared(cluster)) {
+        reconcilers.delete(key);
+        return undefined;
+      }
       if (!cache.filled) return { requeueAfter: LEAST_PAUSE_MS };
       // What was seen before a pause says nothing about how long an address has failed.
       if (!isLookedAt(cluster)) reconcilers.set(key, new AddressReconciler(runtime, prober, { namespace, name }));

@@ -2,7 +2,7 @@
 import { hostnameOf, joinHostPort, portOf } from '../../../base/urls.ts';
 import type { Mutation } from '../../../engine/feature.ts';
 import { findEndpoint, findServer } from '../../../kube/objects/documents.ts';
-import { addressInVariables, type AddressCopy, HOST_VARIABLE, PORT_VARIABLE } from '../copies.ts';
+import { type AddressCopy, addressInVariables, HOST_VARIABLE, PORT_VARIABLE } from '../copies.ts';
 import { REPAIR_RECORD, type RepairRecord } from '../repair-record.ts';
 import { splice } from './splice.ts';
 

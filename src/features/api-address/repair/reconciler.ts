@@ -16,7 +16,7 @@ import type { Site } from '../site.ts';
 import { AddressObserver, type Observation } from './observer.ts';
 import { planRepairs, type Refusal, type Repair } from './plan.ts';
 import { restartOneProxy } from './refusal-witness.ts';
-import { carryOut, type Step } from './repair.ts';
+import { carryOut, type RepairStep } from './repair.ts';
 
 type Entry = Pick<Decision, 'verdict' | 'action' | 'message' | 'evidence'> & { outcome?: 'acted' };
 
@@ -129,7 +129,7 @@ export class AddressReconciler {
     return addressSettingsIn(this.runtime.config()).repair && this.#policyAt(site).enforces('api-address');
   }
 
-  #recordStep(site: Site, copy: AddressCopy, { action, message, record }: Step): void {
+  #recordStep(site: Site, copy: AddressCopy, { action, message, record }: RepairStep): void {
     this.#records.set(nameOf(copy.object), record);
     const verdict = action === 'roll-back' || action === 'halt' ? 'deny' : 'allow';
     const evidence = { from: record.from, to: record.to, phase: record.phase };

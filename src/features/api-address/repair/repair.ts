@@ -22,16 +22,16 @@ export interface Means {
   /** Asked before every step: the mode may have been lowered. */
   mayAct(): boolean;
   /** Told of every step, once it is taken. */
-  onStep(step: Step): void;
+  onStep(step: RepairStep): void;
 }
 
-export interface Step {
+export interface RepairStep {
   action: 'repair' | 'restart' | 'roll-back' | 'halt';
   message: string;
   record: RepairRecord;
 }
 
-export type Outcome = 'done' | 'halted' | 'rolled-back' | 'interrupted';
+export type RepairOutcome = 'done' | 'halted' | 'rolled-back' | 'interrupted';
 
 /** Lets kubelets see the new ConfigMap, and keeps a replaced pod's times apart from its replacement's. */
 const SETTLE_MS = 1100;
@@ -41,7 +41,7 @@ const MOST_RECORDED = 50;
 const PLUGIN_PATIENCE = 3;
 
 /** Carries a repair out. Each phase is recorded on the copy before it starts, so that anyone can resume it. */
-export async function carryOut(repair: Repair, means: Means): Promise<Outcome> {
+export async function carryOut(repair: Repair, means: Means): Promise<RepairOutcome> {
   try {
     return await new Procedure(repair, means).run();
   } catch (error) {
@@ -68,7 +68,7 @@ class Procedure {
       daemonSet && new Restarter(client, daemonSet, { now, timeoutMs: this.#timeoutMs, signal, progress });
   }
 
-  async run(): Promise<Outcome> {
+  async run(): Promise<RepairOutcome> {
     let record = await this.#begin();
     if (!record || record.phase === 'done') return 'done';
     const restarter = this.#restarter;
@@ -132,7 +132,7 @@ class Procedure {
     return record;
   }
 
-  async #roll(record: RepairRecord, restarter: Restarter): Promise<Outcome> {
+  async #roll(record: RepairRecord, restarter: Restarter): Promise<RepairOutcome> {
     const canary = record.canary?.node;
     const waiting = (await this.#stale(Date.parse(record.at))).filter(
       ({ node, uid }) => node !== canary || uid === record.canary?.uid,
@@ -154,20 +154,20 @@ class Procedure {
     return failed.length > 0 ? this.#halt(record, failed) : this.#finish(record, reached);
   }
 
-  async #finish(record: RepairRecord, reached: number): Promise<Outcome> {
+  async #finish(record: RepairRecord, reached: number): Promise<RepairOutcome> {
     const done = await this.#save({ ...record, phase: 'done', canary: undefined });
     this.#tell('restart', done, `${count(reached, 'restarted pod')} reached the API.${this.#cutOffNote()}`);
     return 'done';
   }
 
-  async #halt(record: RepairRecord, nodes: string[]): Promise<Outcome> {
+  async #halt(record: RepairRecord, nodes: string[]): Promise<RepairOutcome> {
     const failed = { at: new Date(this.means.now()).toISOString(), nodes: nodes.toSorted().slice(0, MOST_RECORDED) };
     const halted = await this.#save({ ...record, phase: 'halted', failed });
     this.#tell('halt', halted, `${this.#failure(nodes)} No more pods are restarted.${this.#cutOffNote()}`);
     return 'halted';
   }
 
-  async #undo(record: RepairRecord, canary: Consumer, restarter: Restarter): Promise<Outcome> {
+  async #undo(record: RepairRecord, canary: Consumer, restarter: Restarter): Promise<RepairOutcome> {
     const { from, to, previous } = record;
     if (previous === undefined) return this.#halt(record, [canary.node]);
     const undone = await this.#stored.write(to, ({ whole, copy }) => ({
@@ -213,7 +213,7 @@ class Procedure {
       : '';
   }
 
-  #tell(action: Step['action'], record: RepairRecord, message: string): void {
+  #tell(action: RepairStep['action'], record: RepairRecord, message: string): void {
     this.means.onStep({ action, record, message });
   }
 }

@@ -1,8 +1,8 @@
 import { distinct } from '../../../base/text.ts';
 import { resourceOf } from '../../../kube/kinds.ts';
-import { namespacesWhereSecrets } from '../../../topology/secret-access.ts';
 import { cel, type Match, requestsTo } from '../../../kube/match.ts';
 import type { ClusterView } from '../../../kube/view.ts';
+import { namespacesWhereSecrets } from '../../../topology/secret-access.ts';
 import { ADDRESS_CONFIG_MAPS, KUBECONFIG_SUFFIX } from '../copies.ts';
 
 /** Writes to the objects that a repair changes. Only a write that changes their content can change the address. */

@@ -6,7 +6,7 @@ import type { Finding } from '../../../engine/rule.ts';
 import type { Change } from '../../../kube/change.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
 import type { ClusterView } from '../../../kube/view.ts';
-import type { Host } from '../../../topology/hosts.ts';
+import type { Host } from '../../../topology/host.ts';
 import { clusterConcerned } from '../../../topology/locate.ts';
 import { type Removal, removalOf } from '../../../topology/removal.ts';
 import { daemonSetOf } from '../consumers.ts';

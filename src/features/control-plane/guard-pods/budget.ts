@@ -6,7 +6,7 @@ import type { Node } from '../../../kube/objects/hosts.ts';
 import type { Pod } from '../../../kube/objects/workloads.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { COMPONENT, GUARD_POD, guardPodsOf } from '../../../topology/guard-pods.ts';
-import type { ControlPlane } from '../../../topology/hosts.ts';
+import type { ControlPlane } from '../../../topology/host.ts';
 import { HOST } from './replica-set.ts';
 import { BUDGET_NAME, guardedHosts } from './wanted.ts';
 

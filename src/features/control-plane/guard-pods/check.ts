@@ -8,7 +8,7 @@ import { isOpen } from '../../../kube/scheduling.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { guardPodsOf, guardSetName } from '../../../topology/guard-pods.ts';
 import { homeIn } from '../../../topology/home.ts';
-import type { Host } from '../../../topology/hosts.ts';
+import type { Host } from '../../../topology/host.ts';
 import { controlPlaneIn } from '../../../topology/locate.ts';
 import { guardedHosts, isRegisteredForGuardPods } from './wanted.ts';
 

@@ -8,7 +8,7 @@ import { pathOf } from '../../../kube/api/paths.ts';
 import { Controller, type Reconciler, type Result } from '../../../kube/controller.ts';
 import { GUARD_NAME } from '../../../kube/marks.ts';
 import type { Pod } from '../../../kube/objects/workloads.ts';
-import type { ControlPlane } from '../../../topology/hosts.ts';
+import type { ControlPlane } from '../../../topology/host.ts';
 import { controlPlaneIn } from '../../../topology/locate.ts';
 import { servesReads } from '../probes/api-servers.ts';
 import { readyGuardPodOf, usualMinimum } from './budget.ts';

@@ -6,7 +6,7 @@ import { isTrue } from '../../../kube/objects/fields.ts';
 import type { Node } from '../../../kube/objects/hosts.ts';
 import type { Pod, ReplicaSet } from '../../../kube/objects/workloads.ts';
 import { guardPodsOf, guardSetName, isGuardObject } from '../../../topology/guard-pods.ts';
-import type { ControlPlane, Host } from '../../../topology/hosts.ts';
+import type { ControlPlane, Host } from '../../../topology/host.ts';
 import { needsOwnMember } from '../../../topology/inference.ts';
 import { controlPlaneIn } from '../../../topology/locate.ts';
 import { helperImage, type Image } from '../image.ts';

@@ -10,7 +10,7 @@ import type { Query } from '../../../kube/query.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { COMPONENT, GUARD_POD_PREFIX, isGuardObject } from '../../../topology/guard-pods.ts';
 import { homeIn } from '../../../topology/home.ts';
-import type { ControlPlane, Host } from '../../../topology/hosts.ts';
+import type { ControlPlane, Host } from '../../../topology/host.ts';
 import { controlPlaneIn } from '../../../topology/locate.ts';
 import { MEMBER_RECORD } from '../../../topology/member-record.ts';
 import { isElsewhere } from '../health.ts';

@@ -3,7 +3,7 @@ import { groupBy } from '../../../base/collections.ts';
 import { compare, listOf } from '../../../base/text.ts';
 import type { Config, Mode, Settings } from '../../../config/config.ts';
 import { policyFor } from '../../../engine/policy.ts';
-import type { Diagnosis } from '../../../engine/rule.ts';
+import type { Advice, Diagnosis } from '../../../engine/rule.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
 import type { Cluster, KubeadmControlPlane, Machine } from '../../../kube/objects/hosts.ts';
 import type { ClusterView } from '../../../kube/view.ts';
@@ -13,17 +13,12 @@ import { controlPlaneSettingsIn } from '../settings.ts';
 import { waitsForHooks } from './waits-for-hooks.ts';
 import { HOOK_RULE } from './wanted.ts';
 
-export interface Limit {
-  message: string;
-  remedy: string;
-}
-
 export interface ClusterStatus {
   cluster: string;
   selfHosted: boolean;
   mode: Mode;
   /** Why the guard cannot stop an API server before its member goes. */
-  limit?: Limit;
+  limit?: Advice;
   /** While Machines are being added, replaced or removed. */
   rollout?: { version?: string; wanted: number; upToDate: number; joining: string[]; deleting: string[] };
 }
@@ -58,7 +53,7 @@ export function checkReach(view: ClusterView): Diagnosis[] {
   }));
 }
 
-export function retirementLimit(kcp: KubeadmControlPlane, settings: Settings): Limit | undefined {
+export function retirementLimit(kcp: KubeadmControlPlane, settings: Settings): Advice | undefined {
   if (kcp.spec.kubeadmConfigSpec.clusterConfiguration.etcd.external.endpoints.length > 0) return undefined;
   if (!waitsForHooks(kcp)) {
     const message = `below Kubernetes 1.31 KubeadmControlPlane does not wait for hooks, so ${EXPOSED}.`;
@@ -73,7 +68,7 @@ function isOutOfReach(view: ClusterView, { metadata }: Cluster): boolean {
   return closed.includes(metadata.namespace) && !isSelfHosted(view, metadata);
 }
 
-function outOfReach(clusters: readonly Cluster[]): Limit {
+function outOfReach(clusters: readonly Cluster[]): Advice {
   const names = listOf(clusters.map(({ metadata }) => metadata.name));
   return {
     message: `the guard may not read the kubeconfig Secret of ${names}, so it judges no member's health there, and ${EXPOSED}.`,

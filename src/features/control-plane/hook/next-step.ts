@@ -6,7 +6,7 @@ import { GUARD_NAME, OWN_HOOKS, PRE_DRAIN, PRE_TERMINATE } from '../../../kube/m
 import { conditionOf, isTrue } from '../../../kube/objects/fields.ts';
 import type { Cluster, Machine } from '../../../kube/objects/hosts.ts';
 import { KCP_HOOK } from '../../../topology/distributions/kubeadm.ts';
-import type { Host } from '../../../topology/hosts.ts';
+import type { Host } from '../../../topology/host.ts';
 import type { Removal } from '../../../topology/removal.ts';
 import { hasCleanupHook } from '../../../topology/roles.ts';
 import { healthInDoubt, unread } from '../gate.ts';
@@ -20,7 +20,7 @@ import { HOOK_RULE } from './wanted.ts';
 
 const PAUSED = 'cluster.x-k8s.io/paused';
 
-export type Step =
+export type HookStep =
   /** Only a change in the cluster, or an override, ends this. */
   | { do: 'hold'; finding: Finding }
   | { do: 'retire' }
@@ -66,7 +66,7 @@ function goesBefore(other: Machine, machine: Machine): boolean {
   return other.metadata.name < machine.metadata.name && hasOwnHook(other);
 }
 
-export function nextStep(situation: Situation): Step {
+export function nextStep(situation: Situation): HookStep {
   const { removal, machine } = situation;
   const { plane, host } = removal;
 

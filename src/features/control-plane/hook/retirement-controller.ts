@@ -1,5 +1,5 @@
-import { Controller, type Result } from '../../../kube/controller.ts';
 import type { Runtime } from '../../../engine/feature.ts';
+import { Controller, type Result } from '../../../kube/controller.ts';
 import type { Machine } from '../../../kube/objects/hosts.ts';
 import { hasOwnHook } from './annotations.ts';
 import { HeldDeletion, STEP_PAUSE_MS } from './held-deletion.ts';

@@ -4,7 +4,7 @@ import { differInHash } from '../../../etcd/divergence.ts';
 import { Controller, type Result } from '../../../kube/controller.ts';
 import { partsOf } from '../../../kube/informer.ts';
 import { divergenceOf } from '../../../topology/agreement.ts';
-import type { ControlPlane } from '../../../topology/hosts.ts';
+import type { ControlPlane } from '../../../topology/host.ts';
 import {
   type ClusterRef,
   controlPlaneIn,
@@ -19,7 +19,7 @@ import { Inspector, SURVEY_TIMEOUTS } from '../probes/inspector.ts';
 import { etcdSettingsIn } from '../settings.ts';
 import { recordHashes } from './hash-record.ts';
 import { recordOfAnswers, recordOfVotersSeen, writeMemberRecord } from './record.ts';
-import { DivergenceReporter, type Observation } from './reporter.ts';
+import { DivergenceReporter, type Reporting } from './reporter.ts';
 
 /** However many workload clusters there are, one a second is visited at most. */
 const SHORTEST_PAUSE_MS = 1000;
@@ -141,7 +141,7 @@ class Visitor {
     if (observed) await this.#compare(plane, undefined, observed, signal);
   }
 
-  #observationOf(ref: ClusterRef | undefined): Observation | undefined {
+  #observationOf(ref: ClusterRef | undefined): Reporting | undefined {
     const { cluster: cache, policyFor } = this.runtime;
     return observation(policyFor(ref && cache.view.get('Cluster', ref.namespace, ref.name)), 'etcd-divergence');
   }
@@ -149,7 +149,7 @@ class Visitor {
   async #compare(
     plane: ControlPlane,
     workload: ClusterRef | undefined,
-    observed: Observation,
+    observed: Reporting,
     signal: AbortSignal,
   ): Promise<void> {
     if (plane.external || signal.aborted) return;

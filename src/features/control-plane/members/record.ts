@@ -4,7 +4,7 @@ import { quorumOf } from '../../../etcd/quorum.ts';
 import { pathTo } from '../../../kube/api/paths.ts';
 import { OWN_LABELS } from '../../../kube/marks.ts';
 import { divergenceOf } from '../../../topology/agreement.ts';
-import type { ControlPlane, Host } from '../../../topology/hosts.ts';
+import type { ControlPlane, Host } from '../../../topology/host.ts';
 import {
   encodeMemberRecord,
   MEMBER_RECORD,

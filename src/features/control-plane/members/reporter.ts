@@ -3,11 +3,11 @@ import type { Runtime } from '../../../engine/feature.ts';
 import { GUARD_NAME } from '../../../kube/marks.ts';
 import type { KubeObject } from '../../../kube/objects/fields.ts';
 import { divergenceOf, foreignStatusOn } from '../../../topology/agreement.ts';
-import type { ControlPlane, Host } from '../../../topology/hosts.ts';
+import type { ControlPlane, Host } from '../../../topology/host.ts';
 import { type ClusterRef, workloadKey } from '../../../topology/locate.ts';
 import { describeDivergence, describeForeignMember } from '../divergence.ts';
 
-export type Observation = Pick<Decision, 'rule' | 'mode' | 'outcome'>;
+export type Reporting = Pick<Decision, 'rule' | 'mode' | 'outcome'>;
 
 interface Disagreement {
   /** Empty if there is no majority. */
@@ -24,7 +24,7 @@ export class DivergenceReporter {
 
   constructor(private readonly runtime: Pick<Runtime, 'record' | 'now'>) {}
 
-  report(plane: ControlPlane, workload: ClusterRef | undefined, observed: Observation): void {
+  report(plane: ControlPlane, workload: ClusterRef | undefined, observed: Reporting): void {
     const { record, now } = this.runtime;
     const key = workload ? workloadKey(workload) : '';
     const disagreement = disagreementIn(plane);

@@ -4,7 +4,7 @@ import { checkServerIdentity, connect } from 'node:tls';
 import * as z from 'zod';
 import { hostnameOf, isLoopback, portOf } from '../../../base/urls.ts';
 import { within } from '../../../base/waiting.ts';
-import type { ControlPlane } from '../../../topology/hosts.ts';
+import type { ControlPlane } from '../../../topology/host.ts';
 
 export const certificateEvidence = z.array(z.object({ url: z.string(), notBefore: z.string(), notAfter: z.string() }));
 type Served = z.output<typeof certificateEvidence>;

@@ -3,11 +3,11 @@
 import { readFile } from 'node:fs/promises';
 import { causeOf } from '../../../base/errors.ts';
 import { portOf } from '../../../base/urls.ts';
-import type { EtcdConnection, EtcdTls } from '../../../etcd/connection.ts';
+import type { EtcdTls } from '../../../etcd/connection.ts';
 import type { EtcdRoute } from '../../../etcd/route.ts';
 import { ignoring } from '../../../kube/api/errors.ts';
 import { readClusterSecret } from '../../../topology/cluster-secrets.ts';
-import type { ControlPlane } from '../../../topology/hosts.ts';
+import type { ControlPlane } from '../../../topology/host.ts';
 import { type ClusterRef, workloadKey } from '../../../topology/locate.ts';
 import type { Sources } from '../../../topology/sources.ts';
 import { clientUrlsOf } from '../../../topology/static-pods.ts';

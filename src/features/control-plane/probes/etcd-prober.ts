@@ -7,7 +7,7 @@ import { ConnectionPool } from '../../../etcd/pool.ts';
 import { EtcdProbe } from '../../../etcd/probe.ts';
 import { hasStatus } from '../../../kube/api/errors.ts';
 import type { ControlPlaneEvidence } from '../../../topology/evidence.ts';
-import type { ControlPlane } from '../../../topology/hosts.ts';
+import type { ControlPlane } from '../../../topology/host.ts';
 import { workloadKey } from '../../../topology/locate.ts';
 import type { Sources } from '../../../topology/sources.ts';
 import { EtcdAccess, type EtcdOwner } from './etcd-access.ts';

@@ -2,7 +2,7 @@ import { PodEtcdctl } from '../../../etcd/pod-etcdctl.ts';
 import type { KubeClient } from '../../../kube/api/client.ts';
 import { isTrue } from '../../../kube/objects/fields.ts';
 import { kubeadmEtcdctl } from '../../../topology/distributions/kubeadm.ts';
-import type { ControlPlane, Host } from '../../../topology/hosts.ts';
+import type { ControlPlane, Host } from '../../../topology/host.ts';
 
 /** One for each etcd pod. Those on hosts that look alive come first. */
 export function etcdctlsOf({ hosts, distribution }: ControlPlane, client: KubeClient, answerMs: number): PodEtcdctl[] {

@@ -11,7 +11,7 @@ import { Hasher } from '../../../etcd/hasher.ts';
 import type { PodEtcdctl } from '../../../etcd/pod-etcdctl.ts';
 import { quorumOf } from '../../../etcd/quorum.ts';
 import type { ControlPlaneEvidence } from '../../../topology/evidence.ts';
-import type { ControlPlane } from '../../../topology/hosts.ts';
+import type { ControlPlane } from '../../../topology/host.ts';
 import type { Sources } from '../../../topology/sources.ts';
 import { etcdSettingsIn } from '../settings.ts';
 import { etcdctlsOf } from './etcdctls.ts';

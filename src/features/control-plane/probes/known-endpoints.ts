@@ -1,6 +1,6 @@
 import { distinct } from '../../../base/text.ts';
 import { endpointOf } from '../../../etcd/endpoints.ts';
-import type { ControlPlane } from '../../../topology/hosts.ts';
+import type { ControlPlane } from '../../../topology/host.ts';
 import { clientUrlsOf } from '../../../topology/static-pods.ts';
 
 /** One for each member that is known, and for each etcd pod that is none's. */

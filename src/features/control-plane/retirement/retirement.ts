@@ -11,7 +11,7 @@ import type { KubeClient } from '../../../kube/api/client.ts';
 import { getObject } from '../../../kube/api/get.ts';
 import { divergenceOf } from '../../../topology/agreement.ts';
 import { declaredEndpointOf } from '../../../topology/distributions/kubeadm.ts';
-import type { Host } from '../../../topology/hosts.ts';
+import type { Host } from '../../../topology/host.ts';
 import { isDeleting, type Removal } from '../../../topology/removal.ts';
 import { apiServerFlag } from '../../../topology/static-pods.ts';
 import { isRotationKnown, isServing, isSound } from '../health.ts';

@@ -1,11 +1,11 @@
 import { listOf } from '../../../base/text.ts';
-import type { CheckContext, Rule } from '../../../engine/rule.ts';
+import type { CheckContext, DiagnosisBody, FindingBody, Rule } from '../../../engine/rule.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
-import type { ControlPlane, Host } from '../../../topology/hosts.ts';
+import type { ControlPlane, Host } from '../../../topology/host.ts';
 import type { Removal } from '../../../topology/removal.ts';
 import { runsApiServer } from '../../../topology/roles.ts';
 import { apiServerFlag } from '../../../topology/static-pods.ts';
-import { type Answer, gate, inspect, type Report, unread } from '../gate.ts';
+import { gate, inspect, unread } from '../gate.ts';
 import { isRotationKnown, isServing, lacksMember } from '../health.ts';
 import { retirementLimit } from '../hook/coverage.ts';
 import { inference, objectOf } from '../messages.ts';
@@ -32,7 +32,7 @@ export const apiserverRotation: Rule = {
   ]),
 };
 
-function judgeRotation({ plane, host }: Removal): Answer | undefined {
+function judgeRotation({ plane, host }: Removal): FindingBody | undefined {
   if (unread(plane)) return unread(plane);
   if (!isRotationKnown(plane) && !plane.hosts.some(({ apiServer }) => apiServer)) {
     // Where etcd is stacked, another working member vouches for another API server.
@@ -57,7 +57,7 @@ function judgeRotation({ plane, host }: Removal): Answer | undefined {
   };
 }
 
-function failing(plane: ControlPlane, host: Host, now: number): Report | undefined {
+function failing(plane: ControlPlane, host: Host, now: number): DiagnosisBody | undefined {
   const { apiServer, member, name } = host;
   if (!apiServer?.inRotation) return undefined;
   const object = objectOf(host);
@@ -102,8 +102,8 @@ function isStray({ hosts, listed, external }: ControlPlane, { node, machine, mem
 }
 
 /** What would still fail requests in a rollout of a cluster that works. */
-function exposures(plane: ControlPlane, { settings }: CheckContext): Report[] {
-  const found: Report[] = [];
+function exposures(plane: ControlPlane, { settings }: CheckContext): DiagnosisBody[] {
+  const found: DiagnosisBody[] = [];
   const abrupt = plane.hosts.filter(({ apiServer }) => {
     const hasFlags = apiServerFlag(apiServer?.pod, 'etcd-servers') !== undefined;
     return hasFlags && !isDelay(apiServerFlag(apiServer?.pod, SHUTDOWN_DELAY));

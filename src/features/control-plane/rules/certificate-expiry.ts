@@ -1,9 +1,9 @@
 import { formatDuration } from '../../../base/duration.ts';
-import type { Rule } from '../../../engine/rule.ts';
+import type { DiagnosisBody, Rule } from '../../../engine/rule.ts';
 import { isKind } from '../../../kube/kinds.ts';
-import type { ControlPlane, Host } from '../../../topology/hosts.ts';
+import type { ControlPlane, Host } from '../../../topology/host.ts';
 import { isDeleting } from '../../../topology/removal.ts';
-import { inspect, type Report } from '../gate.ts';
+import { inspect } from '../gate.ts';
 import { objectOf } from '../messages.ts';
 
 const NOTICE_MS = 28 * 24 * 3_600_000;
@@ -28,7 +28,7 @@ export const certificateExpiry: Rule = {
   ...inspect('certificate-expiry', (plane, { now }) => plane.hosts.flatMap((host) => reportOn(plane, host, now) ?? [])),
 };
 
-function reportOn(plane: ControlPlane, host: Host, now: number): Report | undefined {
+function reportOn(plane: ControlPlane, host: Host, now: number): DiagnosisBody | undefined {
   const due = expiriesOn(plane, host, now).filter(({ leftMs, noticeMs }) => leftMs < noticeMs);
   if (due.length === 0 || isDeleting(host)) return undefined;
   const sentences = due.map(({ of, leftMs }) => {

@@ -1,10 +1,10 @@
 import { shellWord } from '../../../base/text.ts';
-import type { Context, Rule } from '../../../engine/rule.ts';
+import type { Context, FindingBody, Rule } from '../../../engine/rule.ts';
 import { quorumOf } from '../../../etcd/quorum.ts';
 import { isTrue } from '../../../kube/objects/fields.ts';
-import type { ControlPlane, Host } from '../../../topology/hosts.ts';
+import type { ControlPlane, Host } from '../../../topology/host.ts';
 import { effectOf, isDeleting, type Removal } from '../../../topology/removal.ts';
-import { type Answer, gate } from '../gate.ts';
+import { gate } from '../gate.ts';
 import { departureOf, isCleanUp, isElsewhere, isExpendable, isSound, isVoting } from '../health.ts';
 import { doubtRemedy } from '../messages.ts';
 import { hasFailedLong, isRestarting, recoveryOf, strayRemedy } from '../recovery.ts';
@@ -27,7 +27,7 @@ export const controlPlaneBudget: Rule = {
   ...gate('control-plane-budget', judgeBudget),
 };
 
-function judgeBudget(removal: Removal, { now }: Context): Answer | undefined {
+function judgeBudget(removal: Removal, { now }: Context): FindingBody | undefined {
   const { plane, host } = removal;
   if (isCleanUp(removal)) return undefined;
   const all = plane.hosts.filter((other) => other !== host).flatMap((other) => obstacle(plane, other, now) ?? []);

@@ -1,9 +1,9 @@
-import type { Rule } from '../../../engine/rule.ts';
+import type { DiagnosisBody, Rule } from '../../../engine/rule.ts';
 import { flagOf } from '../../../kube/objects/containers.ts';
-import type { ControlPlane } from '../../../topology/hosts.ts';
-import type { Member } from '../../../topology/members.ts';
+import type { ControlPlane } from '../../../topology/host.ts';
+import type { Member } from '../../../topology/member.ts';
 import { mainContainer } from '../../../topology/static-pods.ts';
-import { inspect, type Report } from '../gate.ts';
+import { inspect } from '../gate.ts';
 import { defragCommand, namesOf } from '../messages.ts';
 
 const DEFAULT_QUOTA = 2 * 2 ** 30;
@@ -29,7 +29,7 @@ export const etcdCapacity: Rule = {
   ...inspect('etcd-capacity', reports),
 };
 
-function reports(plane: ControlPlane): Report[] {
+function reports(plane: ControlPlane): DiagnosisBody[] {
   // The alarm is reported instead.
   if (plane.alarms.some(({ alarm }) => alarm === 'NOSPACE')) return [];
   const full = plane.members

@@ -1,10 +1,11 @@
 import { listOf } from '../../../base/text.ts';
-import type { Rule } from '../../../engine/rule.ts';
+import type { DiagnosisBody, FindingBody, Rule } from '../../../engine/rule.ts';
 import { divergenceOf } from '../../../topology/agreement.ts';
-import { type ControlPlane, memberName } from '../../../topology/hosts.ts';
+import type { ControlPlane } from '../../../topology/host.ts';
+import { memberName } from '../../../topology/hosts.ts';
 import type { Removal } from '../../../topology/removal.ts';
 import { describeDivergence } from '../divergence.ts';
-import { type Answer, gate, inspect, type Report } from '../gate.ts';
+import { gate, inspect } from '../gate.ts';
 import { HASH_ALL, objectOfMember } from '../messages.ts';
 
 export const etcdDivergence: Rule = {
@@ -20,7 +21,7 @@ export const etcdDivergence: Rule = {
   ...inspect('etcd-divergence', reports),
 };
 
-export function judgeDivergence({ plane, host }: Removal): Answer | undefined {
+export function judgeDivergence({ plane, host }: Removal): FindingBody | undefined {
   const { member } = host;
   if (!member || member.learner) return undefined;
   const divergence = divergenceOf(plane);
@@ -40,7 +41,7 @@ export function judgeDivergence({ plane, host }: Removal): Answer | undefined {
   return { verdict: 'deny', message: `${message} ${held}`, remedy, evidence };
 }
 
-function reports(plane: ControlPlane): Report[] {
+function reports(plane: ControlPlane): DiagnosisBody[] {
   const divergence = divergenceOf(plane);
   if (!divergence) return [suspicionOf(plane) ?? []].flat();
   const severity = plane.external ? 'info' : 'error';
@@ -53,7 +54,7 @@ function reports(plane: ControlPlane): Report[] {
 }
 
 /** Hashes in etcdctl's text differ after any write or compaction between two answers, so they prove nothing. */
-function suspicionOf({ view, members }: ControlPlane): Report | undefined {
+function suspicionOf({ view, members }: ControlPlane): DiagnosisBody | undefined {
   const { bareHashes = [], hashes = [] } = view.evidence.controlPlane?.etcd ?? {};
   const isUniform = (values: unknown[]): boolean => new Set(values).size === 1;
   if (hashes.length > 1 || new Set(bareHashes.map(({ hash }) => hash)).size < 2) return undefined;

@@ -1,12 +1,12 @@
 import { listOf, shellWord } from '../../../base/text.ts';
 import { hostnamesOf } from '../../../base/urls.ts';
-import type { Rule } from '../../../engine/rule.ts';
+import type { DiagnosisBody, Rule } from '../../../engine/rule.ts';
 import { conditionOf } from '../../../kube/objects/fields.ts';
 import { foreignStatusOn } from '../../../topology/agreement.ts';
-import type { ControlPlane, Host } from '../../../topology/hosts.ts';
+import type { ControlPlane, Host } from '../../../topology/host.ts';
 import { isDeleting } from '../../../topology/removal.ts';
 import { describeForeignMember } from '../divergence.ts';
-import { inspect, type Report } from '../gate.ts';
+import { inspect } from '../gate.ts';
 import { isHostless } from '../health.ts';
 import {
   accessRemedy,
@@ -20,7 +20,7 @@ import {
 import { stalePeerUrl } from '../peer-url.ts';
 import { hasNoMember, isJoining, mayBeNewMachine, strayRemedy } from '../recovery.ts';
 
-type Mismatch = Omit<Report, 'object'> | undefined;
+type Mismatch = Omit<DiagnosisBody, 'object'> | undefined;
 
 export const etcdMembership: Rule = {
   id: 'etcd-membership',
@@ -51,7 +51,7 @@ function isOrphanNode({ hosts, listed, external }: ControlPlane, { node, machine
   return (listed || external) && conditionOf(node.status.conditions, 'Ready')?.status === 'Unknown';
 }
 
-function orphanNode(host: Host): Report {
+function orphanNode(host: Host): DiagnosisBody {
   return {
     severity: 'warning',
     object: objectOf(host),

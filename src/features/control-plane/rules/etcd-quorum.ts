@@ -1,13 +1,13 @@
 import { count } from '../../../base/text.ts';
-import type { Context, Rule } from '../../../engine/rule.ts';
+import type { Context, DiagnosisBody, FindingBody, Rule } from '../../../engine/rule.ts';
 import { quorumOf } from '../../../etcd/quorum.ts';
 import { isTrue } from '../../../kube/objects/fields.ts';
 import { NOT_ASKED } from '../../../topology/answers.ts';
-import type { ControlPlane } from '../../../topology/hosts.ts';
-import type { Member } from '../../../topology/members.ts';
+import type { ControlPlane } from '../../../topology/host.ts';
+import type { Member } from '../../../topology/member.ts';
 import { isDeleting, type Removal } from '../../../topology/removal.ts';
 import { runsApiServer } from '../../../topology/roles.ts';
-import { type Answer, gate, healthInDoubt, inspect, type Report } from '../gate.ts';
+import { gate, healthInDoubt, inspect } from '../gate.ts';
 import { isCleanUp, isElsewhere, isServing, isSound, isVoting } from '../health.ts';
 import {
   accessRemedy,
@@ -46,7 +46,7 @@ export const etcdQuorum: Rule = {
   ...inspect('etcd-quorum', reports),
 };
 
-function judgeQuorum(removal: Removal, { now }: Context): Answer {
+function judgeQuorum(removal: Removal, { now }: Context): FindingBody {
   const { plane, host } = removal;
   if (plane.external) return { verdict: 'allow', message: `${storeOf(plane)}, so ${host.name} holds no member.` };
   const doubt = healthInDoubt(plane, now);
@@ -67,7 +67,7 @@ function judgeQuorum(removal: Removal, { now }: Context): Answer {
 }
 
 /** The host casts no vote, or quorum is lost already. */
-function ofRest({ plane, host }: Removal, now: number): Answer {
+function ofRest({ plane, host }: Removal, now: number): FindingBody {
   if ((plane.spare ?? 0) < 0)
     return { verdict: 'deny', message: quorumLost(plane, now), remedy: quorumRecovery(plane, now) };
   const { member } = host;
@@ -76,7 +76,7 @@ function ofRest({ plane, host }: Removal, now: number): Answer {
 }
 
 /** Whether the other voters are enough. It does not ask how the host's own member is. */
-export function judgeVoter({ plane, host, effect, step }: Removal, now: number): Answer {
+export function judgeVoter({ plane, host, effect, step }: Removal, now: number): FindingBody {
   const rest = plane.voters.filter((voter) => voter !== host.member);
   const size = effect === 'removed' ? rest.length : plane.voters.length;
   const healthy = rest.filter(isSound).length;
@@ -147,8 +147,8 @@ function cureFor(plane: ControlPlane, alarm: string, member: Member | undefined)
   return [...steps, 'etcdctl alarm disarm'].join('\n');
 }
 
-function reports(plane: ControlPlane, { now }: Context): Report[] {
-  const info = (message: string, remedy = 'None needed.'): Report => ({
+function reports(plane: ControlPlane, { now }: Context): DiagnosisBody[] {
+  const info = (message: string, remedy = 'None needed.'): DiagnosisBody => ({
     severity: 'info',
     object: 'etcd',
     message,
@@ -186,12 +186,12 @@ function reports(plane: ControlPlane, { now }: Context): Report[] {
   return found;
 }
 
-function faults(plane: ControlPlane, now: number): Report[] {
+function faults(plane: ControlPlane, now: number): DiagnosisBody[] {
   const spare = plane.voters.filter(isVoting).length - quorumOf(plane.voters.length);
   const margin = spare === 0 ? 'One more failure costs quorum.' : `etcd can take ${count(spare, 'more failure')}.`;
   return plane.members
     .filter(({ down }) => down)
-    .map((member): Report => {
+    .map((member): DiagnosisBody => {
       const object = objectOfMember(plane, member);
       if (spare < 0 && !member.learner) {
         return {
@@ -213,8 +213,8 @@ function faults(plane: ControlPlane, now: number): Report[] {
     });
 }
 
-function doubts(plane: ControlPlane, now: number): Report[] {
-  return plane.hosts.flatMap((host): Report[] => {
+function doubts(plane: ControlPlane, now: number): DiagnosisBody[] {
+  return plane.hosts.flatMap((host): DiagnosisBody[] => {
     if (!host.member?.unknown) return [];
     // The member may be well, but a host that serves nothing is not.
     const isIdle = (host.apiServer ?? runsApiServer(host.node)) && !isServing(plane, host);
@@ -226,7 +226,7 @@ function doubts(plane: ControlPlane, now: number): Report[] {
   });
 }
 
-function alarms(plane: ControlPlane): Report[] {
+function alarms(plane: ControlPlane): DiagnosisBody[] {
   return plane.alarms.map(({ memberId, alarm }) => {
     const member = plane.members.find(({ id }) => id === memberId);
     return {

@@ -1,5 +1,4 @@
-import type { Rule } from '../../../engine/rule.ts';
-import type { Answer } from '../gate.ts';
+import type { FindingBody, Rule } from '../../../engine/rule.ts';
 import { controlPlaneMatches, rolloutMatches } from '../matches.ts';
 import { judgeHealth, judgeJoin } from '../rollout-health.ts';
 import { downgrade, etcdVersion, fixedAddress, growthFromOne, isRevert } from '../rollout-spec.ts';
@@ -27,7 +26,7 @@ export const rolloutPreflight: Rule = {
   },
 };
 
-function preflight(rollout: Rollout, now: number): (Answer | undefined)[] {
+function preflight(rollout: Rollout, now: number): (FindingBody | undefined)[] {
   const { plane, specs, replicas, triggers } = rollout;
   if (!specs || triggers.length === 0) {
     if (replicas.to < replicas.from) return [judgeHealth(rollout, now)];
@@ -49,6 +48,6 @@ function preflight(rollout: Rollout, now: number): (Answer | undefined)[] {
   ];
 }
 
-function asWarning<T extends Answer | undefined>(answer: T): T {
+function asWarning<T extends FindingBody | undefined>(answer: T): T {
   return answer && { ...answer, verdict: 'allow', warning: true };
 }

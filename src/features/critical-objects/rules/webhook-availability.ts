@@ -1,7 +1,7 @@
-import { formatDuration } from '../../../base/duration.ts';
 import { expiryOf, splitBundle } from '../../../base/certificates.ts';
-import { listOf, shellWord } from '../../../base/text.ts';
 import { groupBy } from '../../../base/collections.ts';
+import { formatDuration } from '../../../base/duration.ts';
+import { listOf, shellWord } from '../../../base/text.ts';
 import type { Diagnosis, Rule } from '../../../engine/rule.ts';
 import { type KubeObject, nameOf } from '../../../kube/objects/fields.ts';
 import type { ClusterView } from '../../../kube/view.ts';

@@ -17,7 +17,7 @@ import type { Query } from '../../../kube/query.ts';
 import { readInto } from '../../../kube/read.ts';
 import { type Route, routesOf, SERVICE_NAME_LABEL } from '../../../kube/routing.ts';
 import { Store } from '../../../kube/store.ts';
-import { isServing, podsOf } from '../backends.ts';
+import { isServingPod, podsOf } from '../backends.ts';
 import { allProtected, protectedServices, servicesSelecting } from '../protection.ts';
 import { podsWith, routingOf } from '../queries.ts';
 import { correct, type Correction } from './correct.ts';
@@ -94,7 +94,7 @@ export class Corrector {
       now() >= (this.#forbiddenUntil.get(kind) ?? 0) &&
       suspects.some(({ source, uid }) => source === kind && late.has(uid));
     const queries = routingOf(service).filter(isDue);
-    if (queries.length === 0 || !podsOf(cluster.view, service).some(isServing)) return WAITING;
+    if (queries.length === 0 || !podsOf(cluster.view, service).some(isServingPod)) return WAITING;
     return (await this.#correct(service, queries, late, signal)) ? WAITING : NOTHING_TO_DO;
   }
 
@@ -129,7 +129,7 @@ export class Corrector {
       return false;
     }
     await readInto(fresh, this.runtime, [podsWith(namespace, service.spec.selector)], signal);
-    const facts = { service, late, serving: podsOf(fresh, service).filter(isServing) };
+    const facts = { service, late, serving: podsOf(fresh, service).filter(isServingPod) };
     let due = false;
     for (const { kind, objects } of routing) {
       const groups = objects.flatMap((object) => groupsOf(kind, object));

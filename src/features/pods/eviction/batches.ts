@@ -18,7 +18,7 @@ import { peersInBudgetsLeft } from './budget.ts';
 import { ruleFor } from './findings.ts';
 import { holdFor } from './new-hold.ts';
 import { report } from './report.ts';
-import { type Action, FREE, isAction, nextStep, type Step } from './step.ts';
+import { type Action, type EvictionStep, FREE, isAction, nextStep } from './step.ts';
 import { dryRunEviction, nudge, putBack, writeHold } from './writes.ts';
 
 /** A batch ends well before its reservation does, so that only a dead replica's ever expires. */
@@ -33,8 +33,8 @@ interface Request {
   eviction: Removal;
   /** As last seen, which tells what to read. */
   pod: Pod;
-  decision: Promise<Step>;
-  decide(step: Step): void;
+  decision: Promise<EvictionStep>;
+  decide(step: EvictionStep): void;
 }
 
 /**
@@ -55,13 +55,13 @@ export class Batches {
   constructor(private readonly runtime: Runtime) {}
 
   /** Judges the eviction, acts, and resolves with the step that follows. A retry joins the first try. */
-  request(eviction: Removal, pod: Pod): Promise<Step> {
+  request(eviction: Removal, pod: Pod): Promise<EvictionStep> {
     const key = JSON.stringify(eviction);
     const known = this.#requests.get(key);
     if (known) return known.decision;
-    let resolve: (step: Step) => void;
-    const decision = new Promise<Step>((settle) => (resolve = settle));
-    const decide = (step: Step): void => {
+    let resolve: (step: EvictionStep) => void;
+    const decision = new Promise<EvictionStep>((settle) => (resolve = settle));
+    const decide = (step: EvictionStep): void => {
       if (this.#requests.get(key)?.decision === decision) this.#requests.delete(key);
       resolve(step);
     };
@@ -131,7 +131,7 @@ export class Batches {
   }
 
   /** Resolves with the step to answer by, if a hold is called for but the eviction would fail anyway. */
-  async #vet(view: Store, { eviction }: Request, signal: AbortSignal): Promise<Step | undefined> {
+  async #vet(view: Store, { eviction }: Request, signal: AbortSignal): Promise<EvictionStep | undefined> {
     const step = nextStep(view, eviction, this.#context());
     try {
       // A ReplicaSet that is left failing backs off, and would be slow to replace the pod once it has gone.
@@ -149,7 +149,13 @@ export class Batches {
     }
   }
 
-  async #hold(view: Store, step: Action, hold: Hold, { eviction }: Request, signal: AbortSignal): Promise<Step> {
+  async #hold(
+    view: Store,
+    step: Action,
+    hold: Hold,
+    { eviction }: Request,
+    signal: AbortSignal,
+  ): Promise<EvictionStep> {
     const { runtime } = this;
     const held = await writeHold(runtime, step.pod, hold, signal, replicaSetOf(view, step.pod));
     if (!held) return step;
@@ -190,7 +196,7 @@ function asTerminating(pod: Pod, now: number): Pod {
 }
 
 /** Another webhook's refusal is passed on by allowing: the caller then hears it from the API server, with its own code. */
-function stepAfter(error: unknown): Step {
+function stepAfter(error: unknown): EvictionStep {
   const why = causeOf(error).replace(/\.$/, '');
   // A broken fail-closed webhook answers 500, and the pod that is being evicted may be what is broken.
   if (isTransient(error) && !why.includes('failed calling webhook')) return { type: 'blocked', why };

@@ -2,7 +2,7 @@ import { isTrue } from '../../../kube/objects/fields.ts';
 import { desiredHealthyOf, type DisruptionBudget, isLive, type Pod } from '../../../kube/objects/workloads.ts';
 import { keysOf, selects } from '../../../kube/selectors.ts';
 import type { ClusterView } from '../../../kube/view.ts';
-import { isServing } from '../backends.ts';
+import { isServingPod } from '../backends.ts';
 import { holdOf, ownLabels } from '../holds.ts';
 
 export function budgetsOf(view: ClusterView, pod: Pod): DisruptionBudget[] {
@@ -30,7 +30,7 @@ export function refusingBudget(view: ClusterView, pod: Pod): DisruptionBudget | 
 function spare(view: ClusterView, budget: DisruptionBudget): number {
   const { disruptionsAllowed = 0, desiredHealthy = 0, expectedPods = 0 } = budget.status;
   const pods = podsUnder(view, budget);
-  if (pods.length >= expectedPods) return pods.filter(isServing).length - desiredHealthy;
+  if (pods.length >= expectedPods) return pods.filter(isServingPod).length - desiredHealthy;
   return disruptionsAllowed - pods.filter((pod) => isLive(pod) && holdOf(pod)?.withdrawnBy).length;
 }
 
@@ -44,14 +44,14 @@ function desiredWithSurge(budget: DisruptionBudget): number {
 
 /** Whether the budget would spare a pod once one more is ready. */
 export function allowsWithSurge(view: ClusterView, budget: DisruptionBudget): boolean {
-  const healthy = Math.min(podsUnder(view, budget).filter(isServing).length, budget.status.expectedPods ?? 0);
+  const healthy = Math.min(podsUnder(view, budget).filter(isServingPod).length, budget.status.expectedPods ?? 0);
   return healthy >= desiredWithSurge(budget);
 }
 
 /** Whether no pod of the budget is starting, held or missing, so that waiting would bring no spare one. */
 export function isAtFullStrength(view: ClusterView, budget: DisruptionBudget, replicas: number): boolean {
   const pods = podsUnder(view, budget).filter(isLive);
-  return pods.length >= replicas && pods.every((pod) => isServing(pod) && !holdOf(pod));
+  return pods.length >= replicas && pods.every((pod) => isServingPod(pod) && !holdOf(pod));
 }
 
 /** A budget that has come to need a pod which is already held. */

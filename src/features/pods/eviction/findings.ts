@@ -1,20 +1,18 @@
 // A step, in words.
 import { formatDuration } from '../../../base/duration.ts';
 import { count } from '../../../base/text.ts';
-import type { Context, Finding } from '../../../engine/rule.ts';
+import type { Context, Finding, FindingBody } from '../../../engine/rule.ts';
 import type { Change } from '../../../kube/change.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { isEviction, type Removal } from '../callers.ts';
 import { serviceName } from '../protection.ts';
 import { podSettingsIn } from '../settings.ts';
-import { nextStep, type Step } from './step.ts';
-
-type Words = Omit<Finding, 'rule'>;
+import { type EvictionStep, nextStep } from './step.ts';
 
 /** Working endpoint controllers drop a pod well within this. */
 const ROUTINE_MS = 10_000;
 
-export function ruleFor(step: Step): string {
+export function ruleFor(step: EvictionStep): string {
   const replacing = ['replace', 'surge', 'irreplaceable'].includes(step.type);
   return replacing || (step.type === 'overdue' && !step.hold?.withdrawnBy) ? 'last-backend' : 'endpoint-withdrawal';
 }
@@ -25,22 +23,27 @@ export function judgeEviction(rule: string, view: ClusterView, change: Change, c
   return findingsFor(nextStep(view, change, context), change, context).filter((finding) => finding.rule === rule);
 }
 
-export function findingsFor(step: Step, eviction: Removal, context: Context): Finding[] {
+export function findingsFor(step: EvictionStep, eviction: Removal, context: Context): Finding[] {
   const words = wordsFor(step, eviction, context);
   if (!words) return [];
   const evidence = { ...('via' in step && { service: serviceName(step.via) }), step: step.type, ...words.evidence };
   return [{ rule: ruleFor(step), ...words, evidence }];
 }
 
-function wordsFor(step: Step, { name, by }: Removal, { now, settings }: Context): Words | undefined {
+function wordsFor(step: EvictionStep, { name, by }: Removal, { now, settings }: Context): FindingBody | undefined {
   const service = 'via' in step ? `Service ${serviceName(step.via)}` : '';
   const reason = 'via' in step ? step.via.reason : '';
   const last = `${name} is the last ready backend of ${service} (${reason})`;
   const maxWait = `maxWait (${formatDuration(podSettingsIn(settings).maxWait)})`;
   const since = 'since' in step ? step.since : now;
   const deadline = `It may go anyway in ${formatDuration(since + podSettingsIn(settings).maxWait - now)}.`;
-  const wait = (message: string, remedy: string): Words => ({ verdict: 'wait', message, remedy });
-  const warn = (message: string, remedy?: string): Words => ({ verdict: 'allow', warning: true, message, remedy });
+  const wait = (message: string, remedy: string): FindingBody => ({ verdict: 'wait', message, remedy });
+  const warn = (message: string, remedy?: string): FindingBody => ({
+    verdict: 'allow',
+    warning: true,
+    message,
+    remedy,
+  });
   switch (step.type) {
     case 'free':
     case 'settled':

@@ -14,7 +14,7 @@ import { podSettingsIn } from '../settings.ts';
 import { FORGOTTEN_AFTER_MS } from './asked.ts';
 import type { Batches } from './batches.ts';
 import { findingsFor, ruleFor } from './findings.ts';
-import { isAction, nextStep, type Step } from './step.ts';
+import { type EvictionStep, isAction, nextStep } from './step.ts';
 import { writeHold } from './writes.ts';
 
 /** On a healthy cluster this is enough to allow at the first try. */
@@ -87,7 +87,7 @@ export class EvictionHandler {
   }
 
   /** Waits on the cache, and turns to the API server only to act, or before letting a pod go unheld. */
-  async #follow(review: Review, patient: boolean): Promise<Step> {
+  async #follow(review: Review, patient: boolean): Promise<EvictionStep> {
     const { eviction, signal } = review;
     const { cluster, now, policyFor } = this.runtime;
     let previous: Pending | undefined;
@@ -116,7 +116,7 @@ export class EvictionHandler {
   }
 
   /** A watch can lag or fall silent, so the cache decides only where being wrong costs little. */
-  #cacheSuffices(step: Step): boolean {
+  #cacheSuffices(step: EvictionStep): boolean {
     if (isPending(step)) return !isAction(step);
     if (step.type === 'sleeps' || step.type === 'unwithdrawable') return this.#hasPlentyBeside(step.pod);
     return step.type === 'budget' || step.type === 'settled' || step.type === 'overdue';
@@ -130,8 +130,8 @@ export class EvictionHandler {
     });
   }
 
-  #decide({ eviction, pod, until, signal }: Review): Promise<Step> {
-    const late: Step = { type: 'blocked', why: 'the guard is still waiting for the API server' };
+  #decide({ eviction, pod, until, signal }: Review): Promise<EvictionStep> {
+    const late: EvictionStep = { type: 'blocked', why: 'the guard is still waiting for the API server' };
     const deadline = sleep(until - this.runtime.now(), signal).then(() => late);
     return Promise.race([this.batches.request(eviction, pod), deadline]);
   }
@@ -145,7 +145,7 @@ export class EvictionHandler {
   }
 
   /** A hold has `maxWait` built in. A guard that cannot get as far as writing one has to keep the time itself. */
-  #bounded(step: Step, { metadata: { uid } }: Pod): Step {
+  #bounded(step: EvictionStep, { metadata: { uid } }: Pod): EvictionStep {
     if (step.type !== 'blocked' && !isAction(step)) {
       this.#blockedSince.delete(uid);
       return step;
@@ -164,9 +164,9 @@ export class EvictionHandler {
   }
 }
 
-type Pending = Step & { type: 'withdraw' | 'replace' | 'surge' | 'unrouting' | 'settling' };
+type Pending = EvictionStep & { type: 'withdraw' | 'replace' | 'surge' | 'unrouting' | 'settling' };
 
 /** Whether the step may give way to another within moments. */
-function isPending(step: Step): step is Pending {
+function isPending(step: EvictionStep): step is Pending {
   return ['withdraw', 'replace', 'surge', 'unrouting', 'settling'].includes(step.type);
 }

@@ -15,7 +15,10 @@ export function isReplacedFirst(view: ClusterView, pod: Pod, context: Context): 
   return (step.type === 'replace' || step.type === 'surge') && (step.detach || isDetached(step.hold));
 }
 
-/** A withdrawn pod may have no controller for the moment, and is on its way out. */
-export function isSeenThrough(view: ClusterView, pod: Pod, context: Context): boolean {
+/**
+ * Whether the guard itself gets this pod's eviction past a budget or a missing controller. A withdrawn pod may have no
+ * controller for the moment, and is on its way out.
+ */
+export function isEvictionAssisted(view: ClusterView, pod: Pod, context: Context): boolean {
   return holdOf(pod)?.withdrawnBy !== undefined || isReplacedFirst(view, pod, context);
 }

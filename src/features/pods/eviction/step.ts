@@ -4,7 +4,7 @@ import type { Context } from '../../../engine/rule.ts';
 import { type DisruptionBudget, isLive, isMirror, type Pod } from '../../../kube/objects/workloads.ts';
 import { isBeingDrained } from '../../../kube/scheduling.ts';
 import { type ClusterView, type Derivation, isCurrent } from '../../../kube/view.ts';
-import { isRouted, isServing, otherBackends, siblingsOf } from '../backends.ts';
+import { isRouted, isServingPod, otherBackends, siblingsOf } from '../backends.ts';
 import { isNeverHeld, type Removal } from '../callers.ts';
 import { type Hold, holdOf, isDetached, newerOf } from '../holds.ts';
 import { replicasOf } from '../owners.ts';
@@ -31,7 +31,7 @@ interface Subject {
   since: number;
 }
 
-export type Step =
+export type EvictionStep =
   | { type: 'free' }
   | { type: 'unknown'; missing: string }
   /** Something that may pass is in the way; or the guard cannot act; or the eviction would be refused anyway. */
@@ -50,15 +50,15 @@ export type Step =
       ));
 
 /** A step that begins or changes a hold. */
-export type Action = Step & { type: 'withdraw' | 'replace' | 'surge' };
+export type Action = EvictionStep & { type: 'withdraw' | 'replace' | 'surge' };
 
-export const FREE: Step = { type: 'free' };
+export const FREE: EvictionStep = { type: 'free' };
 
-export function isAction(step: Step): step is Action {
+export function isAction(step: EvictionStep): step is Action {
   return step.type === 'withdraw' || ('detach' in step && (step.detach || !step.hold));
 }
 
-export function nextStep(view: ClusterView, eviction: Removal, context: Context): Step {
+export function nextStep(view: ClusterView, eviction: Removal, context: Context): EvictionStep {
   const { now, settings } = context;
   const { namespace, name, actor } = eviction;
   if (isNeverHeld(actor) || view.get('Namespace', '', namespace)?.metadata.deletionTimestamp) return FREE;
@@ -83,7 +83,7 @@ export function nextStep(view: ClusterView, eviction: Removal, context: Context)
   if (hold?.withdrawnBy) return stepOnceWithdrawn(view, subject, services, routing, context);
 
   const isLastOf = ({ service }: ProtectedService): boolean => otherBackends(view, service, pod).length === 0;
-  const lastOf = isServing(pod) ? routing.find(isLastOf) : undefined;
+  const lastOf = isServingPod(pod) ? routing.find(isLastOf) : undefined;
   const budget = refusingBudget(view, pod);
   if (budget) return stepUnderBudget(view, subject, budget, lastOf, context);
   if (lastOf) return stepForLastBackend(view, subject, lastOf, context);
@@ -107,9 +107,9 @@ function stepUnderBudget(
   budget: DisruptionBudget,
   lastOf: ProtectedService | undefined,
   { now }: Context,
-): Step {
+): EvictionStep {
   const { pod, hold } = subject;
-  const refused: Step = { ...subject, type: 'budget', budget };
+  const refused: EvictionStep = { ...subject, type: 'budget', budget };
   if (!allowsWithSurge(view, budget) || obstacleToSurge(view, pod)) return refused;
   if (lastOf) {
     const detach = needsDetaching(view, lastOf.service, pod, now);
@@ -120,7 +120,12 @@ function stepUnderBudget(
   return detach ? { ...subject, type: 'surge', budget, detach } : refused;
 }
 
-function stepForLastBackend(view: ClusterView, subject: Subject, via: ProtectedService, context: Context): Step {
+function stepForLastBackend(
+  view: ClusterView,
+  subject: Subject,
+  via: ProtectedService,
+  context: Context,
+): EvictionStep {
   const { pod, since } = subject;
   const { now, settings } = context;
   const refuse = keepsLastBackend(view, via.service, settings);
@@ -138,7 +143,7 @@ function stepWithoutSleep(
   services: readonly ProtectedService[],
   via: ProtectedService,
   { by }: Removal,
-): Step {
+): EvictionStep {
   const { pod } = subject;
   const withdrawal = withdrawalFor(
     view,
@@ -166,7 +171,7 @@ function stepOnceWithdrawn(
   services: readonly ProtectedService[],
   routing: readonly ProtectedService[],
   { now, settings }: Context,
-): Step {
+): EvictionStep {
   const via = routing[0] ?? services[0];
   if (!via) return FREE;
   const untilSettled = (subject.hold?.unroutedAt ?? now) + settleOf(view, services, settings) - now;

@@ -6,7 +6,7 @@ import { controllerOf } from '../../../kube/objects/fields.ts';
 import { isLive, type Pod } from '../../../kube/objects/workloads.ts';
 import { isBeingDrained } from '../../../kube/scheduling.ts';
 import type { ClusterView } from '../../../kube/view.ts';
-import { isRouted, isServing, siblingsOf } from '../backends.ts';
+import { isRouted, isServingPod, siblingsOf } from '../backends.ts';
 import { type Asked, type Hold, isDetached } from '../holds.ts';
 import { replicaSetOf } from '../owners.ts';
 import { servicesSelecting, wantsSurge } from '../protection.ts';
@@ -72,7 +72,7 @@ function whyHoldIsWrong(view: ClusterView, pod: Pod, hold: Hold, settings: Setti
     if (!replicaSet) return 'its ReplicaSet was deleted, and the garbage collector has to take it';
     if (replicaSet.spec.replicas === 0) return 'its ReplicaSet was scaled to zero, and has to delete it';
   }
-  const needy = hold.withdrawnBy && services.find((service) => !siblingsOf(view, service, pod).some(isServing));
+  const needy = hold.withdrawnBy && services.find((service) => !siblingsOf(view, service, pod).some(isServingPod));
   if (needy) return `Service ${needy.metadata.name} has no other ready backend`;
   const budget = hold.eviction && brokenBudget(view, pod);
   if (budget) return `PodDisruptionBudget ${budget.metadata.name} can no longer spare it`;

@@ -6,7 +6,7 @@ import { controllerOf } from '../../../kube/objects/fields.ts';
 import type { Service } from '../../../kube/objects/networking.ts';
 import { isMirror, type Pod } from '../../../kube/objects/workloads.ts';
 import type { ClusterView } from '../../../kube/view.ts';
-import { isServing, podsOf } from '../backends.ts';
+import { isServingPod, podsOf } from '../backends.ts';
 import { narrowedTo } from '../narrowed.ts';
 import { deploymentNameOf } from '../owners.ts';
 import { decideSleep } from './decide.ts';
@@ -30,7 +30,7 @@ export interface Sleepless {
 /** The Service's workloads that have a serving pod with no sleep, and why. */
 export function sleeplessWorkloads(view: ClusterView, service: Service, settings: Settings): Sleepless[] {
   const pods = podsOf(narrowedTo(view, service), service).filter(
-    (pod) => isServing(pod) && !isMirror(pod) && !hasSleep(pod),
+    (pod) => isServingPod(pod) && !isMirror(pod) && !hasSleep(pod),
   );
   const found: Sleepless[] = [];
   for (const [workload, own] of groupBy(pods, (pod) => workloadNameOf(view, pod))) {
