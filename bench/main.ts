@@ -16,13 +16,10 @@ import { scale } from './measures/scale.ts';
 import { services } from './measures/services.ts';
 import { soak } from './measures/soak.ts';
 import { stalls } from './measures/stalls.ts';
-import { throughput } from './measures/throughput.ts';
 import { workloads } from './measures/workloads.ts';
-import { installPepr } from './peers.ts';
 import { publish, render, type Result } from './report.ts';
 
 const MEASURES: Record<string, () => Promise<Result>> = {
-  throughput,
   overload,
   latency,
   calls,
@@ -60,7 +57,6 @@ if (unknown) {
     }
   }
 } else {
-  if (chosen.some(([name]) => name === 'throughput')) installPepr();
   if (chosen.some(([name]) => name === 'hashes')) etcd35Folder();
   process.exitCode = await runInSandbox([process.execPath, ...process.execArgv, ...process.argv.slice(1)]);
 }

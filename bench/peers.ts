@@ -1,52 +1,25 @@
-import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync } from 'node:fs';
-import { homedir } from 'node:os';
-import { join } from 'node:path';
 import { Api, Daemon, type Lab, until } from '../lab/index.ts';
-
-export const PEPR_VERSION = '1.1.4';
-const PEPR_DIR = join(
-  process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'),
-  'kube-interlock',
-  `pepr-${PEPR_VERSION}`,
-);
 
 export interface Peer {
   url: string;
   pid: number;
 }
 
-/** Outside the project and before the sandbox, which has no network. */
-export function installPepr(): void {
-  if (existsSync(join(PEPR_DIR, 'node_modules', 'pepr'))) return;
-  mkdirSync(PEPR_DIR, { recursive: true });
-  execFileSync('npm', ['install', '--prefix', PEPR_DIR, '--ignore-scripts', `pepr@${PEPR_VERSION}`], {
-    stdio: 'inherit',
-  });
-}
-
-export async function startPeer(lab: Lab, name: 'bare' | 'pepr'): Promise<Peer> {
+/** A webhook that allows everything, to compare with. */
+export async function startBareWebhook(lab: Lab): Promise<Peer> {
   const { site } = lab;
   const host = site.address();
-  const { certFile, keyFile } = site.writeKeyPair(name, await site.ca.issue({ commonName: name, names: [host] }));
-  if (name === 'pepr') await prepareForPepr(lab);
-  const env = {
-    HOST: host,
-    SSL_CERT_PATH: certFile,
-    SSL_KEY_PATH: keyFile,
-    KUBECONFIG: lab.kubeconfig,
-    PEPR_DIR,
-    PEPR_API_PATH: 'path',
-  };
-  const script = new URL(`peers/${name}.js`, import.meta.url).pathname;
-  const daemon = new Daemon({ command: [process.execPath, script], logFile: site.path(`${name}.log`), env });
+  const { certFile, keyFile } = site.writeKeyPair('bare', await site.ca.issue({ commonName: 'bare', names: [host] }));
+  const env = { HOST: host, SSL_CERT_PATH: certFile, SSL_KEY_PATH: keyFile };
+  const script = new URL('bare-webhook.js', import.meta.url).pathname;
+  const daemon = new Daemon({ command: [process.execPath, script], logFile: site.path('bare.log'), env });
   site.onStop(() => daemon.kill());
   daemon.start();
-  const url = name === 'pepr' ? `https://${host}:3000/validate/path` : `https://${host}:8443/validate`;
+  const url = `https://${host}:8443/validate`;
   const probe = {
     request: { uid: 'probe', operation: 'CREATE', kind: {}, object: { metadata: {} }, oldObject: { metadata: {} } },
   };
-  await until(`${name} to answer`, () => post(url, site.ca.cert, probe)).catch((error: Error) => {
+  await until('the bare webhook to answer', () => post(url, site.ca.cert, probe)).catch((error: Error) => {
     throw new Error(`${error.message}\n${daemon.tail()}`);
   });
   return { url, pid: daemon.pid ?? 0 };
@@ -62,23 +35,4 @@ export async function post(url: string, ca: string, review: object): Promise<{ a
   } finally {
     client.close();
   }
-}
-
-async function prepareForPepr({ api }: Lab): Promise<void> {
-  const openAPIV3Schema = { type: 'object', 'x-kubernetes-preserve-unknown-fields': true };
-  await api.apply(
-    { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'pepr-system' } },
-    {
-      apiVersion: 'apiextensions.k8s.io/v1',
-      kind: 'CustomResourceDefinition',
-      metadata: { name: 'peprstores.pepr.dev' },
-      spec: {
-        group: 'pepr.dev',
-        scope: 'Namespaced',
-        names: { kind: 'PeprStore', plural: 'peprstores' },
-        versions: [{ name: 'v1', served: true, storage: true, schema: { openAPIV3Schema } }],
-      },
-    },
-  );
-  await until("Pepr's store to be served", () => api.list('pepr.dev/v1/PeprStore'));
 }

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { sleep } from '../../lab/index.ts';
-import { startPeer } from '../peers.ts';
+import { startBareWebhook } from '../peers.ts';
 import type { Result } from '../report.ts';
 import { inLab } from '../scene.ts';
 import { figure, median, ratios, residentMb, spread } from '../stats.ts';
@@ -31,7 +31,7 @@ export function idle(): Promise<Result> {
     },
     async (lab) => {
       await lab.deployAggregatedApi();
-      const bare = await startPeer(lab, 'bare');
+      const bare = await startBareWebhook(lab);
       const guard = await lab.startGuard();
       await sleep(SETTLE_MS);
       const since = Date.now();

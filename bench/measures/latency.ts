@@ -1,7 +1,7 @@
 import type { V1ValidatingWebhookConfiguration } from '@kubernetes/client-node';
 import { type Answer, type Backend, base64, type Lab, referenceTo } from '../../lab/index.ts';
 import { trialPod } from '../../lab/sleeps.ts';
-import { startPeer } from '../peers.ts';
+import { startBareWebhook } from '../peers.ts';
 import type { Result } from '../report.ts';
 import { firstPod, guardedApi, inLab } from '../scene.ts';
 import { figure, interleave, median, medianMs, ratios, spread } from '../stats.ts';
@@ -101,7 +101,7 @@ async function evictionSeconds(lab: Lab, backend: Backend): Promise<number[]> {
 
 /** In one namespace as simply as possible, and in another with the guard's own match conditions. */
 async function registerBare(lab: Lab): Promise<void> {
-  const { url } = await startPeer(lab, 'bare');
+  const { url } = await startBareWebhook(lab);
   for (const [phase, resource] of Object.entries({ Validating: 'pods/eviction', Mutating: 'pods' })) {
     const kind = `${phase}WebhookConfiguration`;
     const guard = await lab.api.get<V1ValidatingWebhookConfiguration>(kind, 'kube-interlock');
