@@ -162,7 +162,9 @@ export class Api {
 
   /** A refusal is an answer, not an error. */
   delete(kind: string, reference: string, options: DeleteOptions = {}): Promise<Answer> {
-    return this.persist('DELETE', objectPath(kind, reference), { body: deleteOptions(options) });
+    // Sent again after a reset, it could find the object gone. So it takes a new connection, which cannot be stale.
+    const api = new Api(this.server, new Agent({ ...this.agent.options, keepAlive: false }), this.headers);
+    return api.request('DELETE', objectPath(kind, reference), { body: deleteOptions(options) });
   }
 
   /** A refusal is an answer, not an error. */

@@ -26,8 +26,7 @@ const answerTo = (args, from) =>
 /** A host's Node and all its pods missing, beside the others', is no lack of evidence: a deleted host looks so. */
 function forgesDeletedHost(whole, kept) {
   // A host that is still joining has nothing but its Machine.
-  if (whole.some((object) => object.kind === 'Machine' && !object.status?.nodeRef && !kept.includes(object)))
-    return true;
+  if (whole.some((object) => object.kind === 'Machine' && !object.status?.nodeRef && !kept.includes(object))) return true;
   const isOf = (name) => (object) => (object.kind === 'Node' ? object.metadata.name : object.spec?.nodeName) === name;
   const others = ['Node', 'Pod'].every((kind) => kept.some((object) => object.kind === kind));
   const hosts = whole
@@ -37,7 +36,7 @@ function forgesDeletedHost(whole, kept) {
   return others && hosts.some((name) => !kept.filter(isSystem).some(isOf(name)));
 }
 
-describe.each(CASES.flatMap((name) => savedOf(name).map(([saved]) => [name, saved])))('%s/%s', (name, saved) => {
+describe.each(CASES.flatMap((name) => savedOf(name).map(([saved]) => [name, saved])))('%s/%s', async (name, saved) => {
   const files = filesOf(name, saved);
   const objects = files.flatMap((file) => file.objects ?? []);
   const folderWith = (kept, keeps = () => true) =>
@@ -82,18 +81,16 @@ describe.each(CASES.flatMap((name) => savedOf(name).map(([saved]) => [name, save
   });
 
   const output = files.filter(isEtcdOutput);
-  test.runIf(output.length > 0)("losing etcd's output turns no refusal into an allow that hides the loss", async () => {
-    const refused = [];
-    for (const args of await questions()) {
-      if (
-        (await answerTo(args, clusterOf(name, saved))).findings.some(
-          ({ rule, verdict }) => rule.startsWith('etcd-') && verdict !== 'allow',
-        )
-      )
-        refused.push(args);
-    }
+  const refused = [];
+  for (const args of output.length > 0 ? await questions() : []) {
+    const { findings } = await answerTo(args, clusterOf(name, saved));
+    if (findings.some(({ rule, verdict }) => rule.startsWith('etcd-') && verdict !== 'allow')) refused.push(args);
+  }
+  if (refused.length === 0) return;
+
+  test("losing etcd's output turns no refusal into an allow that hides the loss", async () => {
     const hidden = [];
-    for (let mask = 1; mask < 2 ** output.length && refused.length > 0; mask++) {
+    for (let mask = 1; mask < 2 ** output.length; mask++) {
       const lost = output.filter((_, index) => mask & (1 << index));
       const folder = folderWith(files.filter((file) => !lost.includes(file)));
       for (const args of refused) {
