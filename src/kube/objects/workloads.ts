@@ -96,13 +96,6 @@ export const disruptionBudget = z.object({
 });
 export type DisruptionBudget = z.output<typeof disruptionBudget>;
 
-/** How many of `total` pods the budget wants healthy. The disruption controller rounds a percentage up. */
-export function desiredHealthyOf({ spec }: DisruptionBudget, total: number): number {
-  const scaled = (value: number | string): number =>
-    typeof value === 'number' ? value : Math.ceil((parseInt(value) * total) / 100);
-  return spec.maxUnavailable === undefined ? scaled(spec.minAvailable ?? 0) : total - scaled(spec.maxUnavailable);
-}
-
 export const volumeClaim = z.object({ ...objectFields, spec: part({ accessModes: many(z.string()) }) });
 
 export function isFinished({ status }: Pod): boolean {

@@ -4,6 +4,7 @@ import { formatDuration } from '../../../base/duration.ts';
 import { compare, listOf, shellWord } from '../../../base/text.ts';
 import { mayEnforce } from '../../../engine/installation/check.ts';
 import type { Context, FindingBody } from '../../../engine/rule.ts';
+import { allowsEviction, isReady } from '../../../kube/disruption.ts';
 import { controllerOf, nameOf } from '../../../kube/objects/fields.ts';
 import type { Node } from '../../../kube/objects/hosts.ts';
 import { type DisruptionBudget, isFinished, isLive, type Pod } from '../../../kube/objects/workloads.ts';
@@ -11,8 +12,8 @@ import { hasOtherNode } from '../../../kube/scheduling.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { isGuardObject } from '../../../topology/guard-pods.ts';
 import { isEvictionAssisted } from '../../pods/index.ts';
-import { budgetName, lets, overlapOf, refusalBy, standingOf } from './budgets.ts';
-import { BUDGETS, isEvicted, isReady, meetsBudgets, podsOn, silentSince, STUCK_AFTER_MS } from './pods.ts';
+import { budgetName, overlapOf, refusalBy, standingIn } from './budgets.ts';
+import { BUDGETS, isEvicted, meetsBudgets, podsOn, silentSince, STUCK_AFTER_MS } from './pods.ts';
 
 /** Past its grace period, a pod gets this long for its volumes and finalizers. */
 const OVERDUE_MS = 5 * 60_000;
@@ -54,9 +55,9 @@ function ofBudgets(
       const [budget] = budgets;
       if (!budget) return [];
       if (budgets.length > 1) return [{ verdict: 'deny', ...overlapOf(budgets, alike) }];
-      const standing = standingOf(view, budget);
+      const standing = standingIn(view, budget);
       const evidence = { budget: budgetName(budget) };
-      const refused = alike.filter((pod) => !lets(budget, standing, pod) && isLeftToKubectl(pod));
+      const refused = alike.filter((pod) => !allowsEviction(budget, standing, pod) && isLeftToKubectl(pod));
       if (refused.length > 0) return [{ ...refusalBy(budget, standing, refused, now), evidence }];
       // The budget recovers between two evictions only if the first pod's replacement starts somewhere.
       if (alike.filter(isReady).length <= standing.allowed || hasOtherNode(view, node.metadata.name)) return [];

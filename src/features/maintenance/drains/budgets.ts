@@ -1,42 +1,17 @@
-// Whether a disruption budget lets a pod go, as the eviction API decides it, and whether waiting would help.
+// Why a disruption budget refuses an eviction, and whether waiting would help.
 import { count, listOf, shellWord } from '../../../base/text.ts';
 import type { Advice } from '../../../engine/rule.ts';
-import {
-  desiredHealthyOf,
-  type DisruptionBudget,
-  isFinished,
-  isLive,
-  type Pod,
-} from '../../../kube/objects/workloads.ts';
+import { isReady, type Standing, standingOf } from '../../../kube/disruption.ts';
+import { type DisruptionBudget, isFinished, type Pod } from '../../../kube/objects/workloads.ts';
 import type { ClusterView } from '../../../kube/view.ts';
-import { isReady, PODS_BY_BUDGET, stuckAs } from './pods.ts';
-
-export interface Standing {
-  pods: Pod[];
-  expected: number;
-  desired: number;
-  healthy: number;
-  allowed: number;
-}
+import { PODS_BY_BUDGET, stuckAs } from './pods.ts';
 
 export function budgetName({ metadata }: DisruptionBudget): string {
   return `${metadata.namespace}/${metadata.name}`;
 }
 
-/** Its status, or for a manifest that has none, what its pods show. */
-export function standingOf(view: ClusterView, budget: DisruptionBudget): Standing {
-  const { status } = budget;
-  const pods = view.derive(PODS_BY_BUDGET).get(budget) ?? [];
-  const expected = status.expectedPods ?? pods.filter(isLive).length;
-  const desired = status.desiredHealthy ?? Math.max(0, desiredHealthyOf(budget, expected));
-  const healthy = status.currentHealthy ?? pods.filter(isReady).length;
-  return { pods, expected, desired, healthy, allowed: status.disruptionsAllowed ?? Math.max(0, healthy - desired) };
-}
-
-export function lets(budget: DisruptionBudget, { allowed, healthy, desired }: Standing, pod: Pod): boolean {
-  if (allowed > 0) return true;
-  if (isReady(pod)) return false;
-  return budget.spec.unhealthyPodEvictionPolicy === 'AlwaysAllow' || (desired > 0 && healthy >= desired);
+export function standingIn(view: ClusterView, budget: DisruptionBudget): Standing {
+  return standingOf(budget, view.derive(PODS_BY_BUDGET).get(budget) ?? []);
 }
 
 /** Why it would allow nothing even with every pod healthy, if so. */

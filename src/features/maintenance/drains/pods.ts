@@ -1,7 +1,8 @@
 // What `kubectl drain` and the eviction API make of a pod.
 import { groupBy } from '../../../base/collections.ts';
 import { formatDuration } from '../../../base/duration.ts';
-import { conditionOf, controllerOf, isTrue } from '../../../kube/objects/fields.ts';
+import { isReady } from '../../../kube/disruption.ts';
+import { conditionOf, controllerOf } from '../../../kube/objects/fields.ts';
 import type { Node } from '../../../kube/objects/hosts.ts';
 import { type DisruptionBudget, isFinished, isLive, isMirror, type Pod } from '../../../kube/objects/workloads.ts';
 import { SelectorIndex } from '../../../kube/selectors.ts';
@@ -33,11 +34,6 @@ export function podsOn(view: ClusterView, { metadata }: Node): Pod[] {
   return view.derive(PODS_BY_NODE).get(metadata.name) ?? [];
 }
 
-export function isReady(pod: Pod): boolean {
-  return isLive(pod) && isTrue(pod.status.conditions, 'Ready');
-}
-
-/** A drain leaves mirror pods and a DaemonSet's. A guard pod goes at once and moves nowhere, so it does not count. */
 export function isEvicted(pod: Pod): boolean {
   const owner = controllerOf(pod)?.kind;
   return owner !== 'Node' && !isMirror(pod) && !isGuardObject(pod) && (owner !== 'DaemonSet' || isFinished(pod));

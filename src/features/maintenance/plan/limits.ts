@@ -1,13 +1,14 @@
 // What each Node takes with it when it goes down.
 import type { Settings } from '../../../config/config.ts';
+import { isReady } from '../../../kube/disruption.ts';
 import type { Node } from '../../../kube/objects/hosts.ts';
 import type { Pod } from '../../../kube/objects/workloads.ts';
 import { isOpen } from '../../../kube/scheduling.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { isGuardObject } from '../../../topology/guard-pods.ts';
 import { allProtected, narrowedTo, readyBackends } from '../../pods/index.ts';
-import { standingOf } from '../drains/budgets.ts';
-import { isEvicted, isReady } from '../drains/pods.ts';
+import { standingIn } from '../drains/budgets.ts';
+import { isEvicted } from '../drains/pods.ts';
 import type { Candidate, Limit } from './waves.ts';
 
 export function candidatesOf(view: ClusterView, nodes: readonly Node[], settings: Settings): Candidate[] {
@@ -23,7 +24,7 @@ export function candidatesOf(view: ClusterView, nodes: readonly Node[], settings
     }
   };
   for (const budget of view.list('PodDisruptionBudget')) {
-    const { pods, allowed, expected } = standingOf(view, budget);
+    const { pods, allowed, expected } = standingIn(view, budget);
     // Hosts go one at a time anyway.
     if (pods.some(isGuardObject)) continue;
     // A DaemonSet's pod is not evicted but stops with its Node. A budget that cannot count such pods wants nothing of them.

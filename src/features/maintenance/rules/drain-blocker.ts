@@ -7,7 +7,7 @@ import type { Pod } from '../../../kube/objects/workloads.ts';
 import type { ClusterView, Derivation } from '../../../kube/view.ts';
 import { isEvictionAssisted } from '../../pods/index.ts';
 import { blockersOn, evictedFrom } from '../drains/blockers.ts';
-import { budgetName, neverAllows, overlapOf, standingOf } from '../drains/budgets.ts';
+import { budgetName, neverAllows, overlapOf, standingIn } from '../drains/budgets.ts';
 import { GRANT } from '../drains/evidence.ts';
 import { BUDGETS, isEvicted, meetsBudgets, PODS_BY_BUDGET } from '../drains/pods.ts';
 
@@ -68,7 +68,7 @@ const ANY_SAVED: Derivation<{ pods: boolean; budgets: boolean }> = {
 
 function deadlocks(view: ClusterView, context: CheckContext): Diagnosis[] {
   return view.list('PodDisruptionBudget').flatMap((budget): Diagnosis[] => {
-    const standing = standingOf(view, budget);
+    const standing = standingIn(view, budget);
     const words = neverAllows(budget, standing);
     if (!words) return [];
     const pods = standing.pods.filter((pod) => isEvicted(pod) && meetsBudgets(pod));
