@@ -43,6 +43,24 @@ test('a cluster of one host goes from 1.33 to 1.34, and no client notices', asyn
   await until('no Machine to have the hook', async () => !(await cluster.machines()).some(isHooked));
 });
 
+test('a rollout with no shutdown delay gets a warning, whose patch adds one', async () => {
+  const pause = (change) => management.must(['annotate', 'kcp', 'prod', `cluster.x-k8s.io/paused${change}`]);
+  const flags = ['get', 'kcp', 'prod', '--output=jsonpath={.spec.kubeadmConfigSpec.clusterConfiguration.apiServer}'];
+  await pause('=');
+  const apiServer = { extraArgs: [{ name: 'v', value: '2' }] };
+  const warning = await cluster.change({ kubeadmConfigSpec: { clusterConfiguration: { apiServer } } });
+
+  outputOf(await management.run('bash', ['-c', /kubectl .*/.exec(warning)[0]]));
+
+  expect(JSON.parse(await management.must(flags)).extraArgs).toEqual([
+    ...apiServer.extraArgs,
+    { name: 'shutdown-delay-duration', value: '10s' },
+  ]);
+  const asBefore = { extraArgs: [{ name: 'shutdown-delay-duration', value: '10s' }] };
+  await cluster.change({ kubeadmConfigSpec: { clusterConfiguration: { apiServer: asBefore } } });
+  await pause('-');
+});
+
 test('the last Machine goes only with its Cluster', async () => {
   const [{ metadata }] = await cluster.machines();
   const refusal = await management.kubectl(['delete', 'machine', metadata.name, '--wait=false']);

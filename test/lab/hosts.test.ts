@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { existsSync, writeFileSync } from 'node:fs';
+import { existsSync, renameSync, writeFileSync } from 'node:fs';
 import { hasCondition, installClusterApi, Load, outputOf, sleep, startLab, until } from '../../lab/index.ts';
 import { ALL_TESTS } from '../support/slow.ts';
 
@@ -307,6 +307,13 @@ describe('a workload cluster, guarded from its management cluster through port-f
 
   const annotations = async (name) => (await capi.machine(name)).metadata.annotations;
 
+  const drained = { type: 'PreTerminateDeleteHookSucceeded', status: 'False', reason: 'WaitingExternalHook' };
+  const reportDrained = (name) =>
+    until('the condition', async () => {
+      await capi.setConditions(capi.kinds.machine, await capi.machine(name), [drained]);
+      return true;
+    });
+
   test('one removal is admitted and reserved in the workload cluster, and a second waits', async () => {
     await untilRemovable('cp-2');
     const findings = (await check(management)).filter(({ cluster }) => cluster === 'default/prod');
@@ -349,11 +356,7 @@ describe('a workload cluster, guarded from its management cluster through port-f
     expect(await annotations('cp-2')).toHaveProperty([HOOK]);
     await until('the wait to show', async () => (await annotations('cp-2'))[RETIREMENT] === 'Waiting for the drain.');
 
-    const drained = { type: 'PreTerminateDeleteHookSucceeded', status: 'False', reason: 'WaitingExternalHook' };
-    await until('the condition', async () => {
-      await capi.setConditions(capi.kinds.machine, await capi.machine('cp-2'), [drained]);
-      return true;
-    });
+    await reportDrained('cp-2');
     await until('the helper', () => lab.api.get('Pod', 'kube-system/kube-interlock-retire-cp-2'));
     await guard.kill();
     expect(await annotations('cp-2')).toHaveProperty([HOOK]);
@@ -366,6 +369,40 @@ describe('a workload cluster, guarded from its management cluster through port-f
 
     // No controller removes the member.
     await until('the manifest to come back', () => existsSync(host.apiServer.manifestFile), 60_000);
+    await host.apiServer.untilReady();
+    await cordon('cp-2', false);
+    await bringBack('cp-2');
+  });
+
+  test('a retirement that an earlier release began is finished, and its helper is left to end by itself', async () => {
+    const host = lab.host('cp-2');
+    const aside = `${host.root}/etc/kubernetes/kube-apiserver.yaml.retired`;
+    const helper = 'kube-system/kube-interlock-retire-cp-2';
+    await lab.controlPlane.untilInRotation();
+    await guard.kill();
+    await lab.api.delete('Pod', helper, { gracePeriodSeconds: 0 });
+    const spec = { nodeName: 'cp-2', restartPolicy: 'OnFailure', containers: [{ name: 'retire', image: 'earlier' }] };
+    const metadata = { namespace: 'kube-system', name: 'kube-interlock-retire-cp-2' };
+    await lab.api.create({ apiVersion: 'v1', kind: 'Pod', metadata, spec });
+    await until('it to run', async () => (await lab.api.get('Pod', helper)).status.phase === 'Running');
+    // As 3118f90 and e325dbb write them.
+    const written = {
+      [HOOK]: 'kube-interlock',
+      [RETIREMENT]: `Waiting for the pod ${helper} to stop the API server of cp-2.`,
+      'kube-interlock.dev/retirement-state': JSON.stringify({ version: 1, helperAt: Date.now() }),
+    };
+    await capi.api.patch(capi.kinds.machine, 'default/cp-2', { metadata: { annotations: written } });
+    await admitted(() => deleteMachine('cp-2'));
+    await reportDrained('cp-2');
+    renameSync(host.apiServer.manifestFile, aside);
+
+    await guard.restart();
+
+    await until('the release', async () => !(HOOK in (await annotations('cp-2'))), 90_000);
+    expect((await annotations('cp-2'))[RETIREMENT]).toContain('was retired before its etcd member');
+    expect((await lab.api.get('Pod', helper)).spec.containers[0].image).toBe('earlier');
+    await until('its API server to end', () => !host.apiServer.running, 60_000);
+    renameSync(aside, host.apiServer.manifestFile);
     await host.apiServer.untilReady();
     await cordon('cp-2', false);
     await bringBack('cp-2');
