@@ -71,7 +71,7 @@ export default defineConfig(
     },
   },
   { rules: { '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', ignoreRestSiblings: true }] } },
-  { files: ['src/**'], rules: { 'no-void': ['error', { allowAsStatement: true }] } },
+  { files: ['src/**'], rules: { 'no-void': ['error', { allowAsStatement: true }], 'no-nested-ternary': 'error' } },
   ...layers,
   {
     files: ['src/features/*/rules/**'],

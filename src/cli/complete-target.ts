@@ -14,7 +14,8 @@ export async function targetsLike(typed: string, flags: OpenFlags, features: Fea
   const [word = '', ...path] = typed.split('/');
   const kind = kindNamed(word, ['Node', 'Machine', 'Pod']);
   if (!kind) return [];
-  const namespace = kind === 'Node' ? undefined : path.length > 1 ? path[0] : flags.namespace;
+  const typedNamespace = path.length > 1 ? path[0] : flags.namespace;
+  const namespace = kind === 'Node' ? undefined : typedNamespace;
   const spell = ({ metadata }: { metadata: { namespace: string; name: string } }): string =>
     [word, path.length === 1 && flags.namespace ? '' : metadata.namespace, metadata.name].filter(Boolean).join('/');
   if (flags.from !== undefined)

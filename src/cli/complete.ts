@@ -11,8 +11,8 @@ export async function complete(program: Command, words: string[], features: Feat
   const candidates = await candidatesFor(program, words.slice(0, -1), typed, features);
   // A shell inserts a completion unquoted, and a saved cluster's names can hold anything.
   const matching = candidates?.filter((word) => word.startsWith(typed) && /^[\w./-]+$/.test(word)).sort() ?? [];
-  const open = matching.some((word) => word.endsWith('/'));
-  print([...matching, DIRECTIVES[!candidates ? 'files' : open ? 'prefixes' : 'words']]);
+  const kind = matching.some((word) => word.endsWith('/')) ? 'prefixes' : 'words';
+  print([...matching, DIRECTIVES[candidates ? kind : 'files']]);
   return 0;
 }
 

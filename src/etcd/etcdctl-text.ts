@@ -126,10 +126,11 @@ function statusOf([endpoint = '', id = '', version = '', ...rest]: string[]): Me
   if (!isId(id) || dbSize === undefined || !whole) return undefined;
   const errors = tail.slice(3).filter((cell) => /[a-z]/.test(cell) && !isFlag(cell));
   const memberId = BigInt(`0x${id}`);
-  const leaderless = errors.some((error) => error.includes('no leader'));
+  // The text does not say whom a follower follows.
+  const followed = errors.some((error) => error.includes('no leader')) ? 0n : undefined;
   return {
     ...{ endpoint, memberId, clusterId: 0n, version, revision: 0, learner: learner === 'true' },
-    leader: leads === 'true' ? memberId : leaderless ? 0n : undefined,
+    leader: leads === 'true' ? memberId : followed,
     appliedIndex: isFlag(learner) ? Number(counters[2]) : undefined,
     errors: errors.flatMap((cell) => cell.split(/ ?, /)),
     ...{ dbSize, dbSizeInUse, dbSizeQuota },

@@ -22,22 +22,25 @@ export function membershipOf(view: ClusterView, pods: readonly Pod[], declared: 
   const known = etcd?.members?.length ? etcd.members.map(fromList) : withResponders(withRecord(inferred, record), etcd);
 
   const twinOf = (member: Member): Member | undefined => inferred.find((other) => isSame(member, other));
+  const whyDown = (member: Member, twin: Member | undefined): string | undefined => {
+    if (member.name === '') return 'has not started';
+    // `judgeAnswers` says.
+    if (probed) return undefined;
+    if (twin) return twin.down;
+    if (inferred.length === 0 || member.remembered) return undefined;
+    return inferredFrom === 'pods' ? 'has no etcd pod' : 'has no Node';
+  };
   const members = known.map((member): Member => {
     const status = answerOf(member, known, etcd?.statuses);
     const twin = twinOf(member);
     const id = member.id ?? status?.memberId;
-    const unprobed = twin
-      ? twin.down
-      : inferred.length > 0 && !member.remembered
-        ? `has no ${pods.length > 0 ? 'etcd pod' : 'Node'}`
-        : undefined;
     return {
       ...member,
       id,
       // `member list --hex` marks no learner.
       learner: member.learner || ((!listed || etcd?.at === undefined) && status?.learner === true),
       leader: id !== undefined && id === leaderOf(etcd?.statuses ?? []),
-      down: member.name === '' ? 'has not started' : probed ? undefined : unprobed,
+      down: whyDown(member, twin),
       unknown: probed ? undefined : (twin ?? member).unknown,
       alarms: alarms.filter(({ memberId }) => memberId === id).map(({ alarm }) => alarm),
       version: status?.version || twin?.version,
@@ -52,7 +55,9 @@ export function membershipOf(view: ClusterView, pods: readonly Pod[], declared: 
   };
   if (probed) judgeAnswers(members, etcd, witnessOf);
   // Those that answered are no member list: the silent ones would go uncounted.
-  const source = probed && (listed || inferred.length > 0) ? 'etcd' : inferred.length > 0 ? inferredFrom : 'none';
+  const isFromEtcd = probed && (listed || inferred.length > 0);
+  const otherSource = inferred.length > 0 ? inferredFrom : 'none';
+  const source = isFromEtcd ? 'etcd' : otherSource;
   return { members, source, listed, record, alarms };
 }
 

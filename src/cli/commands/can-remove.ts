@@ -20,7 +20,7 @@ const EXIT_CODES: Record<Verdict, number> = { allow: 0, deny: 1, wait: 3, unknow
 
 export async function run(args: string[], flags: Flags, features: Features): Promise<number> {
   const named = parseTarget(args, REMOVABLE, flags.namespace);
-  const limitMs = flags.wait === undefined ? 0 : flags.wait === '' ? Infinity : durationFlag('--wait', flags.wait);
+  const limitMs = waitLimitOf(flags);
   const cluster = await openCluster({ ...flags, namespace: flags.guardNamespace }, features);
   try {
     const target = { ...named, namespace: named.namespace ?? cluster.defaultNamespace };
@@ -36,4 +36,9 @@ export async function run(args: string[], flags: Flags, features: Features): Pro
   } finally {
     cluster.close();
   }
+}
+
+function waitLimitOf({ wait }: Flags): number {
+  if (wait === undefined) return 0;
+  return wait === '' ? Infinity : durationFlag('--wait', wait);
 }

@@ -1,4 +1,4 @@
-import type { Verdict } from '../../engine/rule.ts';
+import type { Finding, Verdict } from '../../engine/rule.ts';
 import type { RemovalAnswer } from '../../features/maintenance/index.ts';
 import type { Colour, Screen } from './screen.ts';
 
@@ -21,8 +21,7 @@ export function answerText(screen: Screen, { target, verdict, findings }: Remova
     `${screen.paint(VERDICT_COLOURS[verdict], verdict)}: ${screen.paint('bold', target)} ${HEADLINES[verdict]}`,
   ];
   for (const finding of findings) {
-    const label = finding.verdict !== 'allow' ? finding.verdict : finding.warning ? 'warning' : 'note';
-    const colour = label === 'note' ? 'dim' : label === 'warning' ? 'yellow' : VERDICT_COLOURS[finding.verdict];
+    const { label, colour } = labelOf(finding);
     const about = finding.object === target ? '' : `  ${screen.paint(undefined, finding.object)}`;
     lines.push(
       '',
@@ -32,4 +31,9 @@ export function answerText(screen: Screen, { target, verdict, findings }: Remova
     );
   }
   return lines;
+}
+
+function labelOf({ verdict, warning }: Finding): { label: string; colour: Colour } {
+  if (verdict !== 'allow') return { label: verdict, colour: VERDICT_COLOURS[verdict] };
+  return warning ? { label: 'warning', colour: 'yellow' } : { label: 'note', colour: 'dim' };
 }

@@ -2,6 +2,7 @@ import type { MergedEntry } from '../../audit/history.ts';
 import type { Summary, SummaryRow } from '../../audit/summary.ts';
 import { formatDuration } from '../../base/duration.ts';
 import { count } from '../../base/text.ts';
+import { VERDICT_COLOURS } from './answer.ts';
 import type { Colour, Screen } from './screen.ts';
 
 const MOST_NAMES = 3;
@@ -12,7 +13,9 @@ export function toSeconds(time: string): string {
 
 export function decisionText(screen: Screen, decision: Omit<MergedEntry, 'replicas'>): string[] {
   const { firstAt, lastAt, rule, verdict, outcome, action, object, user, message } = decision;
-  const colour: Colour = verdict === 'deny' ? 'red' : verdict === 'allow' ? 'green' : 'yellow';
+  // A later release's record may have a verdict that this one does not know.
+  const colours: Record<string, Colour | undefined> = VERDICT_COLOURS;
+  const colour = colours[verdict] ?? 'yellow';
   const span = formatDuration(Date.parse(lastAt) - Date.parse(firstAt));
   const repeats = decision.count > 1 ? `, ${decision.count} times in ${span}` : '';
   const reason = decision.evidence?.overrideReason;

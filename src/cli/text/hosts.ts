@@ -25,16 +25,21 @@ export function hostsText(screen: Screen, { hosts, etcd }: ClusterReport): strin
 }
 
 function rowOf({ name, node, machine, deleting, member, apiServer }: HostReport, etcd: EtcdReport): Cell[] {
-  const memberExpected = etcd.voters > 0 && !etcd.external;
+  const noMember: Cell = etcd.voters > 0 && !etcd.external ? { text: 'none', colour: 'yellow' } : '';
   return [
     `${node ?? `(${name})`}${deleting ? ' (deleting)' : ''}`,
     machine ?? '',
-    member ? memberCell(member, etcd) : memberExpected ? { text: 'none', colour: 'yellow' } : '',
+    member ? memberCell(member, etcd) : noMember,
     member?.leader ? 'yes' : '',
     String(member?.revision ?? ''),
-    apiServer?.ready === undefined ? '' : apiServer.ready ? 'ready' : bad('not ready'),
-    apiServer ? (apiServer.inRotation ? 'yes' : 'no') : '',
+    ...apiServerCells(apiServer),
   ];
+}
+
+function apiServerCells(apiServer: HostReport['apiServer']): Cell[] {
+  if (!apiServer) return ['', ''];
+  const readiness = apiServer.ready ? 'ready' : bad('not ready');
+  return [apiServer.ready === undefined ? '' : readiness, apiServer.inRotation ? 'yes' : 'no'];
 }
 
 function memberCell({ healthy, unknown, learner, alarms }: NonNullable<HostReport['member']>, etcd: EtcdReport): Cell {
@@ -51,11 +56,12 @@ function etcdSentence(hosts: HostReport[], { source, external, voters, healthy, 
   if (spare === undefined) return `${etcd}: its health is not known.`;
   const inferred = source === 'etcd' ? '' : ` (inferred from its ${source})`;
   const inDoubt = hosts.some(({ member }) => member?.unknown);
-  const margin =
-    spare < 0
-      ? 'has lost quorum'
-      : spare === 0
-        ? `${inDoubt ? 'may not survive' : 'cannot take'} a failure`
-        : `can take ${count(spare, 'more failure')}`;
+  const margin = marginText(spare, inDoubt);
   return `${etcd}: ${healthy} of ${count(voters, 'voter')} healthy${inferred}. It ${margin}.`;
+}
+
+function marginText(spare: number, inDoubt: boolean): string {
+  if (spare < 0) return 'has lost quorum';
+  if (spare > 0) return `can take ${count(spare, 'more failure')}`;
+  return inDoubt ? 'may not survive a failure' : 'cannot take a failure';
 }

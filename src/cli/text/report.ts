@@ -36,7 +36,7 @@ function addressesText(screen: Screen, { addresses: { wanted, holders } }: Clust
     const [{ object, address, result, note }] = rows as [InventoryRow];
     const state = result.replaceAll('-', ' ');
     if (!address) return screen.wrap(`${object}: ${state}${note ? ` (${note})` : ''}`, '  ');
-    const colour = result === 'good' ? 'green' : result === 'not-probed' || result === 'local-proxy' ? 'dim' : 'red';
+    const colour = resultColour(result);
     const objects = [...new Set(rows.map((row) => row.object))].join(', ');
     const mark = address === wanted?.url ? ' (wanted)' : '';
     return [
@@ -61,13 +61,13 @@ function workloadsText(screen: Screen, { workloads, findings }: Report): string[
   const rows = workloads.map(({ cluster, hosts, etcd }): Cell[] => {
     const own = findings.filter((finding) => finding.cluster === cluster);
     const worst = own[0]?.severity ?? 'info';
-    const unread = own.some(({ rule }) => rule === 'evidence');
+    const noProblem = own.some(({ rule }) => rule === 'evidence') ? 'not fully checked' : 'none';
     return [
       cluster,
       String(hosts.length),
       etcd.healthy === undefined ? '?' : `${etcd.healthy}/${etcd.voters}`,
-      etcd.spare === undefined ? '?' : etcd.spare < 0 ? { text: 'no quorum', colour: 'red' } : String(etcd.spare),
-      worst === 'info' ? (unread ? 'not fully checked' : 'none') : { text: counts(own), colour: COLOURS[worst] },
+      spareCell(etcd.spare),
+      worst === 'info' ? noProblem : { text: counts(own), colour: COLOURS[worst] },
     ];
   });
   return rows.length > 0 ? screen.table(['WORKLOAD CLUSTER', 'HOSTS', 'ETCD', 'CAN LOSE', 'PROBLEMS'], rows) : [];
@@ -97,4 +97,14 @@ function counts(findings: ClusterDiagnosis[]): string {
     .map((severity) => ({ severity, amount: findings.filter((finding) => finding.severity === severity).length }))
     .flatMap(({ severity, amount }) => (amount > 0 ? [count(amount, severity)] : []))
     .join(', ');
+}
+
+function resultColour(result: InventoryRow['result']): Colour {
+  if (result === 'good') return 'green';
+  return result === 'not-probed' || result === 'local-proxy' ? 'dim' : 'red';
+}
+
+function spareCell(spare: number | undefined): Cell {
+  if (spare === undefined) return '?';
+  return spare < 0 ? { text: 'no quorum', colour: 'red' } : String(spare);
 }

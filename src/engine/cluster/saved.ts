@@ -28,7 +28,8 @@ export async function openSaved(
       const leftOut = kind === 'Pod' && dumpedAt !== undefined && saved.get('Namespace', '', namespace) !== undefined;
       const known =
         saved.covers(kind, namespace) || (dumpedAt !== undefined && saved.covers('Namespace') && kind === 'Pod');
-      return Promise.resolve({ because: leftOut ? 'unprotected' : known ? 'missing' : 'unread', others });
+      if (leftOut) return Promise.resolve({ because: 'unprotected', others });
+      return Promise.resolve({ because: known ? 'missing' : 'unread', others });
     },
     close: () => undefined,
   };

@@ -8,7 +8,7 @@ import type { ClusterView } from '../../kube/view.ts';
 import type { Features } from '../features.ts';
 import { overrideOn } from '../override.ts';
 import type { Context, Diagnosis, Severity } from '../rule.ts';
-import type { GuardEvidence } from './evidence.ts';
+import { type GuardEvidence, registrationState } from './evidence.ts';
 import { checkMarks } from './marks.ts';
 
 const REGISTRATION = `validatingwebhookconfiguration/${GUARD_NAME}`;
@@ -51,10 +51,8 @@ export function mayEnforce(view: ClusterView, rule: RuleId): boolean {
 /** A cluster that was saved without `dump` shows the registration, but not whether anything answers it. */
 export function guardEvidenceIn(view: ClusterView): GuardEvidence | undefined {
   if (view.evidence.guard) return view.evidence.guard;
-  const stateOf = (kind: `${'Validating' | 'Mutating'}WebhookConfiguration`): GuardEvidence['validate'] => {
-    const found = view.get(kind, '', GUARD_NAME);
-    return found ? (found.webhooks.length > 0 ? 'filled' : 'empty') : 'missing';
-  };
+  const stateOf = (kind: `${'Validating' | 'Mutating'}WebhookConfiguration`): GuardEvidence['validate'] =>
+    registrationState(view.get(kind, '', GUARD_NAME));
   if (!view.saved || !view.covers('ValidatingWebhookConfiguration')) return undefined;
   const validate = stateOf('ValidatingWebhookConfiguration');
   const mutate = view.covers('MutatingWebhookConfiguration') ? stateOf('MutatingWebhookConfiguration') : validate;

@@ -27,3 +27,8 @@ declare module '../../kube/view.ts' {
     guard?: GuardEvidence;
   }
 }
+
+export function registrationState(configuration: { webhooks?: unknown[] } | undefined): GuardEvidence['validate'] {
+  if (!configuration) return 'missing';
+  return configuration.webhooks?.length ? 'filled' : 'empty';
+}

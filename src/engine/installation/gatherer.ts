@@ -8,14 +8,13 @@ import { gapFor, readBeside } from '../../kube/read.ts';
 import type { Store } from '../../kube/store.ts';
 import type { Sources } from '../../topology/sources.ts';
 import type { Gatherer } from '../feature.ts';
-import { type GuardEvidence, modesByRule, namespaces } from './evidence.ts';
+import { type GuardEvidence, modesByRule, namespaces, registrationState } from './evidence.ts';
 import {
   CERTIFICATE_EXPIRES,
   homeOf,
   LEADER_LEASE,
   MODES_IN_FORCE,
   readRegistration,
-  type Registration,
   SELF_TEST_RESULT,
   UNREADABLE_SECRETS,
 } from './installation.ts';
@@ -40,7 +39,11 @@ export async function surveyGuard(sources: Reading, view: Store, signal: AbortSi
     const validate = await readRegistration(sources.client, 'validate', signal);
     const mutate = await readRegistration(sources.client, 'mutate', signal);
     const namespace = homeOf([validate, mutate]) ?? sources.namespace;
-    const evidence: GuardEvidence = { namespace, validate: stateOf(validate), mutate: stateOf(mutate) };
+    const evidence: GuardEvidence = {
+      namespace,
+      validate: registrationState(validate),
+      mutate: registrationState(mutate),
+    };
     view.evidence.guard = evidence;
     reading = { kind: 'Lease', namespace, name: LEADER_LEASE };
     if (validate ?? mutate) evidence.leader = await leaderIn(sources, namespace, signal);
@@ -55,10 +58,6 @@ async function readMarked(sources: Reading, view: Store, signal: AbortSignal): P
     const query = { kind, keep: { id: 'marked', test: isMarked } };
     await readBeside(view, sources, [query], signal).catch((error: unknown) => view.gaps.push(gapFor(query, error)));
   }
-}
-
-function stateOf(found: Registration | undefined): GuardEvidence['validate'] {
-  return found ? (found.webhooks?.length ? 'filled' : 'empty') : 'missing';
 }
 
 async function leaderIn(

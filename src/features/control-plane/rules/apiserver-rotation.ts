@@ -67,7 +67,8 @@ function failing(plane: ControlPlane, host: Host, now: number): DiagnosisBody | 
     proven && othersServe ? ` If that will take long, stop that API server. On ${name}:\n${STOP}` : '';
   const restarting = member !== undefined && isRestarting(plane, host, now);
   if (lacksMember(plane, host)) {
-    const fault = !member ? 'is gone' : member.learner ? 'is only a learner' : member.down;
+    const state = member?.learner ? 'is only a learner' : member?.down;
+    const fault = member ? state : 'is gone';
     const proven = member ? isLost(plane, member, now) : hasNoMember(plane, host, now);
     return {
       severity: restarting || member?.learner || !(member ?? plane.listed) ? 'warning' : 'error',

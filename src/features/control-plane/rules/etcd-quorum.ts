@@ -71,7 +71,8 @@ function ofRest({ plane, host }: Removal, now: number): FindingBody {
   if ((plane.spare ?? 0) < 0)
     return { verdict: 'deny', message: quorumLost(plane, now), remedy: quorumRecovery(plane, now) };
   const { member } = host;
-  const state = !member ? 'has no etcd member' : member.learner ? 'is a learner' : member.down;
+  const ofMember = member?.learner ? 'is a learner' : member?.down;
+  const state = member ? ofMember : 'has no etcd member';
   return { verdict: 'allow', message: `${host.name} ${state}, and the other members have quorum.` };
 }
 
@@ -220,7 +221,8 @@ function doubts(plane: ControlPlane, now: number): DiagnosisBody[] {
     const isIdle = (host.apiServer ?? runsApiServer(host.node)) && !isServing(plane, host);
     const failing = isIdle && !isDeleting(host) && !isRestarting(plane, host, now);
     const unasked = host.member.unknown === NOT_ASKED && (!host.node || isTrue(host.node.status.conditions, 'Ready'));
-    const severity = isElsewhere(plane, host) || unasked ? 'info' : failing ? 'error' : 'warning';
+    const concern = failing ? 'error' : 'warning';
+    const severity = isElsewhere(plane, host) || unasked ? 'info' : concern;
     const message = `${faultsOf(plane, [host.member], now)} Its vote cannot be counted on.${inference(plane)}`;
     return [{ severity, object: objectOf(host), message, remedy: doubtRemedy(plane, [host.member]) }];
   });

@@ -109,7 +109,8 @@ function hostWaves(plane: ControlPlane, nodes: readonly Node[]): Node[][] {
   const rank = (node: Node): number => {
     const host = plane.hosts.find(({ name }) => name === node.metadata.name);
     const broken = host && (isExpendable(plane, host) || host.apiServer?.ready === false);
-    return broken || !isOpen(node) ? 0 : host?.member?.leader ? 2 : 1;
+    if (broken || !isOpen(node)) return 0;
+    return host?.member?.leader ? 2 : 1;
   };
   return nodes.toSorted((a, b) => rank(a) - rank(b)).map((node) => [node]);
 }

@@ -34,7 +34,8 @@ export const lastBackend: Rule = {
     const canSpread = view.list('Node').length > 1;
     return allProtected(view, settings).flatMap((via) => {
       const own = narrowedTo(view, via.service);
-      return hasNoBackend(own, via) ? [outage(own, via)] : canSpread ? onOneNode(own, via) : [];
+      if (hasNoBackend(own, via)) return [outage(own, via)];
+      return canSpread ? onOneNode(own, via) : [];
     });
   },
 };
@@ -48,11 +49,9 @@ function hasNoBackend(view: ClusterView, { service }: ProtectedService): boolean
 function outage(view: ClusterView, via: ProtectedService): Diagnosis {
   const { metadata, spec } = via.service;
   const selected = podsOf(view, via.service).filter(isLive).length;
-  const pods = !view.covers('Pod', metadata.namespace)
-    ? ''
-    : selected === 0
-      ? ': it selects no running pod'
-      : `: of the pods it selects (${selected}), none is ready and routed`;
+  const because =
+    selected === 0 ? 'it selects no running pod' : `of the pods it selects (${selected}), none is ready and routed`;
+  const pods = view.covers('Pod', metadata.namespace) ? `: ${because}` : '';
   return {
     rule,
     severity: 'error',
