@@ -179,7 +179,9 @@ describe('the plain manifests', () => {
     for (const args of [['check'], ['can-remove', 'node/worker-1'], ['dump', 'saved'], ['audit']]) {
       const { code, stdout, stderr } = await lab.interlock(args, { env });
       // Asking etcd takes `exec`, which is no right for a reader.
-      expect((stdout + stderr).replace(/Asking etcd takes pods\/exec.*/g, '')).not.toMatch(/permission denied|forbidden/i);
+      expect((stdout + stderr).replace(/Asking etcd takes pods\/exec.*/g, '')).not.toMatch(
+        /permission denied|forbidden/i,
+      );
       expect(code, stdout + stderr).toBe(0);
     }
   });

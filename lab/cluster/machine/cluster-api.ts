@@ -23,9 +23,14 @@ const CONTROLLERS = {
 /** Builds all that takes Go, and returns the folders: Cluster API's, and each release's etcd. */
 export function buildWithGo(): { programs: string; etcds: Map<string, string> } {
   const packages = Object.entries(CONTROLLERS).map(([name, folder]) => [name, MODULE + folder] as const);
-  const programs = goPrograms('cluster-api', { ...Object.fromEntries(packages), clusterctl: `${MODULE}/cmd/clusterctl` });
+  const programs = goPrograms('cluster-api', {
+    ...Object.fromEntries(packages),
+    clusterctl: `${MODULE}/cmd/clusterctl`,
+  });
   const etcd = { etcd: 'go.etcd.io/etcd/server/v3', etcdctl: 'go.etcd.io/etcd/etcdctl/v3' };
-  const etcds = Object.entries(RELEASES).map(([version, { etcdModule }]) => [version, goPrograms(etcdModule, etcd)] as const);
+  const etcds = Object.entries(RELEASES).map(
+    ([version, { etcdModule }]) => [version, goPrograms(etcdModule, etcd)] as const,
+  );
   return { programs, etcds: new Map(etcds) };
 }
 

@@ -26,7 +26,8 @@ const answerTo = (args, from) =>
 /** A host's Node and all its pods missing, beside the others', is no lack of evidence: a deleted host looks so. */
 function forgesDeletedHost(whole, kept) {
   // A host that is still joining has nothing but its Machine.
-  if (whole.some((object) => object.kind === 'Machine' && !object.status?.nodeRef && !kept.includes(object))) return true;
+  if (whole.some((object) => object.kind === 'Machine' && !object.status?.nodeRef && !kept.includes(object)))
+    return true;
   const isOf = (name) => (object) => (object.kind === 'Node' ? object.metadata.name : object.spec?.nodeName) === name;
   const others = ['Node', 'Pod'].every((kind) => kept.some((object) => object.kind === kind));
   const hosts = whole
