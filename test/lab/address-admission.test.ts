@@ -4,7 +4,6 @@ import { KubeProxy } from '../../lab/kube-proxy.ts';
 import { registrations } from '../support/install.ts';
 import { startLabForTest } from '../support/lab.ts';
 import { addOpenShiftObject } from '../support/openshift.ts';
-import { registrations } from '../support/install.ts';
 
 const GONE = 'https://gone.test:6443';
 const configMap = (namespace, name, data) => ({

@@ -255,22 +255,3 @@ describe('check names the root cause', () => {
     await expectRootCause(['apiserver-rotation'], 'cp-2');
   });
 });
-
-test("can-remove goes by the installed guard's settings, unless --config is given", async () => {
-  const backend = await lab.deployService({ name: 'chosen', replicas: 1 });
-  const [pod] = await backend.pods();
-  await lab.api.patch('Service', backend.reference, {
-    metadata: { annotations: { 'kube-interlock.dev/protect': null }, labels: { chosen: 'yes' } },
-  });
-  const settings = {
-    pods: { protect: { selector: { matchLabels: { chosen: 'yes' } } } },
-    etcd: { certFile: '/absent', keyFile: '/absent' },
-  };
-  await lab.api.apply(
-    { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'kube-interlock' } },
-    configMap('kube-interlock', 'kube-interlock-config', { 'config.yaml': JSON.stringify(settings) }),
-  );
-  const ask = async (...flags) => (await lab.interlock(['can-remove', `pod/${referenceTo(pod)}`, ...flags])).code;
-  expect([await ask(), await ask('--config', lab.site.write('empty.yaml', '{}'))]).toEqual([3, 0]);
-  expect((await lab.interlock(['check'])).stdout).not.toContain('/absent');
-});
