@@ -82,10 +82,20 @@ async function provision(api: Api, labMachine: Infrastructure): Promise<void> {
   };
   await patch({ metadata: { finalizers: ['lab.example/host'], annotations: { host: host.name } } });
   log(`${machine.metadata.name} is ${host.name}`);
+  await forgetNode(host);
   const providerId = `lab://${labMachine.metadata.name}`;
   await bootMachine(host, machine.spec.version, atob(secret?.data?.value ?? ''), providerId);
   await patch({ spec: { providerID: providerId } });
   log(`${host.name} has joined`);
+}
+
+/** An unguarded rollout can leave a Node behind, whose provider id the next host of that name could not change. */
+async function forgetNode({ name }: Host): Promise<void> {
+  if (!existsSync(INSIDE.kubeconfig)) return;
+  // A cluster's first host has no API to ask.
+  await new Admin(INSIDE.kubeconfig)
+    .kubectl(['delete', 'node', name, '--ignore-not-found'], { timeoutMs: 5000 })
+    .catch(log);
 }
 
 function takeHost(prefix: string): Host {
