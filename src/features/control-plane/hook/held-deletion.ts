@@ -81,9 +81,10 @@ export class HeldDeletion {
     if (progress.state === 'retired') {
       return this.#release(machine, `The API server of ${name} was retired before its etcd member.`, 'acted');
     }
-    await this.#undo();
     const message = `The member of ${name} goes while its API server may take traffic: ${progress.message}.`;
-    return this.#release(machine, message, 'warned');
+    // In this order, so that a release that has to be tried again does not start the retirement over.
+    await this.#release(machine, message, 'warned');
+    await this.#undo();
   }
 
   async #retire(
