@@ -1,9 +1,10 @@
 // What the guard writes on a Machine: its hook, and what that is waiting for.
+import * as z from 'zod';
 import type { KubeClient, RequestSettings } from '../../../kube/api/client.ts';
 import { ignoring } from '../../../kube/api/errors.ts';
 import { pathOf } from '../../../kube/api/paths.ts';
 import { GUARD_NAME, OWN_HOOKS } from '../../../kube/marks.ts';
-import type { KubeObject } from '../../../kube/objects/fields.ts';
+import { jsonAnnotation, type KubeObject } from '../../../kube/objects/fields.ts';
 import type { Machine } from '../../../kube/objects/hosts.ts';
 
 /** For people. It stays on a deleting Machine that was released, which therefore never gets the hook again. */
@@ -11,10 +12,18 @@ export const RETIREMENT = 'kube-interlock.dev/retirement';
 /** `clusterctl move` waits while any object has it. Otherwise the hook would go where no guard may run. */
 const BLOCK_MOVE = 'clusterctl.cluster.x-k8s.io/block-move';
 
+/** Earlier releases recorded a retirement on its Machine, and not on its Node. */
+const RETIREMENT_STATE = 'kube-interlock.dev/retirement-state';
+const withHelper = z.object({ version: z.literal(1), helperAt: z.number() });
+
 type Annotations = Record<string, string | null>;
 
 export function hasOwnHook({ metadata }: KubeObject): boolean {
   return OWN_HOOKS.some((hook) => hook in metadata.annotations);
+}
+
+export function hasEarlierHelper(machine: Machine): boolean {
+  return jsonAnnotation(machine, RETIREMENT_STATE, withHelper) !== undefined;
 }
 
 export async function showProgress(client: KubeClient, machine: Machine, message: string): Promise<void> {

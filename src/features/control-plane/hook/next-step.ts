@@ -11,9 +11,10 @@ import type { Removal } from '../../../topology/removal.ts';
 import { hasCleanupHook } from '../../../topology/roles.ts';
 import { healthInDoubt, unread } from '../gate.ts';
 import { isServing, isVoting } from '../health.ts';
+import { retiredOf } from '../retirement/retired.ts';
 import { judgeDivergence } from '../rules/etcd-divergence.ts';
 import { judgeVoter } from '../rules/etcd-quorum.ts';
-import { hasOwnHook } from './annotations.ts';
+import { hasEarlierHelper, hasOwnHook } from './annotations.ts';
 import { conditionsOf, POD_CONDITIONS } from './conditions.ts';
 import { waitsForHooks } from './waits-for-hooks.ts';
 import { HOOK_RULE } from './wanted.ts';
@@ -81,7 +82,9 @@ export function nextStep(situation: Situation): HookStep {
     const message = `Checked again. Below Kubernetes 1.31 KubeadmControlPlane waits for no hook, so the API server of ${host.name} is not stopped first.`;
     return { do: 'release', message, exposed: true };
   }
-  if (isDead(host)) return { do: 'release', message: `${host.name} is down already.` };
+  // A host that is being retired looks dead too: its kubelet is cut off, and with it the way to its member.
+  const hasBegun = retiredOf(host.node) !== undefined || hasEarlierHelper(machine);
+  if (!hasBegun && isDead(host)) return { do: 'release', message: `${host.name} is down already.` };
   if (!host.node) {
     return { do: 'release', message: `${host.name} has no Node on which to run the helper.`, exposed: true };
   }

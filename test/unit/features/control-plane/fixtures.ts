@@ -37,7 +37,7 @@ export function nodeOf(n, host = {}, { flavour } = {}) {
   return {
     apiVersion: 'v1',
     kind: 'Node',
-    metadata: { name: `cp-${n}`, labels },
+    metadata: { name: `cp-${n}`, labels, annotations: host.nodeAnnotations },
     spec: { providerID: `example://cp-${n}`, unschedulable: host.cordoned },
     status: {
       addresses: [{ type: 'InternalIP', address: ipOf(n) }],

@@ -114,12 +114,16 @@ describe("the hook's next step for cp-2", () => {
   const waits = (why) => ({ finding: { verdict: 'wait', message: expect.stringContaining(why) } });
   const scheduler = (status) => ({ conditions: [{ type: 'SchedulerPodHealthy', status }] });
   const remediated = { conditions: [{ type: 'OwnerRemediated', status: 'False' }] };
+  const retired = { 'kube-interlock.dev/retired': '{"version":1,"until":"2026-01-05T12:02:00.000Z"}' };
+  const earlier = { 'kube-interlock.dev/retirement-state': '{"version":1,"helperAt":1767614370000}' };
   const unread = { evidence: { readFailure: 'no answer' } };
   // prettier-ignore
   test.each([
     ['retires it', healthy(4), {}, { do: 'retire' }],
     ['releases a dead host at once', healthy(3, { 2: down }), {}, { do: 'release' }],
-    ['and one with no member', healthy(3, { 2: { noMember: true } }), {}, { do: 'release' }],
+    ['does not take a retired host, whose kubelet is cut off, for a dead one', healthy(3, { 2: { ...down, cordoned: true, nodeAnnotations: retired } }), {}, { do: 'retire' }],
+    ['nor one that an earlier release retired', healthy(3, { 2: { ...down, annotations: earlier } }), {}, { do: 'retire' }],
+    ['releases one with no member', healthy(3, { 2: { noMember: true } }), {}, { do: 'release' }],
     ['only checks again below 1.31', healthy(4), { kcp: { spec: { version: 'v1.30.3' } } }, { do: 'release', exposed: true }],
     ['waits for a learner', healthy(4, { 4: { learner: true } }), {}, waits('cp-4 is still joining')],
     ['for a paused Cluster', healthy(4), { paused: true }, waits('paused')],
