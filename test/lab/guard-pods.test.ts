@@ -118,14 +118,18 @@ test('the pods are made under a quota and a LimitRange', async () => {
   await applyForTest('ResourceQuota', { hard });
   const bounds = { min: { cpu: '50m' }, max: { memory: '100Mi' }, maxLimitRequestRatio: { memory: '2' } };
   await applyForTest('LimitRange', { limits: [{ type: 'Container', ...bounds }] });
-  const isRefused = async () => {
-    const run = ['run', 'plain', '-n', HOME, '--image=a', '--dry-run=server', '-o', 'json'];
-    // The LimitRange fills in all that the quota asks for but this.
-    return /must specify limits\.cpu for: plain$/m.test((await lab.kubectl(run)).stderr);
-  };
-  await until('them to be in force', isRefused);
-
   const old = await guardPodOn(lab, 'cp-1');
+  const { securityContext, containers } = (await lab.api.get('Pod', old)).spec;
+  const body = {
+    metadata: { name: 'plain' },
+    spec: { securityContext, containers: [{ ...containers[0], resources: {}, volumeMounts: [] }] },
+  };
+  await until('them to be in force', async () => {
+    const { message } = await lab.api.request('POST', `/api/v1/namespaces/${HOME}/pods?dryRun=All`, { body });
+    // The LimitRange fills in all that the quota asks for but this.
+    return /must specify limits\.cpu for: [\w-]+$/.test(message) || Promise.reject(new Error(message));
+  });
+
   await lab.api.delete('Pod', old);
   const made = await until('a new pod', async () => (await guardPodOn(lab, 'cp-1'))?.replace(old, ''), 60_000);
   expect((await lab.api.get('Pod', made)).spec.containers[0].resources).toEqual({

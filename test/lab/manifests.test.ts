@@ -126,7 +126,8 @@ describe('a Helm release', () => {
     ['no', 'patch configmap/coredns -n kube-system'],
     ['no', 'list configmaps -n kube-system'],
     ['no', 'update lease/kube-scheduler -n kube-system'],
-    ['no', 'create pods -n kube-system'],
+    ['yes', 'create pods -n kube-system'],
+    ['no', 'create pods -n default'],
     ['yes', 'patch nodes'],
     ['no', 'delete nodes'],
   ])('RBAC says %s to its account: %s', async (answer, request) => {
