@@ -87,7 +87,8 @@ describe.each([
 
       await broken.stop();
       await sleep(5000);
-      expect(await evictFor(120_000, pods, others)).toEqual(onlyRefusals);
+      // Calls to the dead replica fail open for the first minute.
+      expect(await evictFor(ALL_TESTS ? 120_000 : 60_000, pods, others)).toEqual(onlyRefusals);
       await cluster.guard.kill(via);
       expect(await evictFor(10_000, pods, others)).toEqual(onlyRefusals);
       await cluster.must(['delete', 'node', broken.name], { via });
