@@ -26,6 +26,8 @@ export interface HelperTask {
 export interface InstallerState {
   phase?: string;
   hasEnded: boolean;
+  /** An earlier release's helper has the same name. Deleting it would start the API server again. */
+  isEarlierHelper: boolean;
   /** What it or its kubelet last said. */
   said?: string;
 }
@@ -54,7 +56,8 @@ export async function installerState(client: KubeClient, node: string): Promise<
   const { phase, message, containerStatuses } = pod.status ?? {};
   const { terminated, waiting } = containerStatuses?.[0]?.state ?? {};
   const said = terminated?.message ?? waiting?.message ?? message;
-  return { phase, hasEnded: phase === 'Succeeded' || phase === 'Failed', said: said?.trim() };
+  const isEarlierHelper = pod.spec?.restartPolicy === 'OnFailure';
+  return { phase, hasEnded: phase === 'Succeeded' || phase === 'Failed', isEarlierHelper, said: said?.trim() };
 }
 
 /** At once: its kubelet may have no API server left to confirm the deletion to. */

@@ -128,7 +128,8 @@ export class Retirement {
       return { state: 'failed', message: message + (await describeVirtualIp(client)) };
     }
     const installer = await installerState(client, node);
-    if (installer?.hasEnded) await deleteInstaller(client, node);
+    // Whatever its phase: its kubelet may have lost the API before it could report the end.
+    if (installer && !installer.isEarlierHelper) await deleteInstaller(client, node);
     return { state: 'retired' };
   }
 

@@ -177,7 +177,8 @@ describe('the retirement of cp-2', () => {
     ['for the shutdown delay too', [[0, stopped(delay)], [24, stopped(delay)], [25, stopped(delay)]], undefined, 'waiting waiting retired; '],
     ['gives up on a helper that does not start', [[0, healthy(3)], [121, healthy(3)]], { status: { phase: 'Pending' } }, 'waiting failed; '],
     ['replaces an installer from before', [[0, healthy(3)]], { status: { phase: 'Succeeded' } }, 'waiting; delete create'],
-    ["leaves an earlier release's helper, of that name, to finish", [[0, healthy(3)], [1, stopped()], [6, stopped()]], { status: { phase: 'Running' } }, 'waiting waiting retired; '],
+    ["leaves an earlier release's helper, of that name, to finish", [[0, healthy(3)], [1, stopped()], [6, stopped()]], { spec: { restartPolicy: 'OnFailure' }, status: { phase: 'Running' } }, 'waiting waiting retired; '],
+    ['deletes an installer whose end was never reported', [[0, stopped()], [5, stopped()]], { spec: { restartPolicy: 'Never' }, status: { phase: 'Running' } }, 'waiting retired; delete'],
   ])('%s', async (_, moments, pod, expected) => expect(await run(moments, pod)).toBe(expected));
 
   test.each([
