@@ -18,7 +18,7 @@ beforeAll(async () => {
   config = { etcd: lab.etcdClient, pods: { settle: '500ms', putBackAfter: '6s' } };
   [backend, guard] = await Promise.all([
     lab.deployAggregatedApi({ replicas: 1 }),
-    lab.startGuard({ config, server: tap.url }),
+    lab.startGuard({ config, server: tap.url, pinned: true }),
   ]);
   await giveSleeps(lab, backend, 1);
   await lab.controlPlane.moveLeader(lab.host('cp-1'));
@@ -82,7 +82,6 @@ thorough('etcd without quorum', async ({ task }) => {
 thorough("killed at each step of an API server's retirement", async ({ task }) => {
   const capi = await installClusterApi(lab, { controllers: false, kubernetesVersion: HOOK_VERSION, timeScale: QUICK });
   await lab.controlPlane.moveLeader(lab.host('cp-3'));
-  // After an etcd fault the guard talks to another API server for a while, and the tap would miss its writes.
   guard.configure({ ...config, controlPlane: { settle: '2s', helperImage: 'kube-interlock:lab' } });
   await guard.restart();
   const ask = await askingGuard(lab, 'cp-2');
