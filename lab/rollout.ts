@@ -7,9 +7,10 @@ import { sleep, until } from './wait.ts';
 /** The first release under which KCP waits for other hooks. The lab's own programs may be older. */
 export const HOOK_VERSION = 'v1.31.4';
 
-/** Starts a guard with the default permissions, and the image that a guard outside the cluster has to be told. */
+/** This lab's kubelet runs no `exec`, so the guard reaches etcd with the Cluster's Secrets. */
 export function guardControlPlane(lab: Lab): Promise<Guard> {
-  return lab.startGuard({ config: { controlPlane: { helperImage: 'kube-interlock:lab' } } });
+  const config = { controlPlane: { helperImage: 'kube-interlock:lab' } };
+  return lab.startGuard({ config, optional: ['workload-clusters'] });
 }
 
 /** etcd drops a proposal that arrives while it hands leadership over, guard or no guard. Says if one may have. */
