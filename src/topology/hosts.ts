@@ -2,7 +2,7 @@ import { compare } from '../base/text.ts';
 import { hostnameOf, hostnamesOf, isLoopback } from '../base/urls.ts';
 import { quorumOf } from '../etcd/quorum.ts';
 import { isTrue } from '../kube/objects/fields.ts';
-import type { AnyMachine, KubeadmControlPlane } from '../kube/objects/hosts.ts';
+import { type AnyMachine, hasExternalEtcd, type KubeadmControlPlane } from '../kube/objects/hosts.ts';
 import type { Pod } from '../kube/objects/workloads.ts';
 import { apiServerUrl, apiServerUrls } from '../kube/routing.ts';
 import type { ClusterView } from '../kube/view.ts';
@@ -172,7 +172,7 @@ function isExternal(
   members: Member[],
   kcp?: KubeadmControlPlane,
 ): boolean {
-  if (kcp?.spec.kubeadmConfigSpec.clusterConfiguration.etcd.external.endpoints.length) return true;
+  if (kcp && hasExternalEtcd(kcp)) return true;
   if (hosts.some(({ etcdPod }) => etcdPod)) return false;
   if (members.length > 0 && hosts.length > 0) {
     return !members.some((member) =>

@@ -111,6 +111,10 @@ export const kubeadmControlPlane = z.object({
 });
 export type KubeadmControlPlane = z.output<typeof kubeadmControlPlane>;
 
+export function hasExternalEtcd({ spec }: KubeadmControlPlane): boolean {
+  return spec.kubeadmConfigSpec.clusterConfiguration.etcd.external.endpoints.length > 0;
+}
+
 export const lease = z.object({
   ...objectFields,
   spec: part({ holderIdentity: text, leaseDurationSeconds: amount, acquireTime: text, renewTime: text }),

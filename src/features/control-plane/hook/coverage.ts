@@ -5,7 +5,7 @@ import type { Config, Mode, Settings } from '../../../config/config.ts';
 import { policyFor } from '../../../engine/policy.ts';
 import type { Advice, Diagnosis } from '../../../engine/rule.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
-import type { Cluster, KubeadmControlPlane, Machine } from '../../../kube/objects/hosts.ts';
+import { type Cluster, hasExternalEtcd, type KubeadmControlPlane, type Machine } from '../../../kube/objects/hosts.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { isSelfHosted, kcpOf, machinesOf } from '../../../topology/locate.ts';
 import { GRANT_SECRETS } from '../../../topology/secret-access.ts';
@@ -54,7 +54,7 @@ export function checkReach(view: ClusterView): Diagnosis[] {
 }
 
 export function retirementLimit(kcp: KubeadmControlPlane, settings: Settings): Advice | undefined {
-  if (kcp.spec.kubeadmConfigSpec.clusterConfiguration.etcd.external.endpoints.length > 0) return undefined;
+  if (hasExternalEtcd(kcp)) return undefined;
   if (!waitsForHooks(kcp)) {
     const message = `below Kubernetes 1.31 KubeadmControlPlane does not wait for hooks, so ${EXPOSED}.`;
     return { message, remedy: 'Upgrade to 1.31 or later.' };

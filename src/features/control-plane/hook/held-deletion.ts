@@ -6,6 +6,7 @@ import { evidenceOf } from '../../../engine/override.ts';
 import type { Finding } from '../../../engine/rule.ts';
 import type { KubeClient } from '../../../kube/api/client.ts';
 import { hasStatus } from '../../../kube/api/errors.ts';
+import { keyOf } from '../../../kube/informer.ts';
 import { GUARD_NAME } from '../../../kube/marks.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
 import type { Machine } from '../../../kube/objects/hosts.ts';
@@ -19,7 +20,7 @@ import { Retirement, type RetirementState } from '../retirement/retirement.ts';
 import { controlPlaneSettingsIn } from '../settings.ts';
 import { dropHook, hasOwnHook, RETIREMENT, showProgress } from './annotations.ts';
 import { nextStep, whyNotDue } from './next-step.ts';
-import { HOOK_RULE, hookFor, keyOf, machineAt, reviewDeletion } from './wanted.ts';
+import { HOOK_RULE, hookFor, machineAt, reviewDeletion } from './wanted.ts';
 
 export const STEP_PAUSE_MS = 500;
 const HELD_PAUSE_MS = 2000;

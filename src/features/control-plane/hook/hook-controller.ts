@@ -1,12 +1,13 @@
 import { within } from '../../../base/waiting.ts';
 import type { Runtime } from '../../../engine/feature.ts';
 import { Controller, type Result } from '../../../kube/controller.ts';
+import { keyOf } from '../../../kube/informer.ts';
 import type { Machine } from '../../../kube/objects/hosts.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { type ClusterRef, clusterRefOf, machinesOf } from '../../../topology/locate.ts';
 import { dropHook, hasOwnHook, RETIREMENT, setHook } from './annotations.ts';
 import { conditionsOf, HEALTH_CONDITIONS } from './conditions.ts';
-import { type DeletionReview, HOOK_KINDS, hookFor, keyOf, machineAt, reviewDeletion } from './wanted.ts';
+import { type DeletionReview, HOOK_KINDS, hookFor, machineAt, reviewDeletion } from './wanted.ts';
 
 const REVIEW_MS = 10_000;
 /** How soon a refused rollout resumes after its repair. */

@@ -1,9 +1,10 @@
 import type { Runtime } from '../../../engine/feature.ts';
 import { Controller, type Result } from '../../../kube/controller.ts';
+import { keyOf } from '../../../kube/informer.ts';
 import type { Machine } from '../../../kube/objects/hosts.ts';
 import { hasOwnHook } from './annotations.ts';
 import { HeldDeletion, STEP_PAUSE_MS } from './held-deletion.ts';
-import { HOOK_KINDS, keyOf, machineAt } from './wanted.ts';
+import { HOOK_KINDS, machineAt } from './wanted.ts';
 
 const FILLING_MS = 2000;
 

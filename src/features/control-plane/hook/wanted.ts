@@ -6,8 +6,9 @@ import { judge } from '../../../engine/judge.ts';
 import { type Policy, policyFor } from '../../../engine/policy.ts';
 import type { Finding } from '../../../engine/rule.ts';
 import type { Change } from '../../../kube/change.ts';
+import { partsOf } from '../../../kube/informer.ts';
 import { GUARD_NAME, PRE_DRAIN, PRE_TERMINATE } from '../../../kube/marks.ts';
-import type { Machine } from '../../../kube/objects/hosts.ts';
+import { hasExternalEtcd, type Machine } from '../../../kube/objects/hosts.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { machinesOf } from '../../../topology/locate.ts';
 import { clusterOf, controlPlaneOf } from '../../../topology/ownership.ts';
@@ -39,8 +40,7 @@ export function hookFor(view: ClusterView, config: Config, now: number, machine:
   const kcp = controlPlaneOf(view, machine);
   if (!cluster || !kcp || isDismantled(view, cluster.metadata)) return undefined;
   if (machinesOf(view, cluster.metadata).length < 2) return undefined;
-  const { etcd } = kcp.spec.kubeadmConfigSpec.clusterConfiguration;
-  if (etcd.external.endpoints.length > 0 || !hasCleanupHook(machine)) return undefined;
+  if (hasExternalEtcd(kcp) || !hasCleanupHook(machine)) return undefined;
   // `clusterctl move` pauses the Cluster, and then waits for the hooks to go.
   if (cluster.spec.paused && !machine.metadata.deletionTimestamp) return undefined;
   return (waitsForHooks(kcp) ? PRE_TERMINATE : PRE_DRAIN) + GUARD_NAME;
@@ -63,11 +63,6 @@ export async function reviewDeletion(runtime: Runtime, machine: Machine, signal:
   return { view, policy, removal: removalOf(view, change), refusals };
 }
 
-export function keyOf({ metadata }: Machine): string {
-  return `${metadata.namespace}/${metadata.name}`;
-}
-
 export function machineAt(view: ClusterView, key: string): Machine | undefined {
-  const [namespace = '', name = ''] = key.split('/');
-  return view.get('Machine', namespace, name);
+  return view.get('Machine', ...partsOf(key));
 }
