@@ -32,7 +32,7 @@ export class Ring {
     const { items, metadata } = await this.client.get<{
       items: StoredSegment[] | null;
       metadata: { resourceVersion: string };
-    }>(pathTo('ConfigMap', this.namespace), { query: { labelSelector: AUDIT_LABEL }, signal, timeoutMs: 30_000 });
+    }>(pathTo('ConfigMap', this.namespace), { query: { labelSelector: AUDIT_LABEL }, signal, attemptMs: 30_000 });
     return { segments: (items ?? []).map(decodeSegment), resourceVersion: metadata.resourceVersion };
   }
 

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import type { Config } from '../config/config.ts';
-import { KubeClient } from '../kube/api/client.ts';
+import { type ClientOptions, KubeClient } from '../kube/api/client.ts';
 import { type ClusterFlags, findCluster } from '../kube/api/kubeconfig.ts';
 import { GUARD_NAME } from '../kube/marks.ts';
 import { apiServerUrl } from '../kube/routing.ts';
@@ -23,9 +23,10 @@ export function connect(
   flags: ClusterFlags & { namespace?: string },
   features: Features,
   config: () => Config,
+  options: ClientOptions = { patient: true },
 ): Connection {
   const { kubeConfig, inCluster } = findCluster(flags, process.env);
-  const client = new KubeClient(kubeConfig);
+  const client = new KubeClient(kubeConfig, options);
   if (inCluster) {
     // The in-cluster address is routed by kube-proxy, which may be the very thing to repair.
     const declared = features.flatMap((feature) => feature.apiAddresses?.(config()) ?? []);

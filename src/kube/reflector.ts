@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { backoff, sleep, within } from '../base/waiting.ts';
 import type { KubeClient } from './api/client.ts';
 import { ApiError, hasStatus } from './api/errors.ts';
+import { unfinishedAnswer } from './api/transport.ts';
 
 export interface WatchEvent {
   type: 'ADDED' | 'MODIFIED' | 'DELETED';
@@ -38,10 +39,12 @@ export class Reflector {
     while (!signal.aborted) {
       try {
         const { path, resourceVersion } = await this.source.list(signal);
-        for (let from = resourceVersion; !signal.aborted; failures = 0) {
-          from = await this.#watch(path, from, signal);
+        let position = resourceVersion;
+        while (!signal.aborted) {
+          position = await this.#watch(path, position, signal);
           // A server that is shutting down ends each watch at once.
           await sleep(20, signal);
+          failures = 0;
         }
       } catch (error) {
         if (signal.aborted) return;
@@ -66,7 +69,10 @@ export class Reflector {
     };
     return within((timeoutSeconds + watchSeconds / 6) * 1000, outer, async (signal) => {
       let position = from;
-      for await (const line of lines(await client.stream(path, query, signal))) {
+      const response = await client.stream(path, query, signal);
+      const { server } = client;
+      const explain = (error: unknown): Error => unfinishedAnswer(server, { method: 'WATCH', path, signal }, error);
+      for await (const line of lines(response, explain)) {
         signal.throwIfAborted();
         const { type, object } = JSON.parse(line) as Line;
         if (type === 'ERROR') throw new ApiError(object.code ?? 500, object.message ?? 'the watch failed');
@@ -99,12 +105,16 @@ export function watchObject(
   return new Reflector(client, { selectors, list, onEvent: () => onChange(), onError: () => onChange() }).run(signal);
 }
 
-async function* lines(response: IncomingMessage): AsyncGenerator<string> {
-  let rest = '';
-  for await (const chunk of response.setEncoding('utf8') as AsyncIterable<string>) {
-    const parts = chunk.split('\n');
-    parts[0] = rest + (parts[0] ?? '');
-    rest = parts.pop() ?? '';
-    yield* parts.filter(Boolean);
+async function* lines(response: IncomingMessage, explain: (error: unknown) => Error): AsyncGenerator<string> {
+  let unfinished = '';
+  try {
+    for await (const chunk of response.setEncoding('utf8') as AsyncIterable<string>) {
+      const parts = chunk.split('\n');
+      parts[0] = unfinished + (parts[0] ?? '');
+      unfinished = parts.pop() ?? '';
+      yield* parts.filter(Boolean);
+    }
+  } catch (error) {
+    throw explain(error);
   }
 }

@@ -30,7 +30,7 @@ export async function liveService(basics: Basics): Promise<Service> {
   let manager: Manager | undefined;
   const allOff = Object.fromEntries(ruleIdsOf(features).map((id) => [id, 'off' as const]));
   const config = (): Config => (manager?.uninstalled ? { ...settings.current, rules: allOff } : settings.current);
-  const connection = connect(flags, features, config);
+  const connection = connect(flags, features, config, { patient: false });
   const { client, namespace, now, inCluster } = connection;
   const credentials = new Credentials({ ...connection, address, certDir: flags.certDir, log });
   await credentials.readSupplied();

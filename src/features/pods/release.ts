@@ -1,6 +1,6 @@
 import { listOf } from '../../base/text.ts';
 import type { Release } from '../../engine/feature.ts';
-import { list } from '../../kube/api/list.ts';
+import { list, namespacesWith } from '../../kube/api/list.ts';
 import { MANAGED } from '../../kube/marks.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
 import { isLive, type Pod } from '../../kube/objects/workloads.ts';
@@ -22,24 +22,33 @@ const ANNOTATED: Query = {
 /** Puts back every held pod, and takes the guard's marks off. A write that loses a race is redone. */
 export const releasePods: Release = async (sources) => {
   const released = new Set<string>();
-  for (const query of [LABELLED, ANNOTATED]) {
-    for (let pass = 0; ; pass++) {
-      const { objects } = await list(sources.client, query);
-      const pods = (objects as Pod[]).filter(isLive);
-      if (pods.length === 0) break;
-      if (pass === PASSES) throw new Error(`could not release ${listOf(pods.map(nameOf))}: they keep changing`);
-      for (const pod of pods) {
-        const done = await releaseOneStep(sources, pod);
-        if (done) released.add(`${nameOf(pod)}: ${done}`);
-      }
-    }
+  await releaseAll(sources, LABELLED, released);
+  // No selector finds an annotation, so the pods' metadata has to show where to look.
+  for (const namespace of await namespacesWith(sources.client, ANNOTATED)) {
+    await releaseAll(sources, { ...ANNOTATED, namespace }, released);
   }
   return [...released];
 };
 
+async function releaseAll(writer: Reader, query: Query, released: Set<string>): Promise<void> {
+  for (let pass = 0; ; pass++) {
+    const { objects } = await list(writer.client, query);
+    const pods = (objects as Pod[]).filter(isLive);
+    if (pods.length === 0) return;
+    if (pass === PASSES) throw new Error(`could not release ${listOf(pods.map(nameOf))}: they keep changing`);
+    for (const pod of pods) {
+      const done = await releaseOneStep(writer, pod);
+      if (done) released.add(`${nameOf(pod)}: ${done}`);
+    }
+  }
+}
+
 /** The label goes last, since it is how the pod is found again. Resolves with what is worth telling. */
 async function releaseOneStep(writer: Reader, pod: Pod): Promise<string | undefined> {
-  if (holdOf(pod)) return (await putBack(writer, pod)) && 'put back';
+  if (holdOf(pod)) {
+    const written = await putBack(writer, pod);
+    return written ? 'put back' : undefined;
+  }
   if (needsGateOpened(pod)) {
     await openGate(writer, pod);
     return 'readiness gate set';

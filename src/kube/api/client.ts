@@ -2,18 +2,36 @@ import type { IncomingMessage } from 'node:http';
 import { text as readText } from 'node:stream/consumers';
 import type { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { type Clock, sleep, within } from '../../base/waiting.ts';
-import { hasStatus, refusal } from './errors.ts';
-import { type Exchange, Transport, Unreachable } from './transport.ts';
+import { ApiError, refusal } from './errors.ts';
+import { type Exchange, Transport, unfinishedAnswer, Unreachable } from './transport.ts';
 
 export interface RequestSettings {
   signal?: AbortSignal;
   query?: Record<string, string | number | boolean | undefined>;
-  /** 10 s unless given. */
+  /** For the whole request, with any waits that the server asks for. */
   timeoutMs?: number;
+  /** For one attempt, where there is no `timeoutMs`. 10 s unless given. */
+  attemptMs?: number;
+  /** The form of JSON to ask for. */
+  accept?: string;
   /** Ask this one API server, `https://ADDRESS:PORT`. It gets credentials only once its certificate has verified. */
   server?: string;
   /** Called with each `Warning` header, as it came. */
   onWarning?: (header: string) => void;
+}
+
+export interface ClientOptions {
+  /**
+   * For commands: waits out a busy server as kubectl does, for writes too. The guard does not, because a review has a
+   * deadline and a controller has its own backoff.
+   */
+  patient?: boolean;
+}
+
+/** A response whose headers are in. */
+interface Opened {
+  server: string;
+  response: IncomingMessage;
 }
 
 const PATCH_TYPES = {
@@ -24,6 +42,8 @@ const PATCH_TYPES = {
 
 const RETRY_HOME_AFTER_MS = 60_000;
 const MOST_RETRIES = 10;
+/** The longest that a patient client spends on one request. API Priority and Fairness asks for up to 32 s at a time. */
+const PATIENCE_MS = 120_000;
 
 /**
  * JSON requests to one cluster. A refusal rejects with an ApiError. When the kubeconfig's address stops answering
@@ -35,7 +55,10 @@ export class KubeClient {
   #hasLeftHome = false;
   #detour: { server: string; until: number } | undefined;
 
-  constructor(readonly kubeConfig: KubeConfig) {
+  constructor(
+    readonly kubeConfig: KubeConfig,
+    readonly options: ClientOptions = {},
+  ) {
     this.#transport = new Transport(kubeConfig);
   }
 
@@ -45,7 +68,8 @@ export class KubeClient {
   /** The address in use. */
   get server(): string {
     if (this.#detour && performance.now() < this.#detour.until) return this.#detour.server;
-    return (this.#hasLeftHome && this.#fallbacks[0]) || this.#transport.home;
+    const [firstFallback] = this.#fallbacks;
+    return this.#hasLeftHome && firstFallback ? firstFallback : this.#transport.home;
   }
 
   get isDetoured(): boolean {
@@ -105,8 +129,10 @@ export class KubeClient {
   }
 
   /** A response that stays open, such as a watch, until `signal` aborts. */
-  stream(path: string, query: RequestSettings['query'], signal: AbortSignal): Promise<IncomingMessage> {
-    return this.#open({ method: 'GET', path: withQuery(path, query), headers: { accept: 'application/json' }, signal });
+  async stream(path: string, query: RequestSettings['query'], signal: AbortSignal): Promise<IncomingMessage> {
+    const headers = { accept: 'application/json' };
+    const { response } = await this.#open({ method: 'GET', path: withQuery(path, query), headers, signal });
+    return response;
   }
 
   close(): void {
@@ -120,9 +146,10 @@ export class KubeClient {
     body?: unknown,
     type = 'application/json',
   ): Promise<T> {
+    const { accept = 'application/json' } = settings;
     const sent = body === undefined ? undefined : JSON.stringify(body);
     const content = sent && { 'content-type': type, 'content-length': String(Buffer.byteLength(sent)) };
-    const answer = await this.#read(method, path, settings, { accept: 'application/json', ...content }, sent);
+    const answer = await this.#read(method, path, settings, { accept, ...content }, sent);
     try {
       return JSON.parse(answer) as T;
     } catch {
@@ -137,36 +164,52 @@ export class KubeClient {
     headers: Exchange['headers'],
     body?: string,
   ): Promise<string> {
-    return within(settings.timeoutMs ?? 10_000, settings.signal, async (signal) => {
+    const attemptMs = settings.timeoutMs ?? settings.attemptMs ?? 10_000;
+    const wholeMs = settings.timeoutMs ?? (this.options.patient ? PATIENCE_MS : attemptMs);
+    const attempt = async (signal: AbortSignal): Promise<string> => {
       const exchange = { method, path: withQuery(path, settings.query), headers, body, signal };
-      const isRepeatable = method === 'GET' && !settings.server;
-      const response = await (isRepeatable ? this.#openPatiently(exchange) : this.#open(exchange, settings.server));
-      if (settings.onWarning) response.headersDistinct.warning?.forEach((header) => settings.onWarning?.(header));
-      return readText(response);
+      const opened = await this.#open(exchange, settings.server);
+      for (const header of opened.response.headersDistinct.warning ?? []) settings.onWarning?.(header);
+      return bodyOf(opened, exchange);
+    };
+    return within(wholeMs, settings.signal, async (signal) => {
+      for (let retries = 0; ; retries++) {
+        try {
+          return await within(attemptMs, signal, attempt);
+        } catch (error) {
+          const pauseMs = this.#pauseAskedFor(method, error);
+          // A request to one server is a probe of that server.
+          if (pauseMs === undefined || settings.server || retries === MOST_RETRIES) throw error;
+          await sleep(pauseMs, signal);
+          if (signal.aborted) throw error;
+        }
+      }
     });
   }
 
-  /** Asks again when told to, as client-go does. A server that is busy says so, and so does one that is shutting down. */
-  async #openPatiently(exchange: Exchange): Promise<IncomingMessage> {
-    for (let retries = 0; ; retries++) {
-      try {
-        return await this.#open(exchange);
-      } catch (error) {
-        if (!hasStatus(error, 429, 503) || error.retryAfterMs === undefined || retries === MOST_RETRIES) throw error;
-        await sleep(error.retryAfterMs, exchange.signal);
-        if (exchange.signal.aborted) throw error;
-      }
-    }
+  /** How long to wait before sending a request again, if at all. A server that is busy or shutting down says so. */
+  #pauseAskedFor(method: string, error: unknown): number | undefined {
+    if (!(error instanceof ApiError)) return undefined;
+    const { status, retryAfterMs } = error;
+    if (retryAfterMs === undefined || retryAfterMs >= PATIENCE_MS) return undefined;
+    const wasTurnedAway = status === 429 || status === 503;
+    if (!this.options.patient) return method === 'GET' && wasTurnedAway ? retryAfterMs : undefined;
+    // After any other error of the server's, a write may have been applied.
+    const isRepeatable = wasTurnedAway || (method === 'GET' && status >= 500);
+    return isRepeatable ? retryAfterMs : undefined;
   }
 
-  async #open(exchange: Exchange, only?: string): Promise<IncomingMessage> {
-    const response = await (only ? this.#sendTo([only], exchange) : this.#sendTo(this.#servers(), exchange, true));
-    const status = response.statusCode ?? 0;
-    if (status >= 200 && status < 300) return response;
+  async #open(exchange: Exchange, only?: string): Promise<Opened> {
+    const opened = only
+      ? await this.#sendTo([only], exchange, { detour: false })
+      : await this.#sendTo(this.#servers(), exchange, { detour: true });
+    const { statusCode: status = 0, headers } = opened.response;
+    if (status >= 200 && status < 300) return opened;
     if (status === 401) this.#transport.forgetCredentials();
-    throw refusal(status, await readText(response), response.headers['retry-after']);
+    throw refusal(status, await bodyOf(opened, exchange), headers['retry-after']);
   }
 
+  /** All that may be used, beginning with the one in use. */
   #servers(): string[] {
     const all = [...new Set([this.#hasLeftHome ? this.server : this.#transport.home, ...this.#fallbacks])];
     const first = Math.max(0, all.indexOf(this.server));
@@ -175,29 +218,41 @@ export class KubeClient {
 
   /**
    * Tries each server in turn, then the first again, whose failure may only have been an idle connection closing.
-   * A write is sent again only if it provably never left.
+   * A write is sent again only if it provably never left. With `detour`, later requests avoid a server that failed.
    */
-  async #sendTo(servers: string[], exchange: Exchange, remember = false): Promise<IncomingMessage> {
+  async #sendTo(servers: string[], exchange: Exchange, { detour }: { detour: boolean }): Promise<Opened> {
     const attempts = [...servers, ...servers.slice(0, 1)];
     let firstFailure: unknown;
     for (const [index, server] of attempts.entries()) {
       try {
-        return await this.#transport.send(server, exchange, servers.length > 1);
+        return { server, response: await this.#transport.send(server, exchange, servers.length > 1) };
       } catch (error) {
         if (!(error instanceof Unreachable)) throw error;
         firstFailure ??= error;
         const next = attempts[index + 1];
         // A caller that ran out of patience on an open connection says nothing about the server.
         const blamed = error.unsent || !exchange.signal.aborted;
-        if (remember && next && blamed) this.#detour = { server: next, until: performance.now() + RETRY_HOME_AFTER_MS };
-        if (exchange.signal.aborted || !(error.unsent || exchange.method === 'GET')) break;
+        if (detour && next && blamed) this.#detour = { server: next, until: performance.now() + RETRY_HOME_AFTER_MS };
+        const isRepeatable = error.unsent || exchange.method === 'GET';
+        if (exchange.signal.aborted || !isRepeatable) break;
       }
     }
     throw firstFailure;
   }
 }
 
+async function bodyOf({ server, response }: Opened, exchange: Exchange): Promise<string> {
+  try {
+    return await readText(response);
+  } catch (error) {
+    throw unfinishedAnswer(server, exchange, error);
+  }
+}
+
 function withQuery(path: string, query: RequestSettings['query'] = {}): string {
-  const given = Object.entries(query).flatMap(([key, value]) => (value === undefined ? [] : [[key, String(value)]]));
-  return given.length > 0 ? `${path}?${new URLSearchParams(given).toString()}` : path;
+  const parameters = new URLSearchParams();
+  for (const [key, value] of Object.entries(query)) {
+    if (value !== undefined) parameters.set(key, String(value));
+  }
+  return parameters.size > 0 ? `${path}?${parameters.toString()}` : path;
 }

@@ -15,6 +15,8 @@ export interface Exchange {
   signal: AbortSignal;
 }
 
+type Sent = Pick<Exchange, 'method' | 'path' | 'signal'>;
+
 /** A request that got no answer. */
 export class Unreachable extends Error {
   constructor(
@@ -22,9 +24,24 @@ export class Unreachable extends Error {
     cause: unknown,
     /** The server cannot have acted on it. */
     readonly unsent: boolean,
+    /** Named where the server took the request, since it may answer others. */
+    request?: Sent,
   ) {
-    super(`cannot reach the API server at ${server}: ${causeOf(cause)}`, { cause });
+    const during = request ? ` (${requestLine(request)})` : '';
+    super(`cannot reach the API server at ${server}: ${causeOf(cause)}${during}`, { cause });
   }
+}
+
+/** For a response that stalled or broke off after its headers, of which Node says only "aborted". */
+export function unfinishedAnswer(server: string, request: Sent, error: unknown): Error {
+  const why = request.signal.aborted ? causeOf(request.signal.reason) : 'the connection closed';
+  return new Error(`the API server at ${server} stopped partway through ${requestLine(request)}: ${why}`, {
+    cause: error,
+  });
+}
+
+function requestLine({ method, path }: Sent): string {
+  return `${method} ${path.replace(/\?.*/, '')}`;
 }
 
 const CREDENTIALS_LAST_MS = 30_000;
@@ -81,7 +98,7 @@ export class Transport {
       request.on('error', (error) => {
         const cause: unknown = exchange.signal.aborted ? exchange.signal.reason : error;
         // A reset looks the same whether the server closed an idle connection or died after it had acted.
-        reject(new Unreachable(server, cause, !connected));
+        reject(new Unreachable(server, cause, !connected, connected ? exchange : undefined));
       });
       request.end(exchange.body);
     });

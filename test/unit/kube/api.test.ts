@@ -6,6 +6,7 @@ import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Authority, base64 } from '../../../lab/pki.ts';
 import { KubeClient } from '../../../src/kube/api/client.ts';
 import { ServerClock } from '../../../src/kube/api/clock.ts';
+import { list } from '../../../src/kube/api/list.ts';
 import { pathTo } from '../../../src/kube/api/paths.ts';
 import { Informer } from '../../../src/kube/informer.ts';
 import { Store } from '../../../src/kube/store.ts';
@@ -29,13 +30,13 @@ async function serve(handle, issuer = authority) {
   return { url: `https://127.0.0.1:${server.address().port}`, requests, stop };
 }
 
-function clientOf({ url }) {
+function clientOf({ url }, options) {
   const kubeConfig = new KubeConfig();
   kubeConfig.loadFromClusterAndUser(
     { name: 'c', server: url, caData: base64(authority.cert) },
     { name: 'u', token: 't' },
   );
-  const client = new KubeClient(kubeConfig);
+  const client = new KubeClient(kubeConfig, options);
   onTestFinished(() => client.close());
   return client;
 }
@@ -104,6 +105,7 @@ describe('an informer', () => {
       query.watch ? response.flushHeaders() : page(response, ++lists === 1 ? ['a'] : ['b'], { resourceVersion: '1' });
     const informer = await follow(handle, { watchSeconds: 1 });
     await informer.shows(['b']);
+    expect(informer.errors[0].message).toContain('no answer within');
   });
 
   test('has one watch for any number of namespaces, and lists only those that are new', async () => {
@@ -186,6 +188,55 @@ describe('the client', () => {
     home.stop();
     await expect(client.get('/x')).rejects.toThrow(`cannot reach the API server at ${home.url}`);
     expect(stranger.requests).toEqual([]);
+  });
+
+  const nodes = (client) => list(client, { kind: 'Node' });
+  const write = (client) => client.create('/x', {});
+
+  // prettier-ignore
+  test.each([
+    ["a command's list", { patient: true }, nodes, 429, '0', 2],
+    ["a command's list", { patient: true }, nodes, 504, '0', 2],
+    ["a command's write", { patient: true }, write, 429, '0', 2],
+    ["a command's write, which may have been applied,", { patient: true }, write, 504, '0', 1],
+    ["a command's write", { patient: true }, write, 429, undefined, 1],
+    ["a command's list", { patient: true }, nodes, 429, '3600', 1],
+    ["the guard's list", {}, nodes, 429, '0', 2],
+    ["the guard's write", {}, write, 429, '0', 1],
+  ].map(([what, options, send, status, after, times]) => ({ what, options, send, status, after, times })))(
+    'sends $what $times times after a $status with Retry-After $after',
+    async ({ options, send, status, after, times }) => {
+      const server = await serve((_, response) => {
+        if (server.requests.length === 1) response.writeHead(status, after && { 'retry-after': after });
+        response.end('{"metadata":{}}');
+      });
+      const refusal = await send(clientOf(server, options)).then(() => undefined, (error) => error.status);
+      expect([server.requests.length, refusal]).toEqual([times, times === 1 ? status : undefined]);
+    },
+  );
+
+  test("a command's wait for a busy server is not taken from the time for an answer", async () => {
+    const server = await serve((_, response) => {
+      if (server.requests.length === 1) response.writeHead(429, { 'retry-after': '4' });
+      response.end('{}');
+    });
+    expect(await clientOf(server, { patient: true }).get('/x', { attemptMs: 3900 })).toEqual({});
+  });
+
+  test.each([
+    ['before its headers', () => undefined],
+    ['after them', (response) => response.write('{')],
+    ['in a refusal', (response) => response.writeHead(500).write('{')],
+  ])('an answer that stalls %s names the server, the request and the wait', async (_, begin) => {
+    const waiting = new AbortController();
+    const server = await serve((_, response) => {
+      begin(response);
+      setTimeout(() => waiting.abort(new Error('no answer within 100 ms')), 100);
+    });
+    const error = await clientOf(server)
+      .get('/x', { signal: waiting.signal })
+      .catch((failure) => failure);
+    for (const part of [server.url, 'GET /x', 'within 100 ms']) expect(error.message).toContain(part);
   });
 
   test('keeps a name within its path', () => {
