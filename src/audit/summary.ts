@@ -1,3 +1,4 @@
+import { groupBy } from '../base/collections.ts';
 import { compare } from '../base/text.ts';
 import { GUARD_NAME } from '../kube/marks.ts';
 import type { MergedEntry } from './history.ts';
@@ -11,7 +12,11 @@ export interface SummaryRow {
   effect: (typeof STOPPED | typeof LET_THROUGH)[number];
   /** False in audit and warn mode. */
   enforced: boolean;
+  /** Of `delayed`: the caller was told to try again, and not just kept for a moment. It may never have got through. */
+  turnedAway: boolean;
   requests: number;
+  /** The longest that one caller kept asking about one object. */
+  longestMs: number;
   /** The most frequent first. */
   objects: string[];
   users: string[];
@@ -22,12 +27,15 @@ export interface Summary {
   summary: SummaryRow[];
   /** What goes through unprotected, in enforce mode too. */
   unprotected: SummaryRow[];
+  /** What could not be read of the history, and so is not counted. */
+  skipped: string[];
 }
 
-export function summarize(decisions: readonly MergedEntry[]): Summary {
+export function summarize(decisions: readonly MergedEntry[], skipped: string[] = []): Summary {
   return {
     summary: rowsOf(decisions, STOPPED),
     unprotected: rowsOf(decisions.filter(isRequestThatPassed), LET_THROUGH),
+    skipped,
   };
 }
 
@@ -37,24 +45,28 @@ function isRequestThatPassed({ user, evidence }: MergedEntry): boolean {
 }
 
 function rowsOf(decisions: readonly MergedEntry[], effects: readonly SummaryRow['effect'][]): SummaryRow[] {
-  const groups = new Map<string, { row: Pick<SummaryRow, 'rule' | 'effect' | 'enforced'>; decisions: MergedEntry[] }>();
-  for (const decision of decisions) {
-    const effect = effects.find((one) => one === (decision.evidence?.ifEnforced ?? decision.outcome));
-    if (!effect) continue;
-    const row = { rule: decision.rule, effect, enforced: decision.mode === 'enforce' };
-    const key = JSON.stringify(row);
-    const group = groups.get(key) ?? { row, decisions: [] };
-    groups.set(key, group);
-    group.decisions.push(decision);
+  const rows: SummaryRow[] = [];
+  for (const effect of effects) {
+    const withEffect = decisions.filter(({ evidence, outcome }) => (evidence?.ifEnforced ?? outcome) === effect);
+    for (const group of groupBy(withEffect, (decision) => JSON.stringify(kindOf(decision))).values()) {
+      const [first] = group;
+      if (!first) continue;
+      rows.push({
+        ...kindOf(first),
+        effect,
+        requests: group.reduce((sum, { count }) => sum + count, 0),
+        longestMs: Math.max(...group.map(({ firstAt, lastAt }) => Date.parse(lastAt) - Date.parse(firstAt))),
+        objects: ranked(group, 'object'),
+        users: ranked(group, 'user'),
+      });
+    }
   }
-  return [...groups.values()]
-    .map(({ row, decisions: all }) => ({
-      ...row,
-      requests: all.reduce((sum, { count }) => sum + count, 0),
-      objects: ranked(all, 'object'),
-      users: ranked(all, 'user'),
-    }))
-    .sort((a, b) => compare(b.effect, a.effect) || b.requests - a.requests || compare(a.rule, b.rule));
+  return rows.sort((a, b) => compare(b.effect, a.effect) || b.requests - a.requests || compare(a.rule, b.rule));
+}
+
+/** What the decisions of one row have in common, besides their effect. */
+function kindOf({ rule, mode, outcome, evidence }: MergedEntry): Pick<SummaryRow, 'rule' | 'enforced' | 'turnedAway'> {
+  return { rule, enforced: mode === 'enforce', turnedAway: outcome === 'delayed' && evidence?.allowed !== true };
 }
 
 function ranked(decisions: MergedEntry[], key: 'object' | 'user'): string[] {

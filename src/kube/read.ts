@@ -9,7 +9,7 @@ import { KINDS, resourceOf } from './kinds.ts';
 import type { KubeObject } from './objects/fields.ts';
 import { filterId, listsFor, type Planner, type Query, scopeId } from './query.ts';
 import { Store } from './store.ts';
-import type { Gap } from './view.ts';
+import type { ClusterView, Gap } from './view.ts';
 
 export interface Reader {
   client: KubeClient;
@@ -75,6 +75,12 @@ export async function snapshot(reader: Reader, planner: Planner, signal?: AbortS
     for (const query of queries) done.add(idOf(query));
     await readInto(store, reader, queries, signal);
   }
+}
+
+/** For a caller that would take what it could not read for absent. */
+export function requireNoGaps({ gaps }: ClusterView): void {
+  const [gap] = gaps;
+  if (gap) throw new Error(`could not read ${gap.what}: ${gap.cause}`);
 }
 
 /** A missing permission, or a custom kind whose conversion webhook is down: the rest is still worth reading. */

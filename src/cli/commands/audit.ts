@@ -1,14 +1,14 @@
+import type { Entry } from '../../audit/entry.ts';
 import { follow } from '../../audit/follow.ts';
-import { type Filter, matches, mergeAcrossReplicas, type MergedEntry } from '../../audit/history.ts';
+import { type Filter, mergeAcrossReplicas, type MergedEntry, select, skippedIn } from '../../audit/history.ts';
 import { Ring } from '../../audit/ring.ts';
 import type { Segment } from '../../audit/segment.ts';
 import { summarize } from '../../audit/summary.ts';
 import { InputError } from '../../base/errors.ts';
-import { count } from '../../base/text.ts';
-import { reach } from '../../engine/cluster/live.ts';
+import { withClient } from '../../engine/cluster/live.ts';
 import { type Features, ruleIdsOf } from '../../engine/features.ts';
-import { KubeClient } from '../../kube/api/client.ts';
-import { type ClusterFlags, findCluster } from '../../kube/api/kubeconfig.ts';
+import type { KubeClient } from '../../kube/api/client.ts';
+import type { ClusterFlags } from '../../kube/api/kubeconfig.ts';
 import { GUARD_NAME } from '../../kube/marks.ts';
 import { withKindSpelledOut } from '../../kube/target.ts';
 import { ruleNamed, timeFlag } from '../flags.ts';
@@ -33,17 +33,13 @@ export async function run(_args: string[], flags: Flags, features: Features): Pr
   filterOf(flags, Date.now());
   if (flags.rule !== undefined) ruleNamed(flags.rule, ruleIdsOf(features));
   const namespace = flags.namespace ?? GUARD_NAME;
-  const client = new KubeClient(findCluster(flags, process.env).kubeConfig);
-  try {
-    await reach(client);
+  await withClient(flags, async (client) => {
     // Decisions are stamped by the API server's clock.
     const filter = filterOf(flags, client.now());
     if (flags.follow) await printAsTheyCome(client, namespace, filter, flags);
     else printHistory((await new Ring(client, namespace).read()).segments, namespace, filter, flags);
-    return 0;
-  } finally {
-    client.close();
-  }
+  });
+  return 0;
 }
 
 function filterOf({ summary, since = summary ? '7d' : undefined, until, ...flags }: Flags, now: number): Filter {
@@ -62,12 +58,11 @@ function filterOf({ summary, since = summary ? '7d' : undefined, until, ...flags
 }
 
 function printHistory(segments: Segment[], namespace: string, filter: Filter, flags: Flags): void {
-  for (const { name, newerFormat, damaged } of segments) {
-    if (newerFormat) note(`skipped configmap/${name}: a newer version of kube-interlock wrote it`);
-    if (damaged > 0) note(`skipped ${count(damaged, 'damaged line')} in configmap/${name}`);
-  }
+  const skipped = skippedIn(segments);
   const all = mergeAcrossReplicas(segments.flatMap(({ entries }) => entries));
-  const decisions = all.filter((decision) => matches(decision, filter));
+  if (all.length === 0 && skipped.length > 0) throw new InputError(`no decision can be read: ${skipped[0]}`);
+  for (const line of skipped) note(line);
+  const decisions = select(all, filter);
   const oldest = all[0]?.firstAt;
   const overwritten = segments.every(({ sequence }) => sequence !== 0);
   if (!oldest)
@@ -78,7 +73,8 @@ function printHistory(segments: Segment[], namespace: string, filter: Filter, fl
 
   const screen = new Screen();
   if (flags.summary) {
-    const [since, summary] = [new Date(filter.since ?? 0).toISOString(), summarize(decisions)];
+    const since = new Date(filter.since ?? 0).toISOString();
+    const summary = summarize(decisions, skipped);
     if (flags.output === 'json') printJson({ since, oldest, ...summary });
     else print(summaryText(screen, summary, since));
   } else if (flags.output === 'json') {
@@ -94,16 +90,11 @@ function printAsTheyCome(client: KubeClient, namespace: string, filter: Filter, 
     output === 'json' ? printJson(decision, 0) : print(decisionText(screen, decision));
   const readerGone = new AbortController();
   process.stdout.once('error', () => readerGone.abort());
-  return follow(
-    client,
-    namespace,
-    {
-      onEntries: (entries) =>
-        mergeAcrossReplicas(entries)
-          .filter((decision) => matches(decision, filter))
-          .forEach(show),
-      onLoss: (cause) => note(`${cause}; trying again`),
-    },
-    readerGone.signal,
-  );
+  const known = new Set<string>();
+  const onEntries = (entries: Entry[]): void => {
+    for (const { object } of entries) known.add(object);
+    for (const decision of select(mergeAcrossReplicas(entries), filter, known)) show(decision);
+  };
+  const onLoss = (cause: string): void => note(`${cause}; trying again`);
+  return follow(client, namespace, { onEntries, onSkipped: note, onLoss }, readerGone.signal);
 }

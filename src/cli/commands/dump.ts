@@ -24,17 +24,16 @@ export async function run([dir = '']: string[], flags: OpenFlags & OutputFlags, 
     const view = await cluster.look({ type: 'survey' });
     const objects = await writeDump(dir, view, cluster.now(), savedFormatOf(features).evidence);
     const workloads = [...view.workloads.keys()].sort();
-    const gaps = [
-      ...view.gaps,
-      ...[...view.workloads].flatMap(([name, { gaps }]) =>
-        gaps.map((gap) => ({ ...gap, what: `${gap.what} of ${name}` })),
-      ),
-    ];
+    const gaps = [...view.gaps];
+    for (const [name, workload] of view.workloads) {
+      for (const gap of workload.gaps) gaps.push({ ...gap, what: `${gap.what} of ${name}` });
+    }
     for (const { what, cause } of gaps) note(`not saved: ${what}: ${cause}`);
     const others = workloads.length > 0 ? ` and ${count(workloads.length, 'workload cluster')}` : '';
+    const lacking = gaps.length > 0 ? `. It is incomplete: ${count(gaps.length, 'part')} could not be read.` : '';
     if (flags.output === 'json')
       printJson({ directory: dir, formatVersion: DUMP_FORMAT, objects, workloads, gaps } satisfies DumpResult);
-    else print([printable(`Saved ${count(objects, 'object')} of ${cluster.name}${others} in ${dir}`)]);
+    else print([printable(`Saved ${count(objects, 'object')} of ${cluster.name}${others} in ${dir}${lacking}`)]);
     return 0;
   } finally {
     cluster.close();

@@ -13,7 +13,7 @@ interface Flags extends OpenFlags, OutputFlags {
   to?: string;
 }
 
-/** Exits 1 if something that needs a repair cannot get one, or a repair fails. */
+/** Exits 1 if something that needs a repair cannot get one, a repair fails, or something could not be checked. */
 export async function run(_: string[], flags: Flags, features: Features): Promise<number> {
   const to = flags.to === undefined ? undefined : normalUrl(flags.to, 6443);
   if (flags.to !== undefined && (to === undefined || unusable(to) || isNodeLocal(to))) {
@@ -26,17 +26,19 @@ export async function run(_: string[], flags: Flags, features: Features): Promis
   try {
     const proposal = await proposeRepairs(connection, { cluster: flags.cluster, to });
     const { wanted, repairs, refused, gaps } = proposal;
-    for (const { what, cause } of gaps) note(`could not read ${what}: ${cause}`);
+    for (const { what, cause } of gaps) note(`could not check ${what}: ${cause}`);
     say(repairs.flatMap(diffOf));
     say(refused.map(({ object, reason }) => `${object} is left alone: ${reason}.`));
 
     if (flags.yes) await proposal.apply(say);
     else if (repairs.length > 0) say([`Nothing was changed. To make ${count(repairs.length, 'repair')}, add --yes.`]);
-    if (repairs.length + refused.length === 0) say(['Nothing to repair.']);
+    if (repairs.length + refused.length === 0) {
+      say([gaps.length === 0 ? 'Nothing to repair.' : 'Not everything could be checked. The rest needs no repair.']);
+    }
     if (flags.output === 'json')
-      printJson({ wanted, applied: flags.yes === true, repairs, refused } satisfies RepairResult);
+      printJson({ wanted, applied: flags.yes === true, repairs, refused, gaps } satisfies RepairResult);
     const hasFailed = repairs.some(({ outcome = 'done' }) => outcome !== 'done');
-    return refused.length > 0 || hasFailed ? 1 : 0;
+    return refused.length > 0 || gaps.length > 0 || hasFailed ? 1 : 0;
   } finally {
     connection.close();
   }

@@ -27,11 +27,12 @@ export function decisionText(screen: Screen, decision: Omit<MergedEntry, 'replic
   ];
 }
 
-export function summaryText(screen: Screen, { summary, unprotected }: Summary, since: string): string[] {
+export function summaryText(screen: Screen, { summary, unprotected, skipped }: Summary, since: string): string[] {
   const some = (names: string[]): string =>
     names.slice(0, MOST_NAMES).join(', ') + (names.length > MOST_NAMES ? ` and ${names.length - MOST_NAMES} more` : '');
+  const nothing = skipped.length > 0 ? ' nothing in what could be read' : ' nothing';
   const section = (heading: string, rows: SummaryRow[]): string[] => [
-    `${heading}:${rows.length > 0 ? '' : ' nothing'}`,
+    `${heading}:${rows.length > 0 ? '' : nothing}`,
     ...rows.flatMap((row) => [
       `  ${screen.paint('bold', row.rule)}: ${count(row.requests, 'request')}${manner(row)}`,
       ...screen.wrap(`on ${some(row.objects)}`, '    '),
@@ -39,18 +40,20 @@ export function summaryText(screen: Screen, { summary, unprotected }: Summary, s
     ]),
   ];
   const stopped = (effect: SummaryRow['effect'], enforced: boolean): SummaryRow[] =>
-    summary.filter((row) => row.effect === effect && row.enforced === enforced);
+    summary.filter((row) => row.effect === effect && row.enforced === enforced && !row.turnedAway);
   return [
     screen.paint('bold', `Since ${toSeconds(since)}`),
     ...section('Would have been refused in enforce mode', stopped('refused', false)),
     ...section('Would have been delayed in enforce mode', stopped('delayed', false)),
-    ...section('Refused', stopped('refused', true)),
-    ...section('Delayed', stopped('delayed', true)),
+    ...section('Refused', [...stopped('refused', true), ...summary.filter((row) => row.turnedAway)]),
+    ...section('Delayed, then allowed', stopped('delayed', true)),
     ...section('Let through unprotected', unprotected),
   ];
 }
 
-function manner({ effect, enforced }: SummaryRow): string {
+function manner({ effect, enforced, turnedAway, longestMs }: SummaryRow): string {
+  if (turnedAway)
+    return `, told to wait${longestMs > 0 ? `; one caller kept asking for ${formatDuration(longestMs)}` : ''}`;
   if (effect === 'refused' || effect === 'delayed') return '';
   return `${effect === 'overridden' ? ' by an override' : ''}${enforced ? '' : ', which enforcing would not change'}`;
 }

@@ -1,8 +1,9 @@
 import { InputError } from '../../base/errors.ts';
 import { within } from '../../base/waiting.ts';
 import { loadConfig } from '../../config/load.ts';
-import type { KubeClient } from '../../kube/api/client.ts';
+import { KubeClient } from '../../kube/api/client.ts';
 import { hasStatus, ignoring } from '../../kube/api/errors.ts';
+import { type ClusterFlags, findCluster } from '../../kube/api/kubeconfig.ts';
 import { list } from '../../kube/api/list.ts';
 import { keepToOneCluster } from '../../kube/api/one-cluster.ts';
 import { pathTo } from '../../kube/api/paths.ts';
@@ -77,6 +78,17 @@ export async function openLive(flags: OpenFlags, features: Features, note: Note)
     explainAbsence: (target, objects) => explainAbsence(client, target, objects),
     close: () => connection.close(),
   };
+}
+
+/** For a command that needs neither the settings nor the rules. */
+export async function withClient<T>(flags: ClusterFlags, work: (client: KubeClient) => Promise<T>): Promise<T> {
+  const client = new KubeClient(findCluster(flags, process.env).kubeConfig, { patient: true });
+  try {
+    await reach(client);
+    return await work(client);
+  } finally {
+    client.close();
+  }
 }
 
 export function defaultNamespaceOf({ kubeConfig }: KubeClient): string {

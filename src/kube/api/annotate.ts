@@ -2,7 +2,7 @@ import { InputError } from '../../base/errors.ts';
 import { didYouMean } from '../../base/suggest.ts';
 import { KIND_NAMES } from '../kinds.ts';
 import { nameOf } from '../objects/fields.ts';
-import { KubeClient } from './client.ts';
+import type { KubeClient } from './client.ts';
 import { resourcesNamed } from './discovery.ts';
 import { ignoring } from './errors.ts';
 import { apiPath } from './paths.ts';

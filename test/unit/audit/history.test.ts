@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { mergeAcrossReplicas, matches } from '../../../src/audit/history.ts';
+import { mergeAcrossReplicas, select } from '../../../src/audit/history.ts';
 import { decodeSegment } from '../../../src/audit/segment.ts';
 import { summarize } from '../../../src/audit/summary.ts';
 import { NOW } from '../../support/view.ts';
@@ -47,8 +47,16 @@ test.each([
   [{ object: 'machine/prod/cp-2' }, true],
   [{ object: 'machine/prod' }, true],
   [{ object: 'cp-2' }, true],
-  [{ object: 'machine/prod/cp' }, false],
-])('the filter %j matches: %s', (filter, expected) => expect(matches(entry(), filter)).toBe(expected));
+  [{ object: 'machine/prod/cp' }, true],
+  [{ object: 'cp-' }, true],
+  [{ object: 'p-2' }, false],
+  [{ object: 'machine/prod/cp-20' }, false],
+])('the filter %j matches: %s', (filter, expected) => expect(select([entry()], filter).length > 0).toBe(expected));
+
+test('a whole name is not taken for a prefix', () => {
+  const decisions = [entry({ object: 'node/cp-1' }), entry({ object: 'node/cp-10' })];
+  expect(select(decisions, { object: 'node/cp-1' })).toEqual([decisions[0]]);
+});
 
 test('the summary tells what enforce mode would have stopped from what it did', () => {
   const observed = (ifEnforced) => ({ mode: 'audit', outcome: 'observed', evidence: { ifEnforced } });

@@ -2,6 +2,7 @@
 import { setMaxListeners } from 'node:events';
 import { causeOf, InputError } from '../../../base/errors.ts';
 import { listOf } from '../../../base/text.ts';
+import { resourceOf } from '../../../kube/kinds.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
 import type { Query } from '../../../kube/query.ts';
 import { snapshot } from '../../../kube/read.ts';
@@ -39,6 +40,8 @@ export interface RepairResult {
   applied: boolean;
   repairs: RepairEntry[];
   refused: { object: string; reason: string }[];
+  /** What could not be read or probed, and so may need a repair too. */
+  gaps: Gap[];
 }
 
 const QUERIES: Query[] = [
@@ -57,8 +60,6 @@ export interface RepairRequest {
 }
 
 export interface RepairProposal extends Omit<RepairResult, 'applied'> {
-  /** What could not be read. */
-  gaps: readonly Gap[];
   /** Carries the repairs out, and fills in each one's outcome. */
   apply(say: (lines: string[]) => void): Promise<void>;
 }
@@ -69,15 +70,20 @@ export async function proposeRepairs(sources: Sources, request: RepairRequest): 
   // Every pod of a batch waits on it.
   setMaxListeners(0, signal);
   const home = await snapshot(sources, () => QUERIES);
-  const observer = new AddressObserver(
-    sources,
-    new Prober(sources.now, 0),
-    workloadNamed(home, request.cluster),
-    request.to,
-  );
+  const workload = workloadNamed(home, request.cluster);
+  const observer = new AddressObserver(sources, new Prober(sources.now, 0), workload, request.to);
   const observed = await observer.look(home, signal).catch((error: unknown) => {
     throw new InputError(causeOf(error));
   });
+  const { view, copies } = observed.site;
+  // The guard's own cluster is read into a fork of `home`, which has its gaps already.
+  const unread = workload ? [...home.gaps.filter(isAboutClusterApi), ...view.gaps] : view.gaps;
+  const [first] = unread;
+  if (first && copies.length === 0) {
+    throw new InputError(
+      `cannot tell what needs a repair: could not read ${first.what}: ${first.cause}. ${first.remedy}`,
+    );
+  }
 
   const terms = { now: sources.now(), asked: true, hasFailedLong: () => true, remembered: () => undefined };
   const { repairs, refusals } = planRepairs(observed.site, terms);
@@ -89,14 +95,32 @@ export async function proposeRepairs(sources: Sources, request: RepairRequest): 
       ...refuseDeclared(observed.site),
       ...refusals.map(({ copy, reason }) => ({ object: nameOf(copy.object), reason })),
     ],
-    gaps: observed.site.view.gaps,
+    gaps: [...unread, ...unprobedIn(observed.site)],
     apply: (say) => applyAll(sources, observed, planned, say, signal),
   };
 }
 
+function isAboutClusterApi({ what }: Gap): boolean {
+  return what.includes('cluster.x-k8s.io');
+}
+
+function unprobedIn({ view, copies }: Site): Gap[] {
+  const gaps: Gap[] = [];
+  for (const { object, address, indirect } of copies) {
+    if (!address || indirect || isGood(view, address) || failureOf(view, address)) continue;
+    gaps.push({
+      what: `the address in ${nameOf(object)}`,
+      cause: `${address.url} could not be probed`,
+      remedy: "Use a kubeconfig that has the cluster's CA.",
+    });
+  }
+  return gaps;
+}
+
 function refuseDeclared({ view, declared, cluster }: Site): { object: string; reason: string }[] {
-  const { url, source } = declared ?? {};
-  if (!source || (url && isGood(view, { url }))) return [];
+  if (!declared) return [];
+  const { url, source } = declared;
+  if (url && isGood(view, { url })) return [];
   const failure = url ? (failureOf(view, { url }) ?? 'it could not be probed') : 'it is not a URL';
   const reason = `${source} declares ${url ?? 'an address'}, which is not known to work: ${failure}`;
   return [{ object: cluster ? nameOf(cluster) : 'service/default/kubernetes', reason }];
@@ -104,6 +128,8 @@ function refuseDeclared({ view, declared, cluster }: Site): { object: string; re
 
 function workloadNamed(home: ClusterView, key: string | undefined): ClusterRef | undefined {
   if (key === undefined) return undefined;
+  if (!home.covers('Cluster'))
+    throw new InputError(`--cluster: could not read ${resourceOf('Cluster')} to find ${key}`);
   const clusters = home.list('Cluster').map(({ metadata: { namespace, name } }) => ({ namespace, name }));
   const cluster = clusters.find((one) => workloadKey(one) === key);
   if (!cluster)
