@@ -9,6 +9,7 @@ import { GUARD_NAME } from '../../../kube/marks.ts';
 import { isLive, type Pod } from '../../../kube/objects/workloads.ts';
 import { readInto } from '../../../kube/read.ts';
 import type { Store } from '../../../kube/store.ts';
+import type { ClusterView } from '../../../kube/view.ts';
 import { creationFailureOf, deploymentNameOf, deploymentOf, isWorkloadComplete, workloadOf } from '../owners.ts';
 import { type ProtectedService, serviceName } from '../protection.ts';
 import { podsWith } from '../queries.ts';
@@ -57,8 +58,7 @@ export class Sleeper {
     const { cluster, config } = this.runtime;
     const cached = decideSleep(cluster.view, pod, config());
     if (cached.type === 'none') return cached;
-    const lacksDeployment = deploymentNameOf(cluster.view, pod) !== undefined && !deploymentOf(cluster.view, pod);
-    if (cached.type === 'sleep' && !lacksDeployment && !pod.spec.containers.some(hasPreStop)) return cached;
+    if (cached.type === 'sleep' && knowsOwnersOf(cluster.view, pod)) return cached;
     return decideSleep(await this.#withOwnersOf(pod, signal), pod, config());
   }
 
@@ -121,4 +121,12 @@ export class Sleeper {
       message,
     });
   }
+}
+
+/** Whether the view has all that the decision needs of the pod's owners, given that it has the workload itself. */
+function knowsOwnersOf(view: ClusterView, pod: Pod): boolean {
+  // A Deployment makes a new ReplicaSet for each template, so the cached one has this pod's.
+  if (deploymentNameOf(view, pod) !== undefined) return deploymentOf(view, pod) !== undefined;
+  // Other workloads change their template in place: a hook may be an injected sidecar's, or that of a newer template.
+  return !pod.spec.containers.some(hasPreStop);
 }

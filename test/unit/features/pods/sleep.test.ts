@@ -3,6 +3,7 @@ import { sleeplessWorkloads } from '../../../../src/features/pods/sleep/coverage
 import { decideSleep } from '../../../../src/features/pods/sleep/decide.ts';
 import { gracePatch, sleepPatch } from '../../../../src/features/pods/sleep/hooks.ts';
 import { Offers } from '../../../../src/features/pods/sleep/offers.ts';
+import { Sleeper } from '../../../../src/features/pods/sleep/sleeper.ts';
 import {
   alone,
   claim,
@@ -63,6 +64,28 @@ describe('the sleep of a new pod', () => {
   ])('%s', (_, view, pods, expected) => {
     const { seconds, why } = decideSleep(view, view.get('Pod', 'monitoring', 'a'), contextOf({ pods }).settings);
     expect(seconds ?? why).toEqual(typeof expected === 'number' ? expected : expect.stringMatching(expected));
+  });
+
+  const withSidecar = (options) =>
+    pod('a', { containers: [{ name: 'api' }, { ...ownHook[0], name: 'mesh' }], ...options });
+
+  test.each([
+    ['a Deployment', pair(withSidecar()), 0],
+    ['a StatefulSet', pair(withSidecar({ owner: 'StatefulSet' }), workload('StatefulSet', { replicas: 2 })), 1],
+  ])('of %s, with a sidecar, costs reads only if its template can have changed', async (_, view, expected) => {
+    let reads = 0;
+    const get = async () => {
+      reads++;
+      return { items: view.list('StatefulSet'), metadata: {} };
+    };
+    const sleeper = new Sleeper({
+      cluster: { view },
+      client: { get },
+      config: () => contextOf().settings,
+      now: () => NOW,
+    });
+    const mutation = await sleeper.mutate(view.get('Pod', 'monitoring', 'a'), true);
+    expect([mutation.patch[0].value, reads]).toEqual([{ preStop: { sleep: { seconds: 5 } } }, expected]);
   });
 
   test('keeps a postStart hook and an injected preStop hook, and adds itself to the grace period', () => {
