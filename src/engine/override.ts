@@ -1,3 +1,4 @@
+import { shellWord } from '../base/text.ts';
 import { OVERRIDE_REASON, OVERRIDE_UNTIL } from '../kube/marks.ts';
 import { type KubeObject, nameOf, ownsOverride } from '../kube/objects/fields.ts';
 import type { ClusterView } from '../kube/view.ts';
@@ -25,13 +26,18 @@ export function overrideOn(object: KubeObject, now: number): Override | undefine
   return isInForce ? { on: nameOf(object), reason, until } : undefined;
 }
 
-/** By the time of its writing too, which the API server keeps, or it would switch itself on a day before its end. */
+/**
+ * Whether it ends more than a day after now, or after it was written. Judged by now alone, one that was set a week
+ * ahead would switch itself on for its last day.
+ */
 function isTooDistant({ metadata }: KubeObject, until: string, now: number): boolean {
-  const written = (metadata.managedFields ?? []).filter(ownsOverride).map(({ time }) => Date.parse(time ?? ''));
-  return [now, ...written.map((at) => at + CLOCK_ERROR_MS)].some((at) => Date.parse(until) - at > LONGEST_OVERRIDE_MS);
+  const earliestStart = Date.parse(until) - LONGEST_OVERRIDE_MS;
+  if (now < earliestStart) return true;
+  const writes = (metadata.managedFields ?? []).filter(ownsOverride);
+  return writes.some(({ time }) => Date.parse(time ?? '') + CLOCK_ERROR_MS < earliestStart);
 }
 
-/** Why what was meant as an override is none. One that has run out did its job. */
+/** What is wrong with the object's override annotations. An override that has run out is no fault. */
 export function overrideFault(object: KubeObject, now: number): string | undefined {
   const { annotations } = object.metadata;
   const [reason, until] = [annotations[OVERRIDE_REASON]?.trim(), annotations[OVERRIDE_UNTIL]?.trim()];
@@ -44,13 +50,24 @@ export function overrideFault(object: KubeObject, now: number): string | undefin
 
 /** A saved cluster is judged at its own time, but whoever tries an override on it writes today's. */
 export function overrideIn(view: ClusterView, object: KubeObject, now: number): Override | undefined {
-  return overrideOn(object, now) ?? (view.saved ? overrideOn(object, Date.now()) : undefined);
+  const override = overrideOn(object, now);
+  if (override || !view.saved) return override;
+  return overrideOn(object, Date.now());
 }
 
 /** The override that covers an object. A Machine is also covered by its KubeadmControlPlane's and its Cluster's. */
 export function overrideCovering(view: ClusterView, object: KubeObject, now: number): Override | undefined {
   const owners = object.kind === 'Machine' ? [controlPlaneOf(view, object), clusterOf(view, object)] : [];
-  return [object, ...owners].map((carrier) => carrier && overrideIn(view, carrier, now)).find(Boolean);
+  for (const carrier of [object, ...owners]) {
+    const override = carrier && overrideIn(view, carrier, now);
+    if (override) return override;
+  }
+  return undefined;
+}
+
+/** The last line of a refusal. `target` is as `nameOf` writes it. */
+export function overrideOffer(target: string): string {
+  return `To go ahead anyway: kubectl interlock override ${shellWord(target)} --reason "…" --for 30m`;
 }
 
 /** An override's part in an audit record. */

@@ -1,7 +1,7 @@
-import { printable, shellWord, truncate } from '../base/text.ts';
+import { printable, truncate } from '../base/text.ts';
 import type { Mutation } from '../engine/feature.ts';
 import { MUTATED } from '../engine/mutate.ts';
-import type { Override } from '../engine/override.ts';
+import { type Override, overrideOffer } from '../engine/override.ts';
 import { refuses, type Ruling } from '../engine/policy.ts';
 import { type Finding, VERDICTS } from '../engine/rule.ts';
 import { targetOf } from '../engine/subject.ts';
@@ -33,7 +33,7 @@ export function validationResponse(
     .filter(refuses)
     .map(({ finding }) => finding)
     .sort((a, b) => VERDICTS.indexOf(b.verdict) - VERDICTS.indexOf(a.verdict));
-  const warnings = rulings.flatMap((ruling) => warningFor(ruling, override) ?? []);
+  const warnings = rulings.map((ruling) => warningFor(ruling, override)).filter((text) => text !== undefined);
   return {
     uid,
     allowed: refusals.length === 0,
@@ -73,18 +73,25 @@ function annotationsFor(rulings: readonly Ruling[]): Record<string, string> {
 }
 
 function refusal(asked: Change, judged: Change, findings: Finding[]): AdmissionResponse['status'] {
-  const lines = findings.every(isRoutine)
-    ? findings.map(({ rule, message, remedy = '' }) => `${rule}: ${message} ${remedy}`.trim())
-    : [
-        ...findings.flatMap(({ rule, message, remedy }) => [`${rule}: ${message}`, remedy ?? []].flat()),
-        `To go ahead anyway: kubectl interlock override ${shellWord(targetOf(judged))} --reason "…" --for 30m`,
-      ];
-  const message = lines.join('\n').split('\n').map(printable).join('\n');
+  const message = refusalText(judged, findings).split('\n').map(printable).join('\n');
   // Any code but 429 makes a drain give up.
   const evicting = asked.type === 'remove-pod' && asked.by === 'eviction';
   if (findings[0]?.verdict === 'deny' && !evicting) return { code: 403, reason: 'Forbidden', message };
   // No Retry-After: client-go would then retry ten times in silence.
   return { code: 429, reason: 'TooManyRequests', message };
+}
+
+function refusalText(change: Change, findings: Finding[]): string {
+  if (findings.every(isRoutine)) {
+    return findings.map(({ rule, message, remedy = '' }) => `${rule}: ${message} ${remedy}`.trim()).join('\n');
+  }
+  const lines: string[] = [];
+  for (const { rule, message, remedy } of findings) {
+    lines.push(`${rule}: ${message}`);
+    if (remedy !== undefined) lines.push(remedy);
+  }
+  lines.push(overrideOffer(targetOf(change)));
+  return lines.join('\n');
 }
 
 /** It passes by itself, and its remedy has no command to run. kubectl prints it again at every retry. */

@@ -43,27 +43,31 @@ export async function setHook(
   if (hook in annotations && BLOCK_MOVE in annotations) return;
   const wanted: Annotations = { ...withoutHooks(), [hook]: GUARD_NAME };
   if (!(BLOCK_MOVE in annotations)) wanted[BLOCK_MOVE] = GUARD_NAME;
-  await annotateAsRead(client, machine, wanted, settings);
+  await annotate(client, machine, wanted, machine.metadata.resourceVersion, settings);
 }
 
-/** `message` stays on the Machine. Rejects with a conflict if the Machine has changed since it was read. */
-export async function dropHook(client: KubeClient, machine: Machine, message?: string): Promise<void> {
+/** `message` stays on the Machine. Rejects with a conflict if the Machine has changed since it was read, unless `force`. */
+export async function dropHook(
+  client: KubeClient,
+  machine: Machine,
+  { message, force = false }: { message?: string; force?: boolean } = {},
+): Promise<void> {
   const wanted: Annotations = { ...withoutHooks(), [RETIREMENT]: message ?? null };
   if (machine.metadata.annotations[BLOCK_MOVE] === GUARD_NAME) wanted[BLOCK_MOVE] = null;
-  await annotateAsRead(client, machine, wanted);
+  await annotate(client, machine, wanted, force ? undefined : machine.metadata.resourceVersion);
 }
 
 function withoutHooks(): Annotations {
   return Object.fromEntries(OWN_HOOKS.map((hook) => [hook, null]));
 }
 
-async function annotateAsRead(
+async function annotate(
   client: KubeClient,
   machine: Machine,
   annotations: Annotations,
+  resourceVersion: string | undefined,
   settings?: RequestSettings,
 ): Promise<void> {
-  const { uid, resourceVersion } = machine.metadata;
-  const patch = { metadata: { uid, resourceVersion: resourceVersion || undefined, annotations } };
+  const patch = { metadata: { uid: machine.metadata.uid, resourceVersion, annotations } };
   await client.patch(pathOf('Machine', machine), 'merge', patch, settings).catch(ignoring(404));
 }

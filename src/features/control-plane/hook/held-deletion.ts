@@ -2,9 +2,8 @@ import { causeOf } from '../../../base/errors.ts';
 import { within } from '../../../base/waiting.ts';
 import type { Decision } from '../../../engine/decision.ts';
 import type { Runtime } from '../../../engine/feature.ts';
-import { evidenceOf } from '../../../engine/override.ts';
+import { evidenceOf, type Override, overrideOffer } from '../../../engine/override.ts';
 import type { Finding } from '../../../engine/rule.ts';
-import type { KubeClient } from '../../../kube/api/client.ts';
 import { hasStatus } from '../../../kube/api/errors.ts';
 import { keyOf } from '../../../kube/informer.ts';
 import { GUARD_NAME } from '../../../kube/marks.ts';
@@ -20,7 +19,7 @@ import { Retirement, type RetirementState } from '../retirement/retirement.ts';
 import { controlPlaneSettingsIn } from '../settings.ts';
 import { dropHook, hasOwnHook, RETIREMENT, showProgress } from './annotations.ts';
 import { nextStep, whyNotDue } from './next-step.ts';
-import { HOOK_RULE, hookFor, machineAt, reviewDeletion } from './wanted.ts';
+import { gatherForDeletion, HOOK_RULE, hookFor, machineAt } from './wanted.ts';
 
 export const STEP_PAUSE_MS = 500;
 const HELD_PAUSE_MS = 2000;
@@ -31,7 +30,7 @@ const RENEW_MS = 30_000;
 const REPORT_AFTER_MS = 10_000;
 const UNDO_AFTER_MS = 30_000;
 
-/** One deleting Machine that carries the hook. What it keeps in memory is only time, which a new leader starts over. */
+/** One deleting Machine that carries the hook. A new leader resumes from the cluster, with fresh timers. */
 export class HeldDeletion {
   #retirement: Retirement | undefined;
   #heldSince: number | undefined;
@@ -47,7 +46,7 @@ export class HeldDeletion {
       await this.#abandon(machine);
       return HELD_PAUSE_MS;
     }
-    // The drain runs again during the hook, and its condition with it.
+    // Cluster API drains again while it waits for the hook, so a retirement that has begun ignores the drain's condition.
     const waiting = this.#retirement ? undefined : whyNotDue(machine, othersOf(cache.view, cluster, machine));
     if (waiting) {
       await showProgress(client, machine, waiting);
@@ -58,7 +57,7 @@ export class HeldDeletion {
   }
 
   async #step(cached: Machine, cluster: ClusterRef, signal: AbortSignal): Promise<void> {
-    const { view, removal, policy } = await reviewDeletion(this.runtime, cached, signal);
+    const { view, removal, policy } = await gatherForDeletion(this.runtime, cached, signal);
     const machine = machineAt(view, keyOf(cached));
     if (!machine || !hasOwnHook(machine)) return;
     if (!removal || policy.outOfReach) return this.#abandon(machine);
@@ -74,11 +73,24 @@ export class HeldDeletion {
     if (step.do === 'hold') return this.#hold(machine, step.finding);
     this.#heldSince = undefined;
     if (step.do === 'release') return this.#release(machine, step.message, step.exposed ? 'warned' : 'acted');
+    return this.#retire(machine, cluster, removal, signal);
+  }
 
+  /** Moves the retirement along, and releases the hook once it has ended, well or not. */
+  async #retire(machine: Machine, cluster: ClusterRef, removal: Removal, signal: AbortSignal): Promise<void> {
     const { name } = removal.host;
-    const progress = await this.#retire(machine, cluster, removal, signal).catch((error) => this.#afterError(error));
-    if (progress.state === 'waiting')
+    let progress: RetirementState;
+    try {
+      this.#retirement ??= await this.#prepare(cluster, removal, signal);
+      await this.#markNode(this.#retirement, machine, removal);
+      progress = await this.#retirement.advance(removal);
+      this.#failingSince = undefined;
+    } catch (error) {
+      progress = this.#afterError(error);
+    }
+    if (progress.state === 'waiting') {
       return showProgress(this.runtime.client, machine, `Retiring: ${progress.message}.`);
+    }
     if (progress.state === 'retired') {
       return this.#release(machine, `The API server of ${name} was retired before its etcd member.`, 'acted');
     }
@@ -88,29 +100,26 @@ export class HeldDeletion {
     await this.#undo();
   }
 
-  async #retire(
-    machine: Machine,
-    cluster: ClusterRef,
-    removal: Removal,
-    signal: AbortSignal,
-  ): Promise<RetirementState> {
+  async #prepare(cluster: ClusterRef, removal: Removal, signal: AbortSignal): Promise<Retirement> {
+    const { cluster: cache, workloads, config, now } = this.runtime;
+    const client = isSelfHosted(cache.view, cluster)
+      ? this.runtime.client
+      : await workloads.connect(cluster.namespace, cluster.name, signal);
+    const { image } = await helperImage(this.runtime);
+    return Retirement.prepare({ client, now, settings: config(), image }, removal);
+  }
+
+  /** Marks the Node as retired, or renews the mark. */
+  async #markNode(retirement: Retirement, machine: Machine, { host }: Removal): Promise<void> {
     const { config, now } = this.runtime;
-    const client = await this.#clientFor(cluster, signal);
-    if (!this.#retirement) {
-      const { image } = await helperImage(this.runtime);
-      this.#retirement = await Retirement.prepare({ client, now, settings: config(), image }, removal);
-    }
     const { restoreAfter } = controlPlaneSettingsIn(config());
-    const record = retiredOf(removal.host.node);
-    if (!record || Date.parse(record.until) < now() + restoreAfter)
-      await this.#retirement.mark(restoreAfter + RENEW_MS);
-    if (!record) {
-      const message = `Stopping the API server of ${removal.host.name} before its member goes.`;
+    const mark = retiredOf(host.node);
+    const isDue = !mark || Date.parse(mark.until) < now() + restoreAfter;
+    if (isDue) await retirement.mark(restoreAfter + RENEW_MS);
+    if (!mark) {
+      const message = `Stopping the API server of ${host.name} before its member goes.`;
       this.#record(machine, { action: 'retire', message });
     }
-    const progress = await this.#retirement.advance(removal);
-    this.#failingSince = undefined;
-    return progress;
   }
 
   /** Without the guard the member would have gone by now, so no failure of its own holds the Machine for long. */
@@ -122,13 +131,8 @@ export class HeldDeletion {
     return { state: isLasting ? 'failed' : 'waiting', message: `the helper could not be started: ${causeOf(error)}` };
   }
 
-  async #clientFor(cluster: ClusterRef, signal: AbortSignal): Promise<KubeClient> {
-    const { cluster: cache, client, workloads } = this.runtime;
-    return isSelfHosted(cache.view, cluster) ? client : workloads.connect(cluster.namespace, cluster.name, signal);
-  }
-
   /** A refusal never times out into approval. */
-  async #hold(machine: Machine, { rule, verdict, message, remedy, evidence }: Finding): Promise<void> {
+  async #hold(machine: Machine, finding: Finding): Promise<void> {
     const { client, now } = this.runtime;
     this.#heldSince ??= now();
     if (this.#retirement) {
@@ -138,24 +142,21 @@ export class HeldDeletion {
     }
 
     const { override } = this.runtime.policyFor(machine);
-    if (override) {
-      await dropHook(client, machine, `Released by an override, although ${rule}: ${message}`);
-      const excused = { ...evidence, ...evidenceOf(override) };
-      return this.#record(machine, {
-        rule,
-        verdict,
-        message,
-        evidence: excused,
-        action: 'release',
-        outcome: 'overridden',
-      });
-    }
-    const wayOut = `To go ahead anyway: kubectl interlock override ${nameOf(machine)} --reason "…" --for 30m`;
+    if (override) return this.#releaseByOverride(machine, finding, override);
+
+    const { rule, verdict, message, remedy, evidence } = finding;
     const isNew = !machine.metadata.annotations[RETIREMENT]?.startsWith(`${rule}: `);
-    await showProgress(client, machine, [`${rule}: ${message}`, remedy, wayOut].join('\n'));
+    await showProgress(client, machine, [`${rule}: ${message}`, remedy, overrideOffer(nameOf(machine))].join('\n'));
     if (!isNew) return;
     const outcome = verdict === 'deny' ? 'refused' : 'delayed';
     this.#record(machine, { rule, verdict, outcome, evidence, action: 'hold', message: `${message} ${remedy}` });
+  }
+
+  async #releaseByOverride(machine: Machine, finding: Finding, override: Override): Promise<void> {
+    const { rule, verdict, message } = finding;
+    await dropHook(this.runtime.client, machine, { message: `Released by an override, although ${rule}: ${message}` });
+    const evidence = { ...finding.evidence, ...evidenceOf(override) };
+    this.#record(machine, { rule, verdict, message, evidence, action: 'release', outcome: 'overridden' });
   }
 
   async #undo(): Promise<void> {
@@ -172,7 +173,7 @@ export class HeldDeletion {
 
   async #release(machine: Machine, why: string, outcome: Decision['outcome']): Promise<void> {
     const message = `Released. ${why}`;
-    await dropHook(this.runtime.client, machine, message);
+    await dropHook(this.runtime.client, machine, { message });
     this.#record(machine, { action: 'release', outcome, message });
   }
 

@@ -57,26 +57,33 @@ export class HookController {
   }
 
   async #reconcile(key: string, signal: AbortSignal): Promise<Result> {
-    const { cluster: cache, client, config, now } = this.runtime;
+    const { cluster: cache, client } = this.runtime;
     const isSuspected = this.#suspected.delete(key);
     const machine = machineAt(cache.view, key);
-    // Once it is deleting and has the hook, it is the retirement controller's.
-    if (!machine || (machine.metadata.deletionTimestamp && !missedHook(machine))) return undefined;
+    if (!machine) return undefined;
+    // Once it is deleting and has had the hook, it is the retirement controller's.
+    if (machine.metadata.deletionTimestamp && !missedHook(machine)) return undefined;
     const isUnhealthy = hasUnhealthyMachine(cache.view, machine);
-    if (!hasOwnHook(machine) && !missedHook(machine) && !isUnhealthy && !isSuspected) return undefined;
+    const deservesReview = hasOwnHook(machine) || missedHook(machine) || isUnhealthy || isSuspected;
+    if (!deservesReview) return undefined;
     if (!HOOK_KINDS.every((kind) => cache.view.covers(kind))) return { requeueAfter: WHILE_HOOKED_MS };
 
-    let hook = hookFor(cache.view, config(), now(), machine);
-    if (hook) {
-      const review = await within(REVIEW_MS, signal, (bounded) => reviewDeletion(this.runtime, machine, bounded));
-      hook = needsHook(machine, review) ? hookFor(review.view, config(), now(), machine) : undefined;
-    }
+    const hook = await this.#hookNeededBy(machine, signal);
     if (hook) {
       await setHook(client, machine, hook);
       return { requeueAfter: WHILE_HOOKED_MS };
     }
     if (hasOwnHook(machine)) await dropHook(client, machine);
     return isUnhealthy ? { requeueAfter: WHILE_UNHEALTHY_MS } : undefined;
+  }
+
+  /** The name of the hook that the Machine should carry now, if any. */
+  async #hookNeededBy(machine: Machine, signal: AbortSignal): Promise<string | undefined> {
+    const { cluster: cache, config, now } = this.runtime;
+    if (!hookFor(cache.view, config(), now(), machine)) return undefined;
+    const review = await within(REVIEW_MS, signal, (bounded) => reviewDeletion(this.runtime, machine, bounded));
+    // Only the fresh view shows whether the workload cluster is out of reach.
+    return needsHook(machine, review) ? hookFor(review.view, config(), now(), machine) : undefined;
   }
 }
 
@@ -85,7 +92,7 @@ export function needsHook(machine: Machine, { removal, refusals, policy }: Delet
   if (machine.metadata.deletionTimestamp) return true;
   if (policy.override) return false;
   if (hasOwnHook(machine)) return refusals.length > 0;
-  // The only member is as irreplaceable on the first day as on any other.
+  // Removing a lone member is always unsafe, so such a Machine would carry the hook for ever.
   if (removal.plane.voters.length < 2) return false;
   return refusals.some(({ rule, verdict }) => HARM_RULES.includes(rule) && verdict !== 'unknown');
 }

@@ -50,7 +50,7 @@ export function whyNotDue(machine: Machine, others: readonly Machine[]): string 
     conditionOf(conditions, 'PreTerminateDeleteHookSucceeded')?.status === 'False';
   if (!isDrained) return 'Waiting for the drain.';
 
-  // They may need the kubelet, which loses the API when the API server stops.
+  // Other hooks may need the kubelet, which loses the API when the API server stops.
   const otherHooks = Object.keys(machine.metadata.annotations).filter(
     (key) => key.startsWith(PRE_TERMINATE) && ![...OWN_HOOKS, KCP_HOOK].includes(key),
   );
@@ -60,10 +60,11 @@ export function whyNotDue(machine: Machine, others: readonly Machine[]): string 
 /** KubeadmControlPlane takes the oldest deletion first, and no second one until that Machine is wholly gone. */
 function goesBefore(other: Machine, machine: Machine): boolean {
   if (!other.metadata.deletionTimestamp) return false;
+  // KubeadmControlPlane has removed that one's member already.
   if (!hasCleanupHook(other)) return true;
   const leadMs = Date.parse(machine.metadata.deletionTimestamp ?? '') - Date.parse(other.metadata.deletionTimestamp);
   if (leadMs !== 0) return leadMs > 0;
-  // It breaks a tie as it likes, so only the guard's own hook can order those two.
+  // KubeadmControlPlane breaks a tie as it likes, so only the guard's own hook can order those two.
   return other.metadata.name < machine.metadata.name && hasOwnHook(other);
 }
 
@@ -78,7 +79,8 @@ export function nextStep(situation: Situation): HookStep {
   if (objection) return { do: 'hold', finding: objection };
 
   if (!host.member) return { do: 'release', message: `${host.name} has no etcd member.` };
-  if (hasPreDrainHook(machine) || (plane.kcp && !waitsForHooks(plane.kcp))) {
+  const ignoresHooks = plane.kcp !== undefined && !waitsForHooks(plane.kcp);
+  if (hasPreDrainHook(machine) || ignoresHooks) {
     const message = `Checked again. Below Kubernetes 1.31 KubeadmControlPlane waits for no hook, so the API server of ${host.name} is not stopped first.`;
     return { do: 'release', message, exposed: true };
   }
@@ -96,7 +98,7 @@ export function nextStep(situation: Situation): HookStep {
   return { do: 'hold', finding: { rule: HOOK_RULE, verdict: 'wait', message, remedy } };
 }
 
-/** The admission checks again. The leaving member itself is left out: once its kubelet is cut off, so is the way to it. */
+/** Repeats admission's checks, but not of the leaving member, which cannot be probed once its kubelet is cut off. */
 function judgeAgain({ removal, enforces, now }: Situation): Finding | undefined {
   const { plane, host } = removal;
   const doubt = plane.listed ? unread(plane) : healthInDoubt(plane, now);
@@ -117,7 +119,10 @@ function judgeAgain({ removal, enforces, now }: Situation): Finding | undefined 
   return findings.find(({ rule, verdict }) => verdict !== 'allow' && enforces(rule));
 }
 
-/** KubeadmControlPlane's own conditions. A server that was stopped meanwhile would be back before its member goes. */
+/**
+ * Why KubeadmControlPlane would not remove the member now. An API server that was stopped during such a wait would
+ * start again before its member goes.
+ */
 function whyMemberWouldStay({ removal: { plane, host }, machine, others, cluster }: Situation): string | undefined {
   if (cluster?.spec.paused) return 'the Cluster is paused';
   if (plane.kcp && PAUSED in plane.kcp.metadata.annotations) return `it has the annotation ${PAUSED}`;
@@ -132,7 +137,7 @@ function whyMemberWouldStay({ removal: { plane, host }, machine, others, cluster
   return 'no other Machine has a healthy API server, controller manager, scheduler and etcd pod';
 }
 
-/** It takes two witnesses: the way to a silent member may be what failed. */
+/** The Node must be down too, because a silent member may only mean that the guard cannot reach it. */
 function isDead({ member, node }: Host): boolean {
   const isMemberSilent = !isVoting(member) || member.unknown !== undefined;
   return isMemberSilent && !isTrue(node?.status.conditions ?? [], 'Ready');

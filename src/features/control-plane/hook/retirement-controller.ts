@@ -6,7 +6,7 @@ import { hasOwnHook } from './annotations.ts';
 import { HeldDeletion, STEP_PAUSE_MS } from './held-deletion.ts';
 import { HOOK_KINDS, machineAt } from './wanted.ts';
 
-const FILLING_MS = 2000;
+const WHILE_CACHE_FILLS_MS = 2000;
 
 /** Sees each deleting Machine through the hook. A step can take seconds, so these have a queue of their own. */
 export function retirementController(runtime: Runtime): Controller {
@@ -19,7 +19,7 @@ export function retirementController(runtime: Runtime): Controller {
       deletions.delete(key);
       return undefined;
     }
-    if (!HOOK_KINDS.every((kind) => cache.view.covers(kind))) return { requeueAfter: FILLING_MS };
+    if (!HOOK_KINDS.every((kind) => cache.view.covers(kind))) return { requeueAfter: WHILE_CACHE_FILLS_MS };
     const deletion = deletions.get(key) ?? new HeldDeletion(runtime);
     deletions.set(key, deletion);
     return { requeueAfter: await deletion.advance(machine, signal) };

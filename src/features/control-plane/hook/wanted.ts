@@ -21,12 +21,17 @@ import { waitsForHooks } from './waits-for-hooks.ts';
 export const HOOK_RULE = 'apiserver-rotation';
 export const HOOK_KINDS = ['Machine', 'Cluster', 'KubeadmControlPlane'] as const;
 
-/** What admission would say of a Machine's deletion, if it were asked for now. */
-export interface DeletionReview {
+/** The cluster, read and probed afresh for a Machine's deletion. */
+export interface DeletionFacts {
+  change: Change;
   view: ClusterView;
   policy: Policy;
   /** Unset where no rule has a say. */
   removal?: Removal;
+}
+
+/** What admission would say of a Machine's deletion, if it were asked for now. */
+export interface DeletionReview extends DeletionFacts {
   /** The findings of enforced rules that do not allow it. */
   refusals: Finding[];
 }
@@ -46,7 +51,11 @@ export function hookFor(view: ClusterView, config: Config, now: number, machine:
   return (waitsForHooks(kcp) ? PRE_TERMINATE : PRE_DRAIN) + GUARD_NAME;
 }
 
-export async function reviewDeletion(runtime: Runtime, machine: Machine, signal: AbortSignal): Promise<DeletionReview> {
+export async function gatherForDeletion(
+  runtime: Runtime,
+  machine: Machine,
+  signal: AbortSignal,
+): Promise<DeletionFacts> {
   const view = runtime.cluster.view.fork();
   // The rules pass a deletion that has begun.
   const asNew = { ...machine, metadata: { ...machine.metadata, deletionTimestamp: undefined } };
@@ -54,13 +63,15 @@ export async function reviewDeletion(runtime: Runtime, machine: Machine, signal:
   const change: Change = { type: 'remove-host', step: 'delete-machine', machine: asNew, actor };
   await runtime.gatherer.gather(view, change, signal);
   signal.throwIfAborted();
+  const policy = policyFor(view, runtime.config(), runtime.now(), machine);
+  return { change, view, policy, removal: removalOf(view, change) };
+}
 
-  const settings = runtime.config();
-  const now = runtime.now();
-  const policy = policyFor(view, settings, now, machine);
-  const enforced = runtime.rules.filter(({ id }) => policy.enforces(id));
-  const refusals = judge(enforced, view, change, { now, settings }).filter(({ verdict }) => verdict !== 'allow');
-  return { view, policy, removal: removalOf(view, change), refusals };
+export async function reviewDeletion(runtime: Runtime, machine: Machine, signal: AbortSignal): Promise<DeletionReview> {
+  const facts = await gatherForDeletion(runtime, machine, signal);
+  const enforced = runtime.rules.filter(({ id }) => facts.policy.enforces(id));
+  const findings = judge(enforced, facts.view, facts.change, { now: runtime.now(), settings: runtime.config() });
+  return { ...facts, refusals: findings.filter(({ verdict }) => verdict !== 'allow') };
 }
 
 export function machineAt(view: ClusterView, key: string): Machine | undefined {

@@ -95,6 +95,21 @@ describe('what is written on a Machine', () => {
   });
 });
 
+test.each([
+  [{}, '7'],
+  [{ force: true }, undefined],
+])('dropping the hook with %j names the version %s', async (options, expected) => {
+  const machine = parsed(machineOf(2, hooked));
+  machine.metadata.resourceVersion = '7';
+  const versions = [];
+  await dropHook(
+    { patch: async (_path, _type, { metadata }) => versions.push(metadata.resourceVersion) },
+    machine,
+    options,
+  );
+  expect(versions).toEqual([expected]);
+});
+
 describe('when the hook starts', () => {
   const conditions = [{ type: 'Deleting', status: 'True', reason: 'WaitingForPreTerminateHook' }];
   // prettier-ignore
