@@ -40,10 +40,15 @@ export class Aggregator {
     const found = this.#open.get(key);
     if (found && isOver(found, now)) this.#close(key, found, now);
 
-    const open = this.#open.get(key);
-    const { id = randomBytes(8).toString('hex'), firstAt = latest.entry.lastAt, count = 0 } = open?.latest.entry ?? {};
-    Object.assign(latest.entry, { id, firstAt, count: count + 1 });
-    const series = { reportedCount: 0, reportedAt: now, quietMs: 0, ...open, latest };
+    let series = this.#open.get(key);
+    if (series) {
+      const { id, firstAt, count } = series.latest.entry;
+      series.latest = { ...latest, entry: { ...latest.entry, id, firstAt, count: count + 1 } };
+    } else {
+      latest.entry.id = randomBytes(8).toString('hex');
+      series = { latest, reportedCount: 0, reportedAt: now, quietMs: 0 };
+    }
+    // A Map keeps the order of insertion, so this moves the series to the end.
     this.#open.delete(key);
     this.#open.set(key, series);
     if (now - series.reportedAt >= series.quietMs) this.#reportNews(series, now);
@@ -74,13 +79,14 @@ export class Aggregator {
   #reportNews(series: OpenSeries, now: number): void {
     const { count } = series.latest.entry;
     if (series.reportedCount === count) return;
-    const quietMs = Math.min(LONGEST_QUIET_MS, Math.max(FIRST_QUIET_MS, 3 * series.quietMs));
-    Object.assign(series, { reportedCount: count, reportedAt: now, quietMs });
+    series.reportedCount = count;
+    series.reportedAt = now;
+    series.quietMs = Math.min(LONGEST_QUIET_MS, Math.max(FIRST_QUIET_MS, 3 * series.quietMs));
     this.report(series.latest);
   }
 }
 
-/** A series of one, cut to size: a decision's object may be a whole one, and its words as long. */
+/** A series of one. It keeps only the object's name, and cuts long text, since a review can be megabytes. */
 function seriesOf({ object, dryRun = false, ...decision }: Decision, replica: string, now: number): Series {
   const { user, message, evidence } = decision;
   const { namespace, name, uid } = object.metadata;

@@ -38,6 +38,9 @@ export async function writeEvent(
   };
   const path = apiPath('v1', 'events', namespace, name);
   // An Event expires after an hour, so a long series may have to create it again.
-  if (entry.count > 1 && (await client.patch(path, 'merge', latest, { signal }).catch(ignoring(404)))) return;
+  if (entry.count > 1) {
+    const updated = await client.patch(path, 'merge', latest, { signal }).catch(ignoring(404));
+    if (updated) return;
+  }
   await client.create(apiPath('v1', 'events', namespace), event, { signal }).catch(ignoring(404, 409));
 }

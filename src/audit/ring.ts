@@ -38,13 +38,18 @@ export class Ring {
 
   /** Writing an entry again replaces it, so a write whose answer was lost can be repeated. */
   async append(entries: readonly Entry[], signal: AbortSignal): Promise<void> {
-    this.#sequence ??= Math.max(0, ...(await this.read(signal)).segments.map(({ sequence }) => sequence));
+    if (this.#sequence === undefined) {
+      const { segments } = await this.read(signal);
+      this.#sequence = Math.max(0, ...segments.map(({ sequence }) => sequence));
+    }
     let pending = entries;
-    for (let conflicts = 0; pending.length > 0;) {
+    let conflicts = 0;
+    while (pending.length > 0) {
       const written = await this.#writeSome(this.#sequence, pending, signal);
       if (written === 'full') this.#sequence++;
-      else if (written !== 'conflict') pending = pending.slice(written);
-      else if (++conflicts > MOST_CONFLICTS) throw new Error('other replicas keep writing the audit history first');
+      else if (written === 'conflict') conflicts++;
+      else pending = pending.slice(written);
+      if (conflicts > MOST_CONFLICTS) throw new Error('other replicas keep writing the audit history first');
     }
   }
 

@@ -28,12 +28,14 @@ export function decodeSegment({ metadata, data = {} }: StoredSegment): Segment {
   const sequence = /^\d{1,15}$/.test(data.sequence ?? '') ? Number(data.sequence) : -1;
   const newerFormat = Number(data.formatVersion) > FORMAT;
   const lines = newerFormat ? [] : (data.entries ?? '').split('\n').filter(Boolean);
-  const entries = lines.flatMap((line) => {
-    try {
-      return [entrySchema.parse(JSON.parse(line))];
-    } catch {
-      return [];
-    }
-  });
+  const entries = lines.map(parseEntry).filter((entry) => entry !== undefined);
   return { name: metadata.name, sequence, entries, damaged: lines.length - entries.length, newerFormat };
+}
+
+function parseEntry(line: string): Entry | undefined {
+  try {
+    return entrySchema.parse(JSON.parse(line));
+  } catch {
+    return undefined;
+  }
 }

@@ -14,7 +14,7 @@ export type Reading = { address: Address; problem?: undefined } | { address?: un
 /** A URL, or a `HOST[:PORT]`, with case, default port, trailing slash and IPv6 spelling evened out. */
 export function normalUrl(text: string, defaultPort = 443): string | undefined {
   const bare = bracketed(text);
-  const whole = bare.includes('://') ? bare : `https://${/:\d+(\/|$)/.test(bare) ? bare : withPort(bare, defaultPort)}`;
+  const whole = bare.includes('://') ? bare : `https://${withPort(bare, defaultPort)}`;
   // Browsers, and so `URL`, forgive more than Go does.
   if (/[\s\\]|:\/\/\//.test(whole) || !URL.canParse(whole)) return undefined;
   const { protocol, hostname, port, pathname } = new URL(whole);
@@ -22,8 +22,9 @@ export function normalUrl(text: string, defaultPort = 443): string | undefined {
   return `${protocol}//${hostname.replace(/\.$/, '')}${port && `:${port}`}${pathname.replace(/\/+$/, '')}`;
 }
 
-function withPort(text: string, port: number): string {
-  return text.replace(/^[^/]*/, (host) => `${host}:${port}`);
+function withPort(text: string, defaultPort: number): string {
+  const hasPort = /:\d+(\/|$)/.test(text);
+  return hasPort ? text : text.replace(/^[^/]*/, (host) => `${host}:${defaultPort}`);
 }
 
 export function readAddress(text: string, defaultPort?: number, serverName?: string): Reading {

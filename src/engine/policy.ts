@@ -51,11 +51,18 @@ export function policyFor(view: ClusterView, config: Config, now: number, object
 export function policyForChange(view: ClusterView, config: Config, now: number, change: Change): Policy {
   const subject = subjectOf(view, change);
   const policy = policyFor(view, config, now, subject);
-  const evicted = change.type === 'remove-pod' && (change.by === 'eviction' || change.by === 'question');
-  const node = evicted && subject && isKind(subject, 'Pod') && view.get('Node', '', subject.spec.nodeName ?? '');
+  if (policy.override) return policy;
+  const carrier = otherOverrideCarrier(view, change, subject);
+  return carrier ? { ...policy, override: overrideIn(view, carrier, now) } : policy;
+}
+
+/** The object besides its subject whose override covers a change. */
+function otherOverrideCarrier(view: ClusterView, change: Change, subject?: KubeObject): KubeObject | undefined {
   // `kubectl replace` drops the annotations in the very write that they were set for.
-  const carrier = change.type === 'write' ? change.before : node;
-  return carrier && !policy.override ? { ...policy, override: overrideIn(view, carrier, now) } : policy;
+  if (change.type === 'write') return change.before;
+  const isEviction = change.type === 'remove-pod' && (change.by === 'eviction' || change.by === 'question');
+  if (isEviction && subject && isKind(subject, 'Pod')) return view.get('Node', '', subject.spec.nodeName ?? '');
+  return undefined;
 }
 
 export function activeRules(rules: readonly Rule[], policy: Policy): Rule[] {
@@ -65,7 +72,8 @@ export function activeRules(rules: readonly Rule[], policy: Policy): Rule[] {
 /** How to record something that the guard found by itself, and does nothing about. Undefined if its rule is off. */
 export function observation(policy: Policy, rule: RuleId): Pick<Decision, 'rule' | 'mode' | 'outcome'> | undefined {
   const mode = policy.modeOf(rule);
-  return mode === 'off' ? undefined : { rule, mode, outcome: mode === 'audit' ? 'observed' : 'warned' };
+  if (mode === 'off') return undefined;
+  return { rule, mode, outcome: mode === 'audit' ? 'observed' : 'warned' };
 }
 
 /** Findings for someone who only asks: modes do not count, and an override does. */
@@ -109,7 +117,7 @@ function needsEvidence(change: Change, rule: RuleId): boolean {
   return change.type === 'scale-control-plane' || rule === 'rollout-preflight';
 }
 
-/** Evidence may be missing because of the very Machine that is being replaced. */
+/** Whether Cluster API is replacing it as unhealthy. That waits for no evidence, since this Machine may be why it is missing. */
 export function isRemediated(machine: KubeObject): boolean {
   if (!isKind(machine, 'Machine')) return false;
   const { conditions, v1beta2 } = machine.status;

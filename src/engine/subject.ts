@@ -27,9 +27,10 @@ function describe(change: Change): Described {
     case 'create-pod':
       return { action: 'create', object: change.pod };
     case 'remove-host':
-      return change.step === 'delete-machine'
-        ? { action: 'delete', object: change.machine }
-        : { action: ['delete-node', 'power-off'].includes(change.step) ? 'delete' : change.step, object: change.node };
+      if (change.step === 'delete-machine') return { action: 'delete', object: change.machine };
+      if (change.step === 'delete-node' || change.step === 'power-off')
+        return { action: 'delete', object: change.node };
+      return { action: change.step, object: change.node };
     case 'drain-node':
       return { action: 'evict', object: change.node };
     case 'scale-control-plane':

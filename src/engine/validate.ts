@@ -46,31 +46,27 @@ interface Assessment extends Judgement {
 
 /** Gathers evidence, judges, lets a handler act, applies the modes and the override, and records. */
 export async function validate(admission: Admission, request: AdmissionRequest): Promise<Validation> {
-  const [change, dryRun] = [asJudged(admission.view, request.change), request.dryRun];
-  const { first, acted } = await within(ANSWER_WITHIN_MS, undefined, async (signal) => {
-    const first = await look(admission, change, signal);
-    return { first, acted: admission.gatherer && !dryRun ? await act(admission, change, first, signal) : undefined };
+  const { dryRun } = request;
+  const change = asJudged(admission.view, request.change);
+  const { first, afterActing } = await within(ANSWER_WITHIN_MS, undefined, async (signal) => {
+    const first = await gatherAndAssess(admission, change, signal);
+    const mayAct = admission.gatherer !== undefined && !dryRun;
+    return { first, afterActing: mayAct ? await act(admission, change, first, signal) : undefined };
   });
-  const validation = conclude({ change, dryRun }, first, acted);
-  const { rulings, held, override } = validation;
+  const validation = conclude({ change, dryRun }, first, afterActing);
+  recordAll(admission.record, first.view, validation, dryRun);
+  return validation;
+}
+
+function recordAll(record: Recorder, view: ClusterView, validation: Validation, dryRun: boolean): void {
+  const { change, rulings, held, override } = validation;
+  const user = change.actor.username;
   for (const { finding, mode, outcome } of [...rulings, ...held]) {
     const { rule, verdict, message } = finding;
-    const excuse = outcome === 'overridden' && override && evidenceOf(override);
-    const evidence = excuse ? { ...finding.evidence, ...excuse } : finding.evidence;
-    const user = change.actor.username;
-    admission.record({
-      ...subjectFor(first.view, change),
-      rule,
-      verdict,
-      outcome,
-      mode,
-      user,
-      message,
-      evidence,
-      dryRun,
-    });
+    let { evidence } = finding;
+    if (override && outcome === 'overridden') evidence = { ...evidence, ...evidenceOf(override) };
+    record({ ...subjectFor(view, change), rule, verdict, outcome, mode, user, message, evidence, dryRun });
   }
-  return validation;
 }
 
 /** Judges a view that already holds its evidence, and does nothing about it. */
@@ -84,7 +80,7 @@ export function validateOffline(
   return conclude(request, assess(rules, view, config, now, request.change));
 }
 
-async function look(admission: Admission, change: Change, signal: AbortSignal): Promise<Assessment> {
+async function gatherAndAssess(admission: Admission, change: Change, signal: AbortSignal): Promise<Assessment> {
   const { rules, gatherer, config, now, log } = admission;
   const view = admission.view.fork();
   try {
@@ -113,7 +109,7 @@ async function act(
     view,
     findings: findings.filter(({ rule }) => enforces(rule)),
   });
-  const rejudge = async (): Promise<Judgement> => enforced(await look(admission, change, signal));
+  const rejudge = async (): Promise<Judgement> => enforced(await gatherAndAssess(admission, change, signal));
   const enforcement = { ...enforced(first), change, overridden: override !== undefined, enforces, rejudge, signal };
   for (const handler of admission.handlers) {
     try {
@@ -126,20 +122,24 @@ async function act(
   return undefined;
 }
 
-function conclude({ change, dryRun }: AdmissionRequest, first: Assessment, acted?: Finding[]): Validation {
+function conclude({ change, dryRun }: AdmissionRequest, first: Assessment, afterActing?: Finding[]): Validation {
   const { modeOf, override, outOfReach } = first.policy;
   const circumstances = { change, dryRun, modeOf, outOfReach, overridden: override !== undefined };
-  const rulings = rulingsOn(acted ?? first.findings, circumstances);
-  const earlier = acted && !rulings.some(refuses) ? rulingsOn(first.findings, circumstances) : [];
-  const held = earlier
-    .filter((ruling) => refuses(ruling) && !rulings.some(({ finding }) => finding.rule === ruling.finding.rule))
-    .map(({ finding, ...ruling }) => ({
-      ...ruling,
-      finding: {
-        ...finding,
-        message: `held, then allowed: ${finding.message}`,
-        evidence: { ...finding.evidence, allowed: true },
-      },
-    }));
-  return { change, rulings, held, override };
+  const atFirst = rulingsOn(first.findings, circumstances);
+  if (!afterActing) return { change, rulings: atFirst, held: [], override };
+  const rulings = rulingsOn(afterActing, circumstances);
+  return { change, rulings, held: endedWaits(atFirst, rulings), override };
+}
+
+/** The refusals that were over by the time a handler had acted, if the request is now allowed. */
+function endedWaits(before: readonly Ruling[], after: readonly Ruling[]): Ruling[] {
+  if (after.some(refuses)) return [];
+  const ended: Ruling[] = [];
+  for (const ruling of before.filter(refuses)) {
+    const { finding } = ruling;
+    if (after.some((later) => later.finding.rule === finding.rule)) continue;
+    const message = `held, then allowed: ${finding.message}`;
+    ended.push({ ...ruling, finding: { ...finding, message, evidence: { ...finding.evidence, allowed: true } } });
+  }
+  return ended;
 }

@@ -36,20 +36,22 @@ async function stopReplicas({ client, namespace }: Sources): Promise<string[]> {
     .get<{ metadata: { deletionTimestamp?: string } }>(pathTo('Namespace', undefined, namespace))
     .catch(ignoring(404));
   const replicaList = new ReplicaList(client, namespace);
-  // Nothing can be created in a namespace that is being deleted.
-  if (!home || (home.metadata.deletionTimestamp && !(await replicaList.read()))) return [];
+  if (!home) return [];
+  // The list cannot be created in a namespace that is being deleted.
+  if (home.metadata.deletionTimestamp && !(await replicaList.read())) return [];
   const { replicas } = await replicaList.setUninstall('requested');
   let silent = replicas;
-  for (const deadline = performance.now() + STOP_WITHIN_MS; silent.length > 0 && performance.now() < deadline;) {
+  const deadline = performance.now() + STOP_WITHIN_MS;
+  while (silent.length > 0 && performance.now() < deadline) {
     await sleep(100);
     silent = (await replicaList.read())?.replicas ?? [];
   }
   await replicaList.remove(silent);
   const stopped = replicas.length - silent.length;
-  return [
-    ...(stopped > 0 ? [`stopped ${count(stopped, 'replica')}`] : []),
-    ...(silent.length > 0 ? [`no answer from ${listOf(silent)}: taken for dead`] : []),
-  ];
+  const lines: string[] = [];
+  if (stopped > 0) lines.push(`stopped ${count(stopped, 'replica')}`);
+  if (silent.length > 0) lines.push(`no answer from ${listOf(silent)}: taken for dead`);
+  return lines;
 }
 
 async function unregister({ client, namespace }: Sources): Promise<string[]> {

@@ -67,9 +67,10 @@ export function parseReview(document: unknown): Review {
 }
 
 function isDryRun({ dryRun, subResource, object }: Request): boolean {
+  if (subResource !== 'eviction') return dryRun === true;
   // `kubectl drain --dry-run=server` says so only inside the Eviction.
-  const options = subResource === 'eviction' ? parse(eviction, object, 'request.object').deleteOptions : undefined;
-  return Boolean(dryRun) || Boolean(options?.dryRun.length);
+  const { deleteOptions } = parse(eviction, object, 'request.object');
+  return dryRun === true || deleteOptions.dryRun.length > 0;
 }
 
 function changeOf(request: Request, actor: Actor): Change | undefined {
@@ -135,8 +136,8 @@ function write(request: Request, actor: Actor): Change {
 }
 
 /**
- * Cluster API acts in a workload cluster as its administrator, so no user name sets it apart. But the field manager
- * that names the Node's Machine on it is Cluster API's, and the API server has just added the cordon to that one's fields.
+ * Cluster API acts in a workload cluster as its administrator, so no user name sets it apart. Its field manager does:
+ * the one that owns the Node's Machine annotation now also owns the cordon.
  */
 function isCordonOfClusterApi({ object, userInfo }: Request): boolean {
   // Other controllers' programs are called `manager` too.

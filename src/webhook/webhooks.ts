@@ -11,6 +11,8 @@ import type { Review } from './review.ts';
 
 export type Webhook = (review: Review) => Promise<AdmissionResponse>;
 
+type Handle = (request: AdmissionRequest) => Promise<AdmissionResponse>;
+
 export interface Webhooks {
   validate: Webhook;
   mutate: Webhook;
@@ -35,39 +37,52 @@ export function createWebhooks(options: WebhookOptions): Webhooks {
   };
   const admission = { ...options, record };
   const underWay = new Set<Promise<AdmissionResponse>>();
-  const failingOpen =
-    (handle: (uid: string, request: AdmissionRequest) => Promise<AdmissionResponse>): Webhook =>
-    async ({ uid, change, namespace, dryRun }) => {
-      const atHome = namespace === self?.namespace && !mayEvictGuardPod(change);
-      if (!change || atHome || change.actor.username === self?.username) return { uid, allowed: true };
-      const answering = handle(uid, { change, dryRun });
-      underWay.add(answering);
-      try {
-        return await answering;
-      } catch (error) {
-        metrics.failures.inc({ rule: 'none' });
-        log.error({ err: error }, 'a review failed; allowing it');
-        return { uid, allowed: true, warnings: [warning(`kube-interlock checked nothing: ${causeOf(error)}`)] };
-      } finally {
-        underWay.delete(answering);
-      }
-    };
-  const validating = (using: Admission): Webhook =>
-    failingOpen(async (uid, request) => validationResponse(uid, request.change, await validate(using, request)));
-  // With no evidence gathered, the rules answer `unknown` about a control-plane removal. A pod goes through,
-  // because one that is refused without being withdrawn would never get any further.
-  const fromCache = validating({ ...admission, gatherer: undefined });
-  const unchecked: Webhook = ({ uid }) =>
-    Promise.resolve({ uid, allowed: true, warnings: ['kube-interlock is overloaded, and checked nothing'] });
+
+  async function failingOpen(review: Review, handle: Handle): Promise<AdmissionResponse> {
+    const { uid, change, dryRun } = review;
+    if (!change || isExempt(review, self)) return { uid, allowed: true };
+    const answering = handle({ change, dryRun });
+    underWay.add(answering);
+    try {
+      return await answering;
+    } catch (error) {
+      metrics.failures.inc({ rule: 'none' });
+      log.error({ err: error }, 'a review failed; allowing it');
+      return { uid, allowed: true, warnings: [warning(`kube-interlock checked nothing: ${causeOf(error)}`)] };
+    } finally {
+      underWay.delete(answering);
+    }
+  }
+
+  function validateWith(using: Admission, review: Review): Promise<AdmissionResponse> {
+    return failingOpen(review, async (request) => {
+      const validation = await validate(using, request);
+      return validationResponse(review.uid, request.change, validation);
+    });
+  }
+
   return {
-    validate: validating(admission),
-    mutate: failingOpen(async (uid, request) => mutationResponse(uid, await mutate(admission, request))),
-    shed(phase, review) {
-      const aboutPod = review.change?.type === 'remove-pod' && !mayEvictGuardPod(review.change);
-      return (phase === 'mutate' || aboutPod ? unchecked : fromCache)(review);
+    validate: (review) => validateWith(admission, review),
+    mutate: (review) =>
+      failingOpen(review, async (request) => mutationResponse(review.uid, await mutate(admission, request))),
+    async shed(phase, review) {
+      // A pod goes through, because one that is refused without being withdrawn would never get any further.
+      const isAboutPod = review.change?.type === 'remove-pod' && !mayEvictGuardPod(review.change);
+      if (phase === 'mutate' || isAboutPod) {
+        return { uid: review.uid, allowed: true, warnings: ['kube-interlock is overloaded, and checked nothing'] };
+      }
+      // With no evidence gathered, the rules answer `unknown` about a control-plane removal.
+      return validateWith({ ...admission, gatherer: undefined }, review);
     },
-    idle: async () => {
+    async idle() {
       await Promise.allSettled(underWay);
     },
   };
+}
+
+/** The guard judges neither its own requests nor those in its namespace, but for the eviction of a guard pod. */
+function isExempt({ change, namespace }: Review, self: WebhookOptions['self']): boolean {
+  if (!self) return false;
+  if (change?.actor.username === self.username) return true;
+  return namespace === self.namespace && !mayEvictGuardPod(change);
 }

@@ -46,7 +46,7 @@ export async function surveyGuard(sources: Reading, view: Store, signal: AbortSi
     };
     view.evidence.guard = evidence;
     reading = { kind: 'Lease', namespace, name: LEADER_LEASE };
-    if (validate ?? mutate) evidence.leader = await leaderIn(sources, namespace, signal);
+    if (validate || mutate) evidence.leader = await leaderIn(sources, namespace, signal);
   } catch (error) {
     view.gaps.push(gapFor(reading, error));
   }
@@ -68,10 +68,12 @@ async function leaderIn(
   const read = (): Promise<Lease | undefined> =>
     getObject(client, 'Lease', { namespace, name: LEADER_LEASE }, { signal });
   const first = await read();
-  const fresh = Math.abs(now() - Date.parse(first?.spec.renewTime ?? '')) < RENEWED_WITHIN_MS;
-  let [lease, alive] = [first, fresh && Boolean(first?.spec.holderIdentity)];
+  const isFresh = Math.abs(now() - Date.parse(first?.spec.renewTime ?? '')) < RENEWED_WITHIN_MS;
+  let lease = first;
+  let alive = isFresh && Boolean(first?.spec.holderIdentity);
   // Its clock and ours may differ, so a Lease that looks old gets the time to be renewed.
-  for (const deadline = performance.now() + RENEWED_WITHIN_MS; !alive && performance.now() < deadline;) {
+  const deadline = performance.now() + RENEWED_WITHIN_MS;
+  while (!alive && performance.now() < deadline) {
     await sleep(250, signal);
     lease = await read();
     alive = Boolean(lease?.spec.holderIdentity) && lease?.metadata.resourceVersion !== first?.metadata.resourceVersion;

@@ -35,9 +35,10 @@ export class TurnHandler implements AdmissionHandler {
   async enforce(enforcement: Enforcement): Promise<Finding[] | undefined> {
     const { change, view, findings, overridden } = enforcement;
     if (change.type !== 'remove-host' || overridden || !enforcement.enforces(RULE)) return undefined;
-    // Nothing would end its turn, and the budget lets only one guard pod go.
+    // A lone eviction takes no turn: no cordon follows to end it, and the budget lets only one guard pod go anyway.
     if (isLoneEviction(view, change, this.runtime.now())) return undefined;
-    const removal = worstOf(findings) === 'allow' ? removalOf(view, change) : undefined;
+    if (worstOf(findings) !== 'allow') return undefined;
+    const removal = removalOf(view, change);
     if (!removal || removal.onlyWarn || isExpendable(removal.plane, removal.host)) return undefined;
     return this.#take(enforcement, change, removal.host.name).catch((error: unknown): Finding[] => [
       ...findings,
@@ -65,8 +66,9 @@ export class TurnHandler implements AdmissionHandler {
     // The last turn may have ended, because its removal had begun, after this one was first judged.
     const again = await enforcement.rejudge();
     const refused = worstOf(again.findings) !== 'allow';
-    // A member may go some time after its Node or an annotation asked for that, and without etcd access nothing shows it.
-    if (refused || ['delete-machine', 'cordon', 'drain'].includes(change.step)) {
+    // Any other step's turn is left to expire: its member goes some time later, and without etcd access nothing shows when.
+    const willShowOnObject = ['delete-machine', 'cordon', 'drain'].includes(change.step);
+    if (refused || willShowOnObject) {
       const { uid } = turn.lease.metadata;
       this.#given.set(uid, { guarded, lease: turn.lease, object: refused ? undefined : subjectOf(view, change) });
       this.controller.enqueue(uid, refused ? 0 : LOOK_EVERY_MS);
@@ -91,9 +93,7 @@ export class TurnHandler implements AdmissionHandler {
         pathOf(kindOf(object) ?? 'Node', object),
       )
       .catch(ignoring(404));
-    return (
-      found?.metadata.uid !== object.metadata.uid ||
-      Boolean(found.metadata.deletionTimestamp ?? found.spec?.unschedulable)
-    );
+    const isGone = found?.metadata.uid !== object.metadata.uid;
+    return isGone || Boolean(found.metadata.deletionTimestamp) || found.spec?.unschedulable === true;
   }
 }

@@ -1,6 +1,6 @@
-import { isTrue } from '../../kube/objects/fields.ts';
+import { isReady } from '../../kube/disruption.ts';
 import type { Service } from '../../kube/objects/networking.ts';
-import { isLive, type Pod } from '../../kube/objects/workloads.ts';
+import type { Pod } from '../../kube/objects/workloads.ts';
 import { type Route, routesOf } from '../../kube/routing.ts';
 import { hasLabels } from '../../kube/selectors.ts';
 import type { ClusterView } from '../../kube/view.ts';
@@ -8,7 +8,7 @@ import { holdOf, ownLabels } from './holds.ts';
 
 /** Live, Ready and not withdrawn. */
 export function isServingPod(pod: Pod): boolean {
-  return isLive(pod) && isTrue(pod.status.conditions, 'Ready') && !holdOf(pod)?.withdrawnBy;
+  return isReady(pod) && !holdOf(pod)?.withdrawnBy;
 }
 
 export function hasAddress({ status }: Pod, ip: string): boolean {
@@ -17,7 +17,8 @@ export function hasAddress({ status }: Pod, ip: string): boolean {
 
 /** Traffic goes by address, but host-network pods share theirs. */
 function leadsTo(route: Route, pod: Pod): boolean {
-  return hasAddress(pod, route.ip) && (!pod.spec.hostNetwork || !route.pod || route.pod.name === pod.metadata.name);
+  if (!hasAddress(pod, route.ip)) return false;
+  return pod.spec.hostNetwork && route.pod ? route.pod.name === pod.metadata.name : true;
 }
 
 /** Whether Endpoints or any EndpointSlice sends this Service's traffic to the pod. */

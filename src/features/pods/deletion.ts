@@ -17,7 +17,9 @@ function servicesKeeping(
   { pod, by, forced, actor }: Removal,
   settings: Settings,
 ): ProtectedService[] {
-  if (by !== 'delete' || forced || !isPerson(actor) || !pod || !isServingPod(pod) || isMirror(pod)) return [];
+  const isPersonsPlainDelete = by === 'delete' && !forced && isPerson(actor);
+  if (!isPersonsPlainDelete) return [];
+  if (!pod || !isServingPod(pod) || isMirror(pod)) return [];
   return servicesSelecting(view, pod, settings).filter(({ service }) => keepsLastBackend(view, service, settings));
 }
 

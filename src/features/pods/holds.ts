@@ -96,5 +96,6 @@ export function heldPods(view: ClusterView): Pod[] {
 
 /** Of two sightings of a pod, the later. Resource versions are etcd revisions, which only grow. */
 export function newerOf(a: Pod | undefined, b: Pod | undefined): Pod | undefined {
-  return !b || (a && Number(a.metadata.resourceVersion) > Number(b.metadata.resourceVersion)) ? a : b;
+  if (!a || !b) return a ?? b;
+  return Number(a.metadata.resourceVersion) > Number(b.metadata.resourceVersion) ? a : b;
 }

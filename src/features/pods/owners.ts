@@ -21,9 +21,12 @@ export function ownerOf(pod: Pod): { name: string; uid?: string } | undefined {
 
 export function replicaSetOf(view: ClusterView, pod: Pod): ReplicaSet | undefined {
   const owner = ownerOf(pod);
-  const found = owner && view.get('ReplicaSet', pod.metadata.namespace, owner.name);
-  const sameOne = !owner?.uid || !found?.metadata.uid || found.metadata.uid === owner.uid;
-  return sameOne && !found?.metadata.deletionTimestamp ? found : undefined;
+  if (!owner) return undefined;
+  const found = view.get('ReplicaSet', pod.metadata.namespace, owner.name);
+  if (!found || found.metadata.deletionTimestamp) return undefined;
+  // Saved objects may lack their UIDs.
+  const isNamesake = owner.uid && found.metadata.uid && found.metadata.uid !== owner.uid;
+  return isNamesake ? undefined : found;
 }
 
 /** Whether or not that Deployment is in the view. */

@@ -1,5 +1,6 @@
 // Which copies to repair, as docs/guides/move-address.md describes. Pure.
 import type { Address } from '../../../base/address.ts';
+import type { Pod } from '../../../kube/objects/workloads.ts';
 import { formerUrl, isCutOff, isDoubtful, lacksWitness, lastChange, staleConsumers } from '../consumers.ts';
 import { type AddressCopy, lastWriteOf } from '../copies.ts';
 import { hasYielded, isUnderWay, recordOn, type RepairRecord, reversions } from '../repair-record.ts';
@@ -40,18 +41,39 @@ const NO_WITNESS =
 
 /** In the order of `site.copies`, which has those with a canary first. */
 export function planRepairs(site: Site, terms: Terms): { repairs: Repair[]; refusals: Refusal[] } {
-  const steps = site.copies.flatMap((copy): (Repair | Refusal)[] => {
-    const { address, role, problem } = copy;
-    if (role === 'cluster' || role === 'control-plane') return [];
-    if (!address) return [{ copy, reason: `${copy.field} cannot be read: ${problem}` }];
-    const step =
-      resumption(site, copy, address) ?? rewrite(site, copy, address, terms) ?? restart(site, copy, address, terms);
-    if (step && 'action' in step && site.remote && !site.declared) {
-      return [{ copy, reason: `${step.cause}, but a workload cluster is repaired only towards a declared address` }];
+  const repairs: Repair[] = [];
+  const refusals: Refusal[] = [];
+  for (const copy of site.copies) {
+    const step = stepFor(site, copy, terms);
+    if (!step) continue;
+    if ('reason' in step) {
+      refusals.push(step);
+    } else if (site.remote && !site.declared) {
+      refusals.push({
+        copy,
+        reason: `${step.cause}, but a workload cluster is repaired only towards a declared address`,
+      });
+    } else {
+      repairs.push(step);
     }
-    return step ? [step] : [];
-  });
-  return { repairs: steps.filter((step) => 'action' in step), refusals: steps.filter((step) => 'reason' in step) };
+  }
+  return { repairs, refusals };
+}
+
+/** Undefined if the copy needs nothing. */
+function stepFor(site: Site, copy: AddressCopy, terms: Terms): Repair | Refusal | undefined {
+  const { address, role, problem } = copy;
+  if (role === 'cluster' || role === 'control-plane') return undefined;
+  if (!address) return { copy, reason: `${copy.field} cannot be read: ${problem}` };
+  const unfinished = resumption(site, copy, address);
+  if (unfinished) return unfinished;
+  const ofCopy = rewrite(site, copy, address, terms);
+  if (ofCopy) return ofCopy;
+  return restart(site, copy, address, terms);
+}
+
+function isDue(address: Address, terms: Terms): boolean {
+  return terms.asked || terms.hasFailedLong(address);
 }
 
 function resumption({ view }: Site, copy: AddressCopy, address: Address): Repair | undefined {
@@ -67,7 +89,8 @@ function rewrite(site: Site, copy: AddressCopy, address: Address, terms: Terms):
   const wanted = wantedAt(site);
   const failure = failureOf(view, address);
   const undeclared = wanted?.declared && wanted.url !== address.url;
-  if (copy.indirect || !(undeclared || (failure && (terms.asked || terms.hasFailedLong(address))))) return undefined;
+  const isDead = Boolean(failure) && isDue(address, terms);
+  if (copy.indirect || (!undeclared && !isDead)) return undefined;
 
   const cause = failure
     ? `${address.url} does not work: ${failure}`
@@ -96,12 +119,14 @@ function rewrite(site: Site, copy: AddressCopy, address: Address, terms: Terms):
 function restart(site: Site, copy: AddressCopy, address: Address, terms: Terms): Repair | Refusal | undefined {
   const { view } = site;
   const from = formerUrl(view, copy);
-  const former = from === undefined ? undefined : { ...address, url: from };
-  const failure = former && failureOf(view, former);
-  if (!failure || !(terms.asked || terms.hasFailedLong(former)) || !(copy.indirect || isGood(view, address)))
-    return undefined;
-  if (staleConsumers(view, copy).every(({ spec }) => isCutOff(view.get('Node', '', spec.nodeName ?? ''))))
-    return undefined;
+  if (from === undefined) return undefined;
+  const former = { ...address, url: from };
+  const failure = failureOf(view, former);
+  if (!failure || !isDue(former, terms)) return undefined;
+  // A restart would move the pods to an address that is no better.
+  if (!copy.indirect && !isGood(view, address)) return undefined;
+  const isOnSilentNode = ({ spec }: Pod): boolean => isCutOff(view.get('Node', '', spec.nodeName ?? ''));
+  if (staleConsumers(view, copy).every(isOnSilentNode)) return undefined;
   const cause = `pods still run on ${former.url}, which does not work: ${failure}`;
   if (!terms.asked && isDoubtful(site, former)) return { copy, reason: `${cause}; ${NO_WITNESS}` };
   const record = recordOn(copy.object);

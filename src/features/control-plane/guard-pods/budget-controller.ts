@@ -73,8 +73,12 @@ class BudgetReconciler implements Reconciler {
     const plane = controlPlaneIn(view);
     const usual = usualMinimum(plane);
     const allowed = refusedBy(plane, usual).filter(({ node }) => this.#allowsDrain(view, node));
-    this.#disagreeingSince = allowed.length > 0 ? (this.#disagreeingSince ?? now()) : undefined;
-    const hasLasted = now() - (this.#disagreeingSince ?? Infinity) >= LOWER_AFTER_MS;
+    if (allowed.length === 0) {
+      this.#disagreeingSince = undefined;
+      return usual;
+    }
+    this.#disagreeingSince ??= now();
+    const hasLasted = now() - this.#disagreeingSince >= LOWER_AFTER_MS;
     return hasLasted ? Math.min(...allowed.map(({ needs }) => needs)) : usual;
   }
 

@@ -1,7 +1,8 @@
 // A webhook that fails open need miss only one of a drain's requests. So the API server refuses too, by a disruption
 // budget over the guard pods.
+import { isReady } from '../../../kube/disruption.ts';
 import { OWN_LABELS } from '../../../kube/marks.ts';
-import { isTrue, type KubeObject } from '../../../kube/objects/fields.ts';
+import type { KubeObject } from '../../../kube/objects/fields.ts';
 import type { Node } from '../../../kube/objects/hosts.ts';
 import type { Pod } from '../../../kube/objects/workloads.ts';
 import type { ClusterView } from '../../../kube/view.ts';
@@ -55,8 +56,4 @@ function runningGuardPodsOf(view: ClusterView, host: string): Pod[] {
   return guardPodsOf(view, host).filter(
     ({ metadata, status }) => HOST in metadata.labels && status.phase === 'Running',
   );
-}
-
-function isReady({ status }: Pod): boolean {
-  return isTrue(status.conditions, 'Ready');
 }

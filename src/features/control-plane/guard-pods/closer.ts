@@ -49,9 +49,10 @@ class Closer implements Reconciler {
 
   async #round(plane: ControlPlane, signal: AbortSignal): Promise<void> {
     const { client } = this.runtime;
-    const servers = guardedHosts(plane).flatMap(({ name, apiServer }) =>
-      apiServer?.url ? { name, url: apiServer.url } : [],
-    );
+    const servers: { name: string; url: string }[] = [];
+    for (const { name, apiServer } of guardedHosts(plane)) {
+      if (apiServer?.url) servers.push({ name, url: apiServer.url });
+    }
     const answers = await within(ROUND_MS, signal, (soon) =>
       Promise.all(servers.map(({ url }) => servesReads(client, url, soon))),
     );

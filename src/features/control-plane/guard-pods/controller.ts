@@ -30,7 +30,13 @@ export function guardPodController(runtime: Runtime): Controller {
     name: 'guard-pods',
     longestBackoffMs: 30_000,
     watch(enqueue, signal) {
-      cache.onChange(['ReplicaSet', 'Pod'], (_, object) => object && isGuardObject(object) && enqueue(), signal);
+      cache.onChange(
+        ['ReplicaSet', 'Pod'],
+        (_, object) => {
+          if (object && isGuardObject(object)) enqueue();
+        },
+        signal,
+      );
       enqueue();
     },
     async reconcile(key) {

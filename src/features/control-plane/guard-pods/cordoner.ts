@@ -10,6 +10,7 @@ import { pathOf } from '../../../kube/api/paths.ts';
 import type { Change } from '../../../kube/change.ts';
 import { Controller, type Enqueue, type Result } from '../../../kube/controller.ts';
 import { GUARD_NAME } from '../../../kube/marks.ts';
+import type { KubeObject } from '../../../kube/objects/fields.ts';
 import type { Node } from '../../../kube/objects/hosts.ts';
 import { isLive } from '../../../kube/objects/workloads.ts';
 import { isBeingDrained } from '../../../kube/scheduling.ts';
@@ -91,8 +92,14 @@ export class Cordoner {
     const enqueueMarked = (): void => {
       for (const { metadata } of hostNodes(cluster.view).filter(hasDrainMark)) enqueue(metadata.name);
     };
-    cluster.onChange(['Node'], (_, node) => (!node || hasDrainMark(node)) && enqueueMarked(), signal);
-    cluster.onChange(['Pod'], (_, pod) => pod && isGuardObject(pod) && enqueueMarked(), signal);
+    const onNode = (_: unknown, node?: KubeObject): void => {
+      if (!node || hasDrainMark(node)) enqueueMarked();
+    };
+    const onPod = (_: unknown, pod?: KubeObject): void => {
+      if (pod && isGuardObject(pod)) enqueueMarked();
+    };
+    cluster.onChange(['Node'], onNode, signal);
+    cluster.onChange(['Pod'], onPod, signal);
     enqueueMarked();
   }
 
@@ -139,6 +146,8 @@ export class Cordoner {
       return hasStayed ? unmark(client, node, { uncordon: drained.cordoned }) : AGAIN;
     }
     const slippedIn = Date.parse(pod.metadata.creationTimestamp ?? '') <= drained.at + RACE_MS;
-    return slippedIn && (await evict(client, pod, { signal })) === 'refused' ? AGAIN : undefined;
+    if (!slippedIn) return undefined;
+    const outcome = await evict(client, pod, { signal });
+    return outcome === 'refused' ? AGAIN : undefined;
   }
 }

@@ -11,9 +11,8 @@ import { BUDGET_NAME } from './wanted.ts';
 
 /** Resolves with whether there was one. */
 export async function removeBudget(client: KubeClient, namespace: string): Promise<boolean> {
-  return (
-    (await client.delete(pathTo('PodDisruptionBudget', namespace, BUDGET_NAME)).catch(ignoring(404))) !== undefined
-  );
+  const deleted = await client.delete(pathTo('PodDisruptionBudget', namespace, BUDGET_NAME)).catch(ignoring(404));
+  return deleted !== undefined;
 }
 
 export async function removeObject(client: KubeClient, kind: 'Pod' | 'ReplicaSet', object: KubeObject): Promise<void> {
@@ -23,9 +22,8 @@ export async function removeObject(client: KubeClient, kind: 'Pod' | 'ReplicaSet
 
 /** A Node that was drained stays cordoned: someone may be working on it. */
 export const releaseGuardPods: Release = async ({ client, namespace }) => {
-  const lines = (await removeBudget(client, namespace))
-    ? [`deleted poddisruptionbudget/${namespace}/${BUDGET_NAME}`]
-    : [];
+  const lines: string[] = [];
+  if (await removeBudget(client, namespace)) lines.push(`deleted poddisruptionbudget/${namespace}/${BUDGET_NAME}`);
   for (const kind of ['ReplicaSet', 'Pod'] as const) {
     const { objects } = await list(client, { kind, namespace, keep: { id: 'guard pods', test: isGuardObject } });
     for (const object of objects) await removeObject(client, kind, object);

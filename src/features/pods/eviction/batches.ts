@@ -37,6 +37,13 @@ interface Request {
   decide(step: EvictionStep): void;
 }
 
+/** A hold that a batch has decided on, and has yet to write. */
+interface PlannedHold {
+  request: Request;
+  step: Action;
+  hold: Hold;
+}
+
 /**
  * Decides evictions on a fresh read, a namespace's batch at a time. The namespace stays reserved until the holds are
  * written and the admitted pods are terminating, so that two pods never go each on the strength of the other.
@@ -82,7 +89,7 @@ export class Batches {
         const reservation = await reserve(runtime, { ...claim, seconds: RESERVED_SECONDS }, signal);
         if (!reservation.won) return { requeueAfter: RESERVATION_RETRY_MS };
         batch = waiting();
-        // One that cannot be given up expires.
+        // A reservation that cannot be given up expires.
         await this.#run(batch, signal).finally(() => unreserve(runtime, reservation.lease).catch(() => undefined));
       } catch (error) {
         for (const request of batch) request.decide(stepAfter(error));
@@ -95,32 +102,16 @@ export class Batches {
     const { runtime } = this;
     const view = runtime.cluster.view.fork();
     const pods = batch.map(({ pod }) => pod);
-    if (!(await readInto(view, runtime, surroundingsOf(view, pods, runtime.config()), signal))) {
-      throw new ApiError(403, `it may not list ${view.gaps.at(-1)?.what}`);
-    }
-    const objections = await Promise.all(batch.map((request) => this.#limit(() => this.#vet(view, request, signal))));
-
-    // Each request is judged as if those before it had been carried out.
-    const holding: { request: Request; step: Action; hold: Hold }[] = [];
-    const admitted: Pod[] = [];
-    for (const [index, request] of batch.entries()) {
-      const step = objections[index] ?? nextStep(view, request.eviction, this.#context());
-      if (isAction(step) && runtime.policyFor().enforces(ruleFor(step))) {
-        const hold = holdFor(view, step, request.eviction, this.#context());
-        view.put('Pod', withHold(step.pod, hold));
-        holding.push({ request, step, hold });
-        continue;
-      }
-      if (step.type === 'sleeps' || step.type === 'unwithdrawable') {
-        view.put('Pod', asTerminating(step.pod, runtime.now()));
-        admitted.push(step.pod);
-      }
-      request.decide(step);
-    }
-
+    const hasReadAll = await readInto(view, runtime, surroundingsOf(view, pods, runtime.config()), signal);
+    if (!hasReadAll) throw new ApiError(403, `it may not list ${view.gaps.at(-1)?.what}`);
+    const objections = await Promise.all(
+      batch.map((request) => this.#limit(() => this.#rehearse(view, request, signal))),
+    );
+    const { holding, admitted } = this.#judgeInOrder(view, batch, objections);
     await Promise.all(
-      holding.map(async ({ request, step, hold }) => {
-        request.decide(await this.#limit(() => this.#hold(view, step, hold, request, signal)).catch(stepAfter));
+      holding.map(async (planned) => {
+        const step = await this.#limit(() => this.#hold(view, planned, signal)).catch(stepAfter);
+        planned.request.decide(step);
       }),
     );
     // The disruption controller counts again only when a pod that a budget still selects changes. If no replacement
@@ -130,33 +121,55 @@ export class Batches {
     await this.#untilTerminating(admitted, signal);
   }
 
-  /** Resolves with the step to answer by, if a hold is called for but the eviction would fail anyway. */
-  async #vet(view: Store, { eviction }: Request, signal: AbortSignal): Promise<EvictionStep | undefined> {
+  /** Judges each request as if those before it had been carried out, and answers those that need no hold. */
+  #judgeInOrder(
+    view: Store,
+    batch: readonly Request[],
+    objections: readonly (EvictionStep | undefined)[],
+  ): { holding: PlannedHold[]; admitted: Pod[] } {
+    const { policyFor, now } = this.runtime;
+    const holding: PlannedHold[] = [];
+    const admitted: Pod[] = [];
+    for (const [index, request] of batch.entries()) {
+      const step = objections[index] ?? nextStep(view, request.eviction, this.#context());
+      if (isAction(step) && policyFor().enforces(ruleFor(step))) {
+        const hold = holdFor(view, step, request.eviction, this.#context());
+        view.put('Pod', withHold(step.pod, hold));
+        holding.push({ request, step, hold });
+        continue;
+      }
+      if (step.type === 'sleeps' || step.type === 'unwithdrawable') {
+        view.put('Pod', asTerminating(step.pod, now()));
+        admitted.push(step.pod);
+      }
+      request.decide(step);
+    }
+    return { holding, admitted };
+  }
+
+  /** Tries a dry run where a hold is called for. Resolves with the step to answer by, if the eviction would fail anyway. */
+  async #rehearse(view: Store, { eviction }: Request, signal: AbortSignal): Promise<EvictionStep | undefined> {
     const step = nextStep(view, eviction, this.#context());
     try {
       // A ReplicaSet that is left failing backs off, and would be slow to replace the pod once it has gone.
-      if (step.type === 'irreplaceable' && step.hold && (await putBack(this.runtime, step.pod, undefined, signal))) {
-        report(this.runtime, step.pod, step.hold, 'put-back', `put ${eviction.name} back: ${step.why}.`);
+      if (step.type === 'irreplaceable' && step.hold) {
+        const written = await putBack(this.runtime, step.pod, undefined, signal);
+        if (written) report(this.runtime, step.pod, step.hold, 'put-back', `put ${eviction.name} back: ${step.why}.`);
       }
       if (isAction(step)) await dryRunEviction(this.runtime, step.pod, signal);
       return undefined;
     } catch (error) {
       if (hasStatus(error, 404, 409)) return FREE;
-      // Every webhook is asked before the budget is, and this is the budget that a replacement will satisfy.
-      const expected =
-        'budget' in step && step.budget && hasStatus(error, 429) && /disruption budget/.test(error.message);
-      return expected ? undefined : stepAfter(error);
+      // The API server asks the budget last, so every webhook has agreed. The replacement will satisfy the budget.
+      const awaitsBudget = 'budget' in step && step.budget !== undefined;
+      const isBudgetsRefusal = hasStatus(error, 429) && /disruption budget/.test(error.message);
+      return awaitsBudget && isBudgetsRefusal ? undefined : stepAfter(error);
     }
   }
 
-  async #hold(
-    view: Store,
-    step: Action,
-    hold: Hold,
-    { eviction }: Request,
-    signal: AbortSignal,
-  ): Promise<EvictionStep> {
+  async #hold(view: Store, { request, step, hold }: PlannedHold, signal: AbortSignal): Promise<EvictionStep> {
     const { runtime } = this;
+    const { eviction } = request;
     const held = await writeHold(runtime, step.pod, hold, signal, replicaSetOf(view, step.pod));
     if (!held) return step;
     view.put('Pod', held);

@@ -44,14 +44,19 @@ export function isAtFullStrength(view: ClusterView, budget: DisruptionBudget, re
 export function brokenBudget(view: ClusterView, pod: Pod): DisruptionBudget | undefined {
   const [budget, second] = budgetsOf(view, pod);
   // The API server evicts no pod that two budgets select.
-  if (!budget || second) return second;
-  return needsEveryPod(budget) ? budget : undefined;
+  if (second) return second;
+  return budget && needsEveryPod(budget) ? budget : undefined;
 }
 
 /** One other pod of each budget that no longer selects this one, now that it has lost a label. */
 export function peersInBudgetsLeft(view: ClusterView, pod: Pod): Pod[] {
   const removed = holdOf(pod)?.removedLabels ?? {};
-  return budgetsOf(view, pod)
-    .filter(({ spec }) => keysOf(spec.selector).some((key) => key in removed))
-    .flatMap((budget) => podsUnder(view, budget).find((other) => isLive(other) && !holdOf(other)) ?? []);
+  const peers: Pod[] = [];
+  for (const budget of budgetsOf(view, pod)) {
+    const hasLeft = keysOf(budget.spec.selector).some((key) => key in removed);
+    if (!hasLeft) continue;
+    const peer = podsUnder(view, budget).find((other) => isLive(other) && !holdOf(other));
+    if (peer) peers.push(peer);
+  }
+  return peers;
 }

@@ -13,8 +13,16 @@ import { type EvictionStep, nextStep } from './step.ts';
 const ROUTINE_MS = 10_000;
 
 export function ruleFor(step: EvictionStep): string {
-  const replacing = ['replace', 'surge', 'irreplaceable'].includes(step.type);
-  return replacing || (step.type === 'overdue' && !step.hold?.withdrawnBy) ? 'last-backend' : 'endpoint-withdrawal';
+  switch (step.type) {
+    case 'replace':
+    case 'surge':
+    case 'irreplaceable':
+      return 'last-backend';
+    case 'overdue':
+      return step.hold?.withdrawnBy ? 'endpoint-withdrawal' : 'last-backend';
+    default:
+      return 'endpoint-withdrawal';
+  }
 }
 
 /** Both pod rules take the same step, and each speaks for its own part of it. */
@@ -24,26 +32,27 @@ export function judgeEviction(rule: string, view: ClusterView, change: Change, c
 }
 
 export function findingsFor(step: EvictionStep, eviction: Removal, context: Context): Finding[] {
-  const words = wordsFor(step, eviction, context);
-  if (!words) return [];
-  const evidence = { ...('via' in step && { service: serviceName(step.via) }), step: step.type, ...words.evidence };
-  return [{ rule: ruleFor(step), ...words, evidence }];
+  const body = describe(step, eviction, context);
+  if (!body) return [];
+  const service: Finding['evidence'] = 'via' in step ? { service: serviceName(step.via) } : {};
+  return [{ rule: ruleFor(step), ...body, evidence: { ...service, step: step.type, ...body.evidence } }];
 }
 
-function wordsFor(step: EvictionStep, { name, by }: Removal, { now, settings }: Context): FindingBody | undefined {
+function wait(message: string, remedy: string): FindingBody {
+  return { verdict: 'wait', message, remedy };
+}
+
+function warn(message: string, remedy?: string): FindingBody {
+  return { verdict: 'allow', warning: true, message, remedy };
+}
+
+function describe(step: EvictionStep, { name, by }: Removal, { now, settings }: Context): FindingBody | undefined {
   const service = 'via' in step ? `Service ${serviceName(step.via)}` : '';
   const reason = 'via' in step ? step.via.reason : '';
   const last = `${name} is the last ready backend of ${service} (${reason})`;
   const maxWait = `maxWait (${formatDuration(podSettingsIn(settings).maxWait)})`;
   const since = 'since' in step ? step.since : now;
   const deadline = `It may go anyway in ${formatDuration(since + podSettingsIn(settings).maxWait - now)}.`;
-  const wait = (message: string, remedy: string): FindingBody => ({ verdict: 'wait', message, remedy });
-  const warn = (message: string, remedy?: string): FindingBody => ({
-    verdict: 'allow',
-    warning: true,
-    message,
-    remedy,
-  });
   switch (step.type) {
     case 'free':
     case 'settled':
@@ -93,11 +102,11 @@ function wordsFor(step: EvictionStep, { name, by }: Removal, { now, settings }: 
       return wait(message, 'Try again once that pod is ready. If it stays Pending, make room for it.');
     }
     case 'replace': {
-      const remedy =
-        by === 'question' && !step.hold
-          ? 'Add a replica; or drain with the guard enforcing, which waits for a replacement.'
-          : `Try again once another pod is ready.${step.bounded ? ` ${deadline}` : ''}`;
-      return wait(`${last}, so it waits for a replacement.`, remedy);
+      const message = `${last}, so it waits for a replacement.`;
+      if (by === 'question' && !step.hold) {
+        return wait(message, 'Add a replica; or drain with the guard enforcing, which waits for a replacement.');
+      }
+      return wait(message, `Try again once another pod is ready.${step.bounded ? ` ${deadline}` : ''}`);
     }
     case 'irreplaceable': {
       const message = `${last}, and no replacement can start first: ${step.why}.`;

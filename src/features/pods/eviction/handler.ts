@@ -35,7 +35,9 @@ interface Review {
   /** The latest that the cluster has shown of it. */
   pod: Pod;
   startedAt: number;
-  until: number;
+  answerBy: number;
+  /** Whether the answer may be held while the pod makes progress. Otherwise it waits only for its batch. */
+  mayHold: boolean;
   signal: AbortSignal;
 }
 
@@ -53,19 +55,20 @@ export class EvictionHandler {
   async enforce({ enforces, signal }: Enforcement, asked: Removal): Promise<Finding[] | undefined> {
     const { config, now } = this.runtime;
     const startedAt = now();
-    const enforcing = enforces('endpoint-withdrawal') || enforces('last-backend');
-    const pod = enforcing && (await this.#guardedPod(asked, signal));
+    if (!enforces('endpoint-withdrawal') && !enforces('last-backend')) return undefined;
+    const pod = await this.#guardedPod(asked, signal);
     if (!pod) return undefined;
     const { uid = pod.metadata.uid, resourceVersion } = asked.preconditions ?? {};
     const eviction = { ...asked, preconditions: { uid, resourceVersion } };
     const { holds, reviews } = config().limits;
-    const patient = this.#inFlight < holds;
+    const mayHold = this.#inFlight < holds;
     // A burst must not fill the server, which would let the rest of it through unchecked.
     const promptMs = this.#inFlight < reviews / 2 ? PROMPT_MS : 0;
-    const review = { eviction, pod, startedAt, until: startedAt + (patient ? HOLD_MS : promptMs), signal };
+    const answerBy = startedAt + (mayHold ? HOLD_MS : promptMs);
+    const review = { eviction, pod, startedAt, answerBy, mayHold, signal };
     this.#inFlight++;
     try {
-      const step = this.#bounded(await this.#follow(review, patient), pod);
+      const step = this.#limitedToMaxWait(await this.#follow(review), pod);
       return findingsFor(step, eviction, this.#context()).filter(({ rule }) => enforces(rule));
     } finally {
       this.#inFlight--;
@@ -87,7 +90,7 @@ export class EvictionHandler {
   }
 
   /** Waits on the cache, and turns to the API server only to act, or before letting a pod go unheld. */
-  async #follow(review: Review, patient: boolean): Promise<EvictionStep> {
+  async #follow(review: Review): Promise<EvictionStep> {
     const { eviction, signal } = review;
     const { cluster, now, policyFor } = this.runtime;
     let previous: Pending | undefined;
@@ -95,22 +98,22 @@ export class EvictionHandler {
     for (;;) {
       review.pod = newerOf(cluster.view.get('Pod', eviction.namespace, eviction.name), review.pod) ?? review.pod;
       let step = nextStep(cluster.view, { ...eviction, pod: review.pod }, this.#context());
-      // The caller may be long gone: an operator who has interrupted a drain and uncordoned its Node.
-      if (previous?.hold && !holdOf(review.pod) && isAction(step))
-        return { type: 'blocked', why: 'it was just put back' };
-      // A pod that may go under one rule still has to be counted by the other, which may be enforced.
+      // Not held again, since the caller may be gone: an operator has interrupted the drain and uncordoned the Node.
+      const wasPutBack = previous?.hold !== undefined && !holdOf(review.pod);
+      if (wasPutBack && isAction(step)) return { type: 'blocked', why: 'it was just put back' };
+      // A rule that is not enforced waits for nothing. Any other step goes on, so that its batch counts the pod as gone.
       if (isPending(step) && !policyFor().enforces(ruleFor(step))) return step;
       if (!this.#cacheSuffices(step)) {
-        if (previous && (decisions === MOST_DECISIONS || now() >= review.until)) return previous;
+        const isOutOfTries = decisions === MOST_DECISIONS || now() >= review.answerBy;
+        if (previous && isOutOfTries) return previous;
         decisions++;
         step = await this.#decide(review);
       }
       if (!isPending(step)) return step;
       review.pod = await this.#renew(step, review);
-      const left = review.until - now();
-      const pause = 'leftMs' in step && step.leftMs <= left + OVERTIME_MS ? step.leftMs : left;
-      if (!patient || pause <= 0 || signal.aborted) return step;
-      await sleep(Math.min(pause, LOOK_EVERY_MS), signal);
+      const waitMs = worthWaitingMs(step, review.answerBy - now());
+      if (!review.mayHold || waitMs <= 0 || signal.aborted) return step;
+      await sleep(Math.min(waitMs, LOOK_EVERY_MS), signal);
       previous = step;
     }
   }
@@ -130,9 +133,9 @@ export class EvictionHandler {
     });
   }
 
-  #decide({ eviction, pod, until, signal }: Review): Promise<EvictionStep> {
+  #decide({ eviction, pod, answerBy, signal }: Review): Promise<EvictionStep> {
     const late: EvictionStep = { type: 'blocked', why: 'the guard is still waiting for the API server' };
-    const deadline = sleep(until - this.runtime.now(), signal).then(() => late);
+    const deadline = sleep(answerBy - this.runtime.now(), signal).then(() => late);
     return Promise.race([this.batches.request(eviction, pod), deadline]);
   }
 
@@ -145,7 +148,7 @@ export class EvictionHandler {
   }
 
   /** A hold has `maxWait` built in. A guard that cannot get as far as writing one has to keep the time itself. */
-  #bounded(step: EvictionStep, { metadata: { uid } }: Pod): EvictionStep {
+  #limitedToMaxWait(step: EvictionStep, { metadata: { uid } }: Pod): EvictionStep {
     if (step.type !== 'blocked' && !isAction(step)) {
       this.#blockedSince.delete(uid);
       return step;
@@ -165,6 +168,12 @@ export class EvictionHandler {
 }
 
 type Pending = EvictionStep & { type: 'withdraw' | 'replace' | 'surge' | 'unrouting' | 'settling' };
+
+/** Until the answer is due, or a little longer if the pod may go by then. */
+function worthWaitingMs(step: Pending, dueInMs: number): number {
+  const endsSoon = 'leftMs' in step && step.leftMs <= dueInMs + OVERTIME_MS;
+  return endsSoon ? step.leftMs : dueInMs;
+}
 
 /** Whether the step may give way to another within moments. */
 function isPending(step: EvictionStep): step is Pending {

@@ -17,7 +17,8 @@ export function holdFor(view: ClusterView, step: Action, eviction: Removal, { no
   const { uid, labels } = pod.metadata;
   const { maxWait, putBackAfter } = podSettingsIn(settings);
   // A caller that came back only after its hold had lapsed is given longer.
-  const absence = now - (earlierRequestOf(view, pod, eviction.actor, now)?.requestedAt ?? now);
+  const earlier = earlierRequestOf(view, pod, eviction.actor, now);
+  const absence = earlier ? now - earlier.requestedAt : 0;
   const hold: Hold = {
     version: 1,
     uid,
@@ -34,6 +35,7 @@ export function holdFor(view: ClusterView, step: Action, eviction: Removal, { no
   if (step.type !== 'withdraw') return { ...hold, detached: step.detach || hold.detached };
 
   // A caller that has used up `maxWait`, or will not be back, still gets as much of a withdrawal as one review allows.
+  // `maxWait` counts from `since`, which is therefore set so far back that only that much is left.
   const lastChance = now - maxWait + Math.min(LAST_CHANCE_MS, maxWait);
   return {
     ...hold,

@@ -39,20 +39,25 @@ function networkPoliciesIgnore(view: ClusterView, { metadata }: Pod, removed: re
   const unaffected = (selector: LabelSelector | undefined): boolean =>
     selects(selector, metadata.labels) === selects(selector, after);
   return view.list('NetworkPolicy').every(({ metadata: { namespace }, spec }) => {
-    const local = namespace === metadata.namespace;
-    const peers = [...spec.ingress.flatMap(({ from }) => from), ...spec.egress.flatMap(({ to }) => to)].filter(
-      ({ namespaceSelector }) =>
-        namespaceSelector ? !namespaceLabels || selects(namespaceSelector, namespaceLabels) : local,
-    );
-    return (!local || unaffected(spec.podSelector)) && peers.every(({ podSelector }) => unaffected(podSelector));
+    const isLocal = namespace === metadata.namespace;
+    if (isLocal && !unaffected(spec.podSelector)) return false;
+    const mayCoverNamespace = (selector: LabelSelector | undefined): boolean => {
+      // A peer with no namespace selector means the policy's own namespace.
+      if (!selector) return isLocal;
+      return !namespaceLabels || selects(selector, namespaceLabels);
+    };
+    const peers = [...spec.ingress.flatMap(({ from }) => from), ...spec.egress.flatMap(({ to }) => to)];
+    return peers.every((peer) => !mayCoverNamespace(peer.namespaceSelector) || unaffected(peer.podSelector));
   });
 }
 
 /** Whether some term of the selector could tell this label from its absence, whatever the namespace. */
 function dependsOn(selector: LabelSelector | { selector: string }, key: string, value: string): boolean {
   if ('selector' in selector) {
+    // Calico's selectors are expressions. `has`, `contains`, `starts with` and `ends with` need not spell the value out.
     const words: string[] = selector.selector.match(/[\w./-]+/g) ?? [];
-    return words.includes(key) && [value, 'has', 'contains', 'with'].some((word) => !word || words.includes(word));
+    if (!words.includes(key)) return false;
+    return value === '' || [value, 'has', 'contains', 'with'].some((word) => words.includes(word));
   }
   // Cilium may put a label's source before its key, as in `k8s:app`.
   const isKey = (name: string): boolean => name.replace(/^\w+:/, '') === key;

@@ -44,8 +44,10 @@ export class HoldReconciler {
 
   #watch(enqueue: Enqueue, signal: AbortSignal): void {
     const { client, now, cluster, log } = this.runtime;
-    const needsWork = (pod: Pod): boolean =>
-      Boolean(holdOf(pod) ?? askedOf(pod)) || needsGateOpened(pod) || this.#written.has(keyOf(pod));
+    const needsWork = (pod: Pod): boolean => {
+      const isMarked = holdOf(pod) !== undefined || askedOf(pod) !== undefined;
+      return isMarked || needsGateOpened(pod) || this.#written.has(keyOf(pod));
+    };
     const notice = (objects: KubeObject[]): void => {
       for (const pod of objects) if (isKind(pod, 'Pod') && needsWork(pod)) enqueue(keyOf(pod));
     };
@@ -78,7 +80,8 @@ export class HoldReconciler {
       this.#returning.delete(key);
       return undefined;
     }
-    if (this.#written.get(key) === pod.metadata.resourceVersion) return undefined;
+    const isBehindOwnWrite = this.#written.get(key) === pod.metadata.resourceVersion;
+    if (isBehindOwnWrite) return undefined;
     this.#written.delete(key);
 
     const hold = holdOf(pod);
@@ -116,7 +119,8 @@ export class HoldReconciler {
     } else if (transition.type === 'put-back') {
       const surplus = surplusOf(runtime.cluster.view, pod, hold);
       if (surplus) await markSurplus(runtime, surplus, signal);
-      if (!(await putBack(runtime, pod, transition.asked, signal))) return;
+      const written = await putBack(runtime, pod, transition.asked, signal);
+      if (!written) return;
       report(runtime, pod, hold, 'put-back', `put ${pod.metadata.name} back: ${transition.why}.`);
       if (hold.withdrawnBy) this.#returning.set(keyOf(pod), { hold, until: runtime.now() + CONFIRM_WITHIN_MS });
     }

@@ -24,6 +24,7 @@ import { allowsWithSurge, brokenBudget, budgetsOf, isAtFullStrength, refusingBud
 import { isBackendComing, needsDetaching, obstacleToSurge } from './surge.ts';
 import { withdrawalFor } from './withdrawal.ts';
 
+/** The pod that a step is about. */
 interface Subject {
   pod: Pod;
   hold: Hold | undefined;
@@ -31,23 +32,35 @@ interface Subject {
   since: number;
 }
 
+interface Backend extends Subject {
+  /** The Service that the step is about. */
+  via: ProtectedService;
+}
+
 export type EvictionStep =
+  /** The guard has no say. */
   | { type: 'free' }
   | { type: 'unknown'; missing: string }
-  /** Something that may pass is in the way; or the guard cannot act; or the eviction would be refused anyway. */
-  | { type: 'blocked' | 'unguarded' | 'refused'; why: string }
+  /** Something that may pass is in the way. */
+  | { type: 'blocked'; why: string }
+  /** The guard cannot act, so the pod goes. */
+  | { type: 'unguarded'; why: string }
+  /** Another webhook would refuse the eviction anyway. */
+  | { type: 'refused'; why: string }
+  /** A budget cannot spare the pod. */
   | (Subject & { type: 'budget'; budget: DisruptionBudget })
+  /** One more pod must start for the budget's sake. `detach` makes the ReplicaSet start it. */
   | (Subject & { type: 'surge'; budget: DisruptionBudget; detach: boolean })
-  /** `via` is the Service that the step is about. */
-  | (Subject & { via: ProtectedService } & (
-        | { type: 'replace'; detach: boolean; budget?: DisruptionBudget; bounded: boolean }
-        | { type: 'irreplaceable'; why: string; refuse: boolean }
-        | { type: 'withdraw'; labels: string[]; others: Pod[] }
-        | { type: 'unwithdrawable'; why: string }
-        /** `leftMs` is the longest that it can take until the pod may go. */
-        | { type: 'unrouting' | 'settling'; leftMs: number }
-        | { type: 'sleeps' | 'settled' | 'overdue' }
-      ));
+  /** The last backend waits for another. `bounded`: at most for `maxWait`. */
+  | (Backend & { type: 'replace'; detach: boolean; budget?: DisruptionBudget; bounded: boolean })
+  | (Backend & { type: 'irreplaceable'; why: string; refuse: boolean })
+  /** The pod must lose these labels, to leave its Services while it still serves. */
+  | (Backend & { type: 'withdraw'; labels: string[]; others: Pod[] })
+  | (Backend & { type: 'unwithdrawable'; why: string })
+  /** It is withdrawn, and still in the endpoints, or just out of them. It may go in `leftMs` at the latest. */
+  | (Backend & { type: 'unrouting' | 'settling'; leftMs: number })
+  /** It may go: it has a preStop sleep, its clients have moved, or `maxWait` has passed. */
+  | (Backend & { type: 'sleeps' | 'settled' | 'overdue' });
 
 /** A step that begins or changes a hold. */
 export type Action = EvictionStep & { type: 'withdraw' | 'replace' | 'surge' };
@@ -55,7 +68,8 @@ export type Action = EvictionStep & { type: 'withdraw' | 'replace' | 'surge' };
 export const FREE: EvictionStep = { type: 'free' };
 
 export function isAction(step: EvictionStep): step is Action {
-  return step.type === 'withdraw' || ('detach' in step && (step.detach || !step.hold));
+  if (step.type === 'replace' || step.type === 'surge') return step.detach || !step.hold;
+  return step.type === 'withdraw';
 }
 
 export function nextStep(view: ClusterView, eviction: Removal, context: Context): EvictionStep {
@@ -76,7 +90,18 @@ export function nextStep(view: ClusterView, eviction: Removal, context: Context)
   if (services.length > 0 && !knowsRoutes) return { type: 'unknown', missing: `endpoints in ${namespace}` };
 
   const hold = holdOf(pod);
-  const subject = { pod, hold, since: hold?.since ?? earlierRequestOf(view, pod, actor, now)?.since ?? now };
+  const firstRequest = hold ?? earlierRequestOf(view, pod, actor, now);
+  return stepForGuardedPod(view, { pod, hold, since: firstRequest?.since ?? now }, services, eviction, context);
+}
+
+function stepForGuardedPod(
+  view: ClusterView,
+  subject: Subject,
+  services: readonly ProtectedService[],
+  eviction: Removal,
+  context: Context,
+): EvictionStep {
+  const { pod, hold } = subject;
   const broken = hold && brokenBudget(view, pod);
   if (broken) return { ...subject, type: 'budget', budget: broken };
   const routing = services.filter(({ service }) => isRouted(view, service, pod));
@@ -93,11 +118,13 @@ export function nextStep(view: ClusterView, eviction: Removal, context: Context)
   return stepWithoutSleep(view, subject, services, via, eviction);
 }
 
-/** The API server refuses another pod's UID and a pod under two budgets. Any write would fail a version precondition. */
-function isLeftToApiServer(view: ClusterView, pod: Pod, { preconditions }: Removal): boolean {
-  const { uid = pod.metadata.uid, resourceVersion } = preconditions ?? {};
-  const twoBudgets = !holdOf(pod) && budgetsOf(view, pod).length > 1;
-  return uid !== pod.metadata.uid || resourceVersion !== undefined || twoBudgets;
+function isLeftToApiServer(view: ClusterView, pod: Pod, { preconditions = {} }: Removal): boolean {
+  const isForAnotherPod = preconditions.uid !== undefined && preconditions.uid !== pod.metadata.uid;
+  // Writing a hold would change the version that the caller insists on.
+  const insistsOnVersion = preconditions.resourceVersion !== undefined;
+  // The API server evicts no pod that two budgets select.
+  const hasTwoBudgets = !holdOf(pod) && budgetsOf(view, pod).length > 1;
+  return isForAnotherPod || insistsOnVersion || hasTwoBudgets;
 }
 
 /** The budget would refuse whenever the guard let go, so `maxWait` has nothing to bound. */

@@ -36,13 +36,15 @@ export function nextTransition(view: ClusterView, pod: Pod, hold: Hold, context:
   }
   if (!hold.withdrawnBy) return { type: 'stay' };
   const routed = servicesSelecting(view, pod, settings).some(({ service }) => isRouted(view, service, pod));
-  const noted = routed === (hold.unroutedAt === undefined);
-  return noted ? { type: 'stay' } : { type: 'note-routing', unroutedAt: routed ? undefined : now };
+  const isNotedAsUnrouted = hold.unroutedAt !== undefined;
+  if (!routed && !isNotedAsUnrouted) return { type: 'note-routing', unroutedAt: now };
+  if (routed && isNotedAsUnrouted) return { type: 'note-routing', unroutedAt: undefined };
+  return { type: 'stay' };
 }
 
 /**
- * The pod that was started for a detached one, unless a drain is waiting for the move. Putting the old one back leaves
- * one too many, and a request that came to nothing must not cost a pod that was there before.
+ * The replacement that was started for a detached pod. Putting the pod back leaves its ReplicaSet one too many, and the
+ * replacement should be the one to go, unless the old pod's Node is being drained.
  */
 export function surplusOf(view: ClusterView, pod: Pod, hold: Hold): Pod | undefined {
   if (!isDetached(hold) || isBeingDrained(view, pod.spec.nodeName)) return undefined;
@@ -51,32 +53,38 @@ export function surplusOf(view: ClusterView, pod: Pod, hold: Hold): Pod | undefi
     .list('Pod', pod.metadata.namespace)
     .filter((other) => isLive(other) && controllerOf(other)?.uid === hold.owner?.uid);
   const [newest] = siblings.sort((a, b) => createdAt(b) - createdAt(a));
+  if (!newest) return undefined;
   // A creation time is in whole seconds.
-  return newest && createdAt(newest) + 1000 > Math.min(hold.since, hold.requestedAt) ? newest : undefined;
+  const isYoungerThanHold = createdAt(newest) + 1000 > Math.min(hold.since, hold.requestedAt);
+  return isYoungerThanHold ? newest : undefined;
 }
 
 /** How long a hold outlives the last request for the pod's eviction. */
 function lifetimeOf({ withdrawnBy, lastsMs = 0 }: Hold, settings: Settings): number {
-  return Math.min(
-    podSettingsIn(settings).putBackAfter,
-    Math.max(lastsMs, withdrawnBy ? WITHDRAWN_LASTS_MS : SERVING_LASTS_MS),
-  );
+  const usualMs = withdrawnBy ? WITHDRAWN_LASTS_MS : SERVING_LASTS_MS;
+  return Math.min(podSettingsIn(settings).putBackAfter, Math.max(lastsMs, usualMs));
 }
 
 function whyHoldIsWrong(view: ClusterView, pod: Pod, hold: Hold, settings: Settings): string | undefined {
   const { namespace } = pod.metadata;
   const services = servicesSelecting(view, pod, settings).map(({ service }) => service);
-  if (services.length === 0 && (hold.withdrawnBy || !wantsSurge(view, pod))) return 'it is no longer protected';
+  if (services.length === 0) {
+    const awaitsSurge = !hold.withdrawnBy && wantsSurge(view, pod);
+    if (!awaitsSurge) return 'it is no longer protected';
+  }
   if (isDetached(hold) && view.covers('ReplicaSet', namespace)) {
     const replicaSet = replicaSetOf(view, pod);
     if (!replicaSet) return 'its ReplicaSet was deleted, and the garbage collector has to take it';
     if (replicaSet.spec.replicas === 0) return 'its ReplicaSet was scaled to zero, and has to delete it';
   }
-  const needy = hold.withdrawnBy && services.find((service) => !siblingsOf(view, service, pod).some(isServingPod));
-  if (needy) return `Service ${needy.metadata.name} has no other ready backend`;
-  const budget = hold.eviction && brokenBudget(view, pod);
+  if (hold.withdrawnBy) {
+    const empty = services.find((service) => !siblingsOf(view, service, pod).some(isServingPod));
+    if (empty) return `Service ${empty.metadata.name} has no other ready backend`;
+  }
+  if (!hold.eviction) return undefined;
+  const budget = brokenBudget(view, pod);
   if (budget) return `PodDisruptionBudget ${budget.metadata.name} can no longer spare it`;
   const node = view.get('Node', '', pod.spec.nodeName ?? '');
-  const uncordoned = hold.eviction?.cordoned && node && !isBeingDrained(view, node.metadata.name);
-  return uncordoned ? 'its Node was uncordoned' : undefined;
+  if (hold.eviction.cordoned && node && !isBeingDrained(view, node.metadata.name)) return 'its Node was uncordoned';
+  return undefined;
 }

@@ -28,9 +28,14 @@ export function writeHold(
   const labels: Edits = { [MANAGED]: 'true' };
   for (const key of Object.keys(hold.removedLabels)) labels[key] = null;
   const annotations = { [HOLD]: encodeHold(hold), [ASKED]: null };
-  const deployment = hold.detached && !holdOf(pod)?.detached && replicaSet && controllerOf(replicaSet);
-  const ownerReferences = deployment ? [{ $patch: 'delete', uid: replicaSet.metadata.uid }, deployment] : undefined;
+  const detachesNow = hold.detached && !holdOf(pod)?.detached;
+  const ownerReferences = detachesNow && replicaSet ? detachmentFrom(replicaSet) : undefined;
   return patchMetadata(writer, pod, { labels, annotations, ownerReferences }, signal);
+}
+
+function detachmentFrom(replicaSet: ReplicaSet): object[] | undefined {
+  const deployment = controllerOf(replicaSet);
+  return deployment ? [{ $patch: 'delete', uid: replicaSet.metadata.uid }, deployment] : undefined;
 }
 
 /** Undoes a hold. A pod with the old gate keeps the guard's label, by which it is found to have its gate opened. */
