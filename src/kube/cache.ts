@@ -76,12 +76,9 @@ export class Cache {
 
   /** Every planned list is in, or was refused: what is missing then will not come by waiting. */
   get filled(): boolean {
-    return (
-      this.#planned &&
-      [...this.#informers.values()].every(
-        (informer) => informer.filled || hasStatus(informer.error, 404) || isGap(informer.query, informer.error),
-      )
-    );
+    const isSettled = ({ filled, error, query }: Informer): boolean =>
+      filled || hasStatus(error, 404) || isGap(query, error);
+    return this.#planned && [...this.#informers.values()].every(isSettled);
   }
 
   /** The age in milliseconds of the least current watch. */
@@ -149,7 +146,9 @@ export class Cache {
       // A Deployment changes with each of its pods, and seldom in a way that matters here.
       this.controller.enqueue('', object?.kind === 'Deployment' ? 1000 : 0);
     }
-    if ((namespace ?? 'default') === 'default' && (kind === 'Endpoints' || kind === 'EndpointSlice')) {
+    const isEndpoints = kind === 'Endpoints' || kind === 'EndpointSlice';
+    const mayBeInDefault = namespace === undefined || namespace === 'default';
+    if (isEndpoints && mayBeInDefault) {
       const servers = apiServerUrls(this.view);
       if (servers.length > 0) this.options.client.fallBackTo(servers);
     }

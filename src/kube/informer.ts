@@ -72,7 +72,8 @@ export class Informer {
   reconnect(): void {
     const { client, now, watchSeconds, onError } = this.options;
     this.#running.abort();
-    const { signal } = (this.#running = new AbortController());
+    this.#running = new AbortController();
+    const { signal } = this.#running;
     let resumable = this.#position;
     const source: ListWatch = {
       selectors: selectorsOf(this.query),
@@ -84,7 +85,8 @@ export class Informer {
       },
       onError: (error) => {
         this.#position = undefined;
-        onError((this.error = error));
+        this.error = error;
+        onError(error);
       },
     };
     void new Reflector(client, source, watchSeconds).run(signal);
@@ -114,13 +116,13 @@ export class Informer {
       const listings = [];
       for (const query of listsFor(due)) listings.push(await list(client, query, signal));
       signal.throwIfAborted();
-      if (!position) this.#freshness.at = now();
-      position ??= listings.map(({ apiVersion, resourceVersion }) => ({ apiVersion, resourceVersion }))[0];
-      this.#replace(
-        wanted,
-        due,
-        listings.flatMap(({ objects }) => objects),
-      );
+      if (!position) {
+        this.#freshness.at = now();
+        const [earliest] = listings;
+        if (earliest) position = { apiVersion: earliest.apiVersion, resourceVersion: earliest.resourceVersion };
+      }
+      const objects = listings.flatMap((listing) => listing.objects);
+      this.#replace(wanted, due, objects);
       this.error = undefined;
       onChange();
     }
@@ -145,10 +147,8 @@ export class Informer {
     const { store } = this.options;
     const { kind } = this.query;
     const listedAgain = new Set(due);
-    const staying = union(
-      kind,
-      wanted.filter((query) => !listedAgain.has(query)),
-    ).keep;
+    const untouched = wanted.filter((query) => !listedAgain.has(query));
+    const staying = union(kind, untouched).keep;
     for (const key of this.#held) {
       const object = store.get(kind, ...partsOf(key));
       if (!object || !staying?.test(object)) this.#remove(key);

@@ -38,8 +38,10 @@ export async function readInto(
   };
   const byKind = groupBy(queries, ({ kind }) => kind);
   const limit = pLimit(8);
-  const results = await Promise.all([...byKind.values()].flatMap(listsFor).map((query) => limit(read, query)));
+  const lists = [...byKind.values()].flatMap(listsFor);
+  const results = await Promise.all(lists.map((query) => limit(read, query)));
   for (const { query, objects, gap } of results) {
+    // A list that is not one of the queries stands in for all those of its kind.
     const answered = queries.includes(query) ? [query] : (byKind.get(query.kind) ?? []);
     if (gap) store.gaps.push(gap);
     else for (const scope of answered) store.cover(scope, { at });

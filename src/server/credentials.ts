@@ -116,9 +116,9 @@ export class Credentials {
   /** A certificate from a new CA waits until API servers trust that CA, for as long as the old one still works. */
   #mustWaitFor({ serving, trusted }: Identity): boolean {
     const old = this.presented;
-    if (!old || expiryOf(old.cert) < this.options.now() || !old.authorities.every((cert) => trusted.includes(cert))) {
-      return false;
-    }
+    if (!old || expiryOf(old.cert) < this.options.now()) return false;
+    const isOldTrusted = old.authorities.every((cert) => trusted.includes(cert));
+    if (!isOldTrusted) return false;
     const loaded = (cert: string): boolean =>
       old.authorities.includes(cert) || performance.now() - (this.#registeredAt.get(cert) ?? Infinity) >= OVERLAP_MS;
     return !serving.authorities.every(loaded);

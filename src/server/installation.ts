@@ -23,7 +23,7 @@ export interface InstallationOptions {
 const RETRY_MS = 1000;
 /** In case the watch misses something. */
 const RECHECK_MS = 10 * 60_000;
-const MOST_UNQUESTIONED = 8;
+const PRUNE_ABOVE = 8;
 
 /** Runs a replica's work for as long as the guard is installed: it stops at an uninstall, and resumes at a reinstall. */
 export class Installation {
@@ -69,7 +69,7 @@ export class Installation {
   async prune(signal: AbortSignal): Promise<void> {
     const state = await this.#replicaList.read(signal);
     const others = state?.replicas.filter((replica) => replica !== this.options.identity) ?? [];
-    if (others.length > MOST_UNQUESTIONED && !state?.uninstall) await this.#replicaList.remove(others, signal);
+    if (others.length > PRUNE_ABOVE && !state?.uninstall) await this.#replicaList.remove(others, signal);
   }
 
   /** Once the controller has stopped: ends the work, and leaves the list of replicas. */
@@ -84,11 +84,13 @@ export class Installation {
   async #step(signal: AbortSignal): Promise<void> {
     const { client, account, identity, work } = this.options;
     let state = await this.#replicaList.read(signal);
-    // Deleting the namespace after an uninstall takes the ConfigMap with it, and is no reinstall.
-    if (!state && this.uninstalled && !(await this.#manifestsApplied(signal))) return;
-    if (!state) await ensureNamespace(client, account.namespace, signal);
-    if (state?.uninstall && (this.#reinstall || (await this.#reapplied(state, signal)))) {
-      state = await this.#replicaList.setUninstall(null, signal);
+    if (!state) {
+      // Deleting the namespace after an uninstall takes the ConfigMap with it, and is no reinstall.
+      if (this.uninstalled && !(await this.#manifestsApplied(signal))) return;
+      await ensureNamespace(client, account.namespace, signal);
+    } else if (state.uninstall) {
+      const isReinstalled = this.#reinstall || (await this.#reapplied(state, signal));
+      if (isReinstalled) state = await this.#replicaList.setUninstall(null, signal);
     }
     this.#reinstall = false;
     if (!state?.uninstall && !state?.replicas.includes(identity))

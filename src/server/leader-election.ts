@@ -23,7 +23,7 @@ export interface ElectionOptions {
   annotations: () => Record<string, string>;
 }
 
-/** The control plane's own: a leader gives up well before anyone may replace it. */
+/** As kube-controller-manager's: a leader gives up well before anyone may replace it. */
 const TIMING = { leaseMs: 15_000, giveUpMs: 10_000, retryMs: 2000 };
 
 /**
@@ -78,7 +78,8 @@ export class LeaderElection {
       this.#stepDown(`${holder} holds the Lease`);
       if (unchangedFor < (lease.spec.leaseDurationSeconds ?? leaseMs / 1000) * 1000) return;
     }
-    if (!lease && !this.leading && this.#observed.version && unchangedFor < leaseMs) return;
+    const wasDeleted = !lease && this.#observed.version !== '';
+    if (wasDeleted && !this.leading && unchangedFor < leaseMs) return;
 
     const sentAt = performance.now();
     const renewTime = microTime(now());
@@ -100,8 +101,10 @@ export class LeaderElection {
   async #leadUntil(deadline: number): Promise<void> {
     await this.#ending;
     if (performance.now() >= deadline) return;
-    if (!this.#term) this.options.log.info({ identity: this.options.identity }, 'elected leader');
-    this.#term ??= { task: new Task(this.options.lead) };
+    if (!this.#term) {
+      this.options.log.info({ identity: this.options.identity }, 'elected leader');
+      this.#term = { task: new Task(this.options.lead) };
+    }
     clearTimeout(this.#term.deadline);
     const giveUp = (): void => this.#stepDown('the Lease could not be renewed');
     this.#term.deadline = setTimeout(giveUp, deadline - performance.now());

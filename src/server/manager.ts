@@ -78,7 +78,7 @@ export class Manager implements Health {
     this.#election = new LeaderElection({
       ...runtime,
       lead: (signal) => this.#lead(signal),
-      annotations: () => this.#status(),
+      annotations: () => this.#leaseAnnotations(),
     });
   }
 
@@ -90,13 +90,15 @@ export class Manager implements Health {
     return this.#runner.whyNotLive();
   }
 
-  /** Ready until uninstalled: with the API server away, an unrouted guard would be bypassed on its return too. */
+  /** Once ready, it stays so until uninstalled. Out of its Service, it would be bypassed when an API server returns. */
   whyNotReady(): string | undefined {
-    this.#wasReady &&= !this.uninstalled;
+    if (this.uninstalled) {
+      this.#wasReady = false;
+      return 'uninstalled';
+    }
     if (this.#wasReady) return undefined;
-    if (this.uninstalled) return 'uninstalled';
     if (!this.options.runtime.cluster.filled) return 'filling caches';
-    if (!this.#both(({ offered }) => offered)) return 'registering';
+    if (!this.#everyRegistration(({ offered }) => offered)) return 'registering';
     this.#wasReady = true;
     return undefined;
   }
@@ -110,7 +112,7 @@ export class Manager implements Health {
     for (const [rule, mode] of Object.entries(this.#modes())) metrics.mode.set({ rule, mode }, 1);
     metrics.viewAge.set(age / 1000);
     metrics.viewGaps.set(view.gaps.length);
-    metrics.registered.set(Number(this.#both(({ registered }) => registered)));
+    metrics.registered.set(Number(this.#everyRegistration(({ registered }) => registered)));
     metrics.selfTest.set(Number(this.#selfTest?.passing === true));
     metrics.leader.set(Number(this.#election.leading));
     metrics.configValid.set(Number(settings.valid));
@@ -136,7 +138,7 @@ export class Manager implements Health {
   async #work(signal: AbortSignal): Promise<void> {
     const { cluster, log } = this.options.runtime;
     const fillBy = performance.now() + FILL_WITHIN_MS;
-    await retry('loading the certificate', log, signal, () => this.#present('refresh', signal));
+    await retry('loading the certificate', log, signal, () => this.#loadCertificate('refresh', signal));
     while (!cluster.filled && performance.now() < fillBy && !signal.aborted) await sleep(20, signal);
     if (signal.aborted) return;
     await this.options.listener.open();
@@ -191,16 +193,17 @@ export class Manager implements Health {
         enqueue('files');
       },
       reconcile: async (key, signal) => {
-        await this.#present(key === 'secret' ? 'refresh' : 'review', signal);
+        await this.#loadCertificate(key === 'secret' ? 'refresh' : 'review', signal);
         return key === 'secret' ? undefined : { requeueAfter: CERTIFICATE_REVIEW_MS };
       },
     });
   }
 
-  async #present(how: 'refresh' | 'review', signal: AbortSignal): Promise<void> {
+  async #loadCertificate(how: 'refresh' | 'review', signal: AbortSignal): Promise<void> {
     const { credentials } = this.options;
     const [first = [], ...others] = this.#registrations.map(({ reconciler }) => reconciler.trusted);
-    credentials.noteRegistered(first.filter((cert) => others.every((bundle) => bundle.includes(cert))));
+    const trustedByAll = first.filter((cert) => others.every((bundle) => bundle.includes(cert)));
+    credentials.noteRegistered(trustedByAll);
     await credentials[how](signal);
     if (credentials.presented) await this.options.listener.present(credentials.presented);
     this.#register();
@@ -210,7 +213,7 @@ export class Manager implements Health {
     for (const { controller } of this.#registrations) controller.enqueue();
   }
 
-  #both(holds: (registration: RegistrationReconciler) => boolean): boolean {
+  #everyRegistration(holds: (registration: RegistrationReconciler) => boolean): boolean {
     return this.#registrations.length > 0 && this.#registrations.every(({ reconciler }) => holds(reconciler));
   }
 
@@ -219,15 +222,16 @@ export class Manager implements Health {
     return Object.fromEntries(ruleIdsOf(this.options.features).map((rule) => [rule, modeOf(rule)]));
   }
 
-  #status(): Record<string, string> {
+  #leaseAnnotations(): Record<string, string> {
     const passing = this.#selfTest?.passing;
     const { presented } = this.options.credentials;
     const withheld = namespacesWhereSecrets(this.options.runtime.cluster.view, 'withheld');
-    return {
+    const annotations: Record<string, string> = {
       [MODES_IN_FORCE]: JSON.stringify(this.#modes()),
       [UNREADABLE_SECRETS]: JSON.stringify(withheld),
-      ...(passing !== undefined && { [SELF_TEST_RESULT]: passing ? 'passed' : 'failed' }),
-      ...(presented && { [CERTIFICATE_EXPIRES]: new Date(expiryOf(presented.cert)).toISOString() }),
     };
+    if (passing !== undefined) annotations[SELF_TEST_RESULT] = passing ? 'passed' : 'failed';
+    if (presented) annotations[CERTIFICATE_EXPIRES] = new Date(expiryOf(presented.cert)).toISOString();
+    return annotations;
   }
 }

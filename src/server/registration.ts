@@ -34,6 +34,8 @@ export interface RegistrationOptions {
   stillInstalled: (signal: AbortSignal) => Promise<boolean>;
 }
 
+/** After this many restores, each waits a second longer than the last. */
+const PROMPT_RESTORES = 5;
 const SLOWEST_RESTORE_MS = 10_000;
 /** Long enough for this replica's view to catch up with a peer's. */
 const PATIENCE_MS = 1000;
@@ -41,7 +43,7 @@ const BATCH_MS = 20;
 const FORGIVE_AFTER_MS = 60_000;
 
 /**
- * Keeps one webhook configuration as the guard wants it. Every replica writes when its own wish changes, or when the
+ * Keeps one webhook configuration as the guard wants it. Every replica writes when what it wants changes, or when the
  * configuration reaches no guard. Any other difference is left to the leader, so replicas that disagree for a while
  * (an upgrade, a configuration edit) do not write in turns.
  */
@@ -54,8 +56,8 @@ export class RegistrationReconciler implements Reconciler {
   trusted: readonly string[] = [];
 
   readonly #kind;
-  #wish: Webhook[] | undefined;
-  #read: { identity?: Identity; version?: string; at: number } = { at: -Infinity };
+  #desired: Webhook[] | undefined;
+  #lastRead: { identity?: Identity; version?: string; at: number } = { at: -Infinity };
   #differsSince: number | undefined;
   #restores = { count: 0, at: -Infinity };
 
@@ -69,7 +71,7 @@ export class RegistrationReconciler implements Reconciler {
 
   /** It has held what this replica wanted, though a peer may have changed it since. */
   get offered(): boolean {
-    return this.#wish !== undefined;
+    return this.#desired !== undefined;
   }
 
   watch(enqueue: Enqueue, signal: AbortSignal): void {
@@ -83,7 +85,7 @@ export class RegistrationReconciler implements Reconciler {
       return { requeueAfter: this.options.cluster.filled ? PATIENCE_MS : 50 };
     } catch (error) {
       this.registered = false;
-      this.#read.at = -Infinity;
+      this.#lastRead.at = -Infinity;
       throw error;
     }
   }
@@ -91,37 +93,40 @@ export class RegistrationReconciler implements Reconciler {
   async #sync(signal: AbortSignal): Promise<void> {
     const { client, cluster, credentials, account, matches, isLeader, stillInstalled } = this.options;
     // A view that is still filling would narrow the registration, so until then only the address is kept right.
-    const wish = cluster.filled ? webhooksFor(this.phase, matches(), account, {}) : undefined;
-    const wishChanged = wish !== undefined && !isDeepStrictEqual(wish, this.#wish);
+    const desired = cluster.filled ? webhooksFor(this.phase, matches(), account, {}) : undefined;
+    const desiredChanged = desired !== undefined && !isDeepStrictEqual(desired, this.#desired);
     const version = cluster.view.get(this.#kind, '', GUARD_NAME)?.metadata.resourceVersion;
-    const unchanged = version === this.#read.version && isDeepStrictEqual(credentials.identity, this.#read.identity);
-    const due = !this.registered && performance.now() - this.#read.at > PATIENCE_MS;
-    if (!wishChanged && unchanged && !due) return;
+    const unchanged =
+      version === this.#lastRead.version && isDeepStrictEqual(credentials.identity, this.#lastRead.identity);
+    const due = !this.registered && performance.now() - this.#lastRead.at > PATIENCE_MS;
+    if (!desiredChanged && unchanged && !due) return;
 
     const found = await readRegistration(client, this.phase, signal);
-    // After the registration: a peer writes the Secret first, so this is at least as new as what was just read.
+    // A peer writes the Secret before the registration, so an identity that is read after it is at least as new.
     const identity = await credentials.refresh(signal);
-    this.#read = { identity, version, at: performance.now() };
+    this.#lastRead = { identity, version, at: performance.now() };
     const present = found?.webhooks ?? [];
     const clientConfig = clientConfigOf(this.phase, identity, account.namespace);
-    const shape = wish ?? this.#wish;
-    const wanted = (shape ? withForeignTerms(shape, present) : present).map((one) => ({ ...one, clientConfig }));
+    const shape = desired ?? this.#desired;
+    const unaddressed = shape ? withForeignTerms(shape, present) : present;
+    const wanted = unaddressed.map((one) => ({ ...one, clientConfig }));
     if (wanted.length === 0) return;
 
     const reaches = present.length > 0 && present.every((one) => isDeepStrictEqual(one.clientConfig, clientConfig));
-    this.trusted = reaches ? identity.trusted : this.trusted;
+    if (reaches) this.trusted = identity.trusted;
     if (!sameWebhooks(wanted, present)) {
       this.#differsSince ??= performance.now();
-      const leaderInsists = wish && isLeader() && performance.now() - this.#differsSince >= PATIENCE_MS;
-      if (!wishChanged) {
+      const leaderInsists = desired && isLeader() && performance.now() - this.#differsSince >= PATIENCE_MS;
+      if (!desiredChanged) {
         this.registered = false;
-        if ((reaches && !leaderInsists) || !this.#mayRestore()) return;
+        if (reaches && !leaderInsists) return;
+        if (!this.#mayRestore()) return;
       }
       if (!(await stillInstalled(signal))) return;
       await this.#write(found, wanted, signal);
-      if (!wishChanged) this.#restores = { count: this.#restores.count + 1, at: performance.now() };
+      if (!desiredChanged) this.#restores = { count: this.#restores.count + 1, at: performance.now() };
     }
-    this.#wish = shape;
+    this.#desired = shape;
     this.#differsSince = undefined;
     this.registered = shape !== undefined;
     this.trusted = identity.trusted;
@@ -131,7 +136,8 @@ export class RegistrationReconciler implements Reconciler {
   #mayRestore(): boolean {
     const since = performance.now() - this.#restores.at;
     if (since > FORGIVE_AFTER_MS) this.#restores.count = 0;
-    return since >= Math.min(SLOWEST_RESTORE_MS, (this.#restores.count - 5) * 1000);
+    const pauseMs = Math.min(SLOWEST_RESTORE_MS, (this.#restores.count - PROMPT_RESTORES) * 1000);
+    return since >= pauseMs;
   }
 
   async #write(found: Registration | undefined, webhooks: Webhook[], signal: AbortSignal): Promise<void> {

@@ -39,13 +39,13 @@ export function checkGuard(features: Features, view: ClusterView, context: Conte
 
 /** False once something shows that no guard enforces this rule. */
 export function mayEnforce(view: ClusterView, rule: RuleId): boolean {
-  const { validate, leader } = guardEvidenceIn(view) ?? { validate: 'filled' };
-  return (
-    validate === 'filled' &&
-    leader?.alive !== false &&
-    leader?.selfTest !== 'failed' &&
-    (leader?.modes?.[rule] ?? 'enforce') === 'enforce'
-  );
+  const evidence = guardEvidenceIn(view);
+  if (!evidence) return true;
+  const { validate, leader } = evidence;
+  if (validate !== 'filled') return false;
+  if (!leader) return true;
+  const mode = leader.modes?.[rule] ?? 'enforce';
+  return leader.alive && leader.selfTest !== 'failed' && mode === 'enforce';
 }
 
 /** A cluster that was saved without `dump` shows the registration, but not whether anything answers it. */
@@ -113,16 +113,16 @@ function holds(features: Features, view: ClusterView, context: Context): Diagnos
 }
 
 export function overrides(view: ClusterView, { now }: Context): Diagnosis[] {
-  return KIND_NAMES.flatMap((kind): KubeObject[] => view.list(kind))
-    .flatMap((object): Diagnosis[] => {
-      const override = overrideOn(object, now);
-      if (!override) return [];
-      const { namespace, name } = object.metadata;
-      const target = [object.kind.toLowerCase(), name, ...(namespace ? ['-n', namespace] : [])].map(shellWord);
-      const left = formatDuration(Date.parse(override.until) - now);
-      const message = `an override lets it past every rule for another ${left}: ${override.reason}`;
-      const remedy = `To end it early:\nkubectl annotate ${target.join(' ')} ${OVERRIDE_REASON}- ${OVERRIDE_UNTIL}-`;
-      return [{ rule: 'guard', severity: 'info', object: nameOf(object), message, remedy }];
-    })
-    .sort((a, b) => compare(a.object, b.object));
+  const found: Diagnosis[] = [];
+  for (const object of KIND_NAMES.flatMap((kind): KubeObject[] => view.list(kind))) {
+    const override = overrideOn(object, now);
+    if (!override) continue;
+    const { namespace, name } = object.metadata;
+    const target = [object.kind.toLowerCase(), name, ...(namespace ? ['-n', namespace] : [])].map(shellWord);
+    const left = formatDuration(Date.parse(override.until) - now);
+    const message = `an override lets it past every rule for another ${left}: ${override.reason}`;
+    const remedy = `To end it early:\nkubectl annotate ${target.join(' ')} ${OVERRIDE_REASON}- ${OVERRIDE_UNTIL}-`;
+    found.push({ rule: 'guard', severity: 'info', object: nameOf(object), message, remedy });
+  }
+  return found.sort((a, b) => compare(a.object, b.object));
 }

@@ -39,7 +39,8 @@ export function checkMarks(view: ClusterView, now: number, labelKeys: readonly s
   const found = new Map<string, Diagnosis>();
   for (const object of objects.filter(marks.isMarked).sort((a, b) => compare(nameOf(a), nameOf(b)))) {
     // One pod speaks for its template.
-    const origin = (isKind(object, 'Pod') && controllerOf(object)?.uid) || nameOf(object);
+    const controller = isKind(object, 'Pod') ? controllerOf(object) : undefined;
+    const origin = controller?.uid || nameOf(object);
     for (const { rule = 'guard', ...words } of faultsOn(object, view, now, labelKeys)) {
       const key = `${origin} ${words.message}`;
       if (!found.has(key)) found.set(key, { rule, severity: 'warning', object: nameOf(object), ...words });
@@ -50,24 +51,27 @@ export function checkMarks(view: ClusterView, now: number, labelKeys: readonly s
 
 function faultsOn(object: KubeObject, view: ClusterView, now: number, labelKeys: readonly string[]): Fault[] {
   const { annotations, labels } = object.metadata;
+  const faults: (Fault | undefined)[] = [];
+  for (const [key, value] of Object.entries(annotations)) {
+    if (marks.isUserKey(key)) faults.push(ofAnnotation(object, key, value));
+  }
+  for (const [key, value] of Object.entries(labels)) {
+    if (marks.isUserKey(key) && !labelKeys.includes(key)) faults.push(ofLabel(object, key, value));
+  }
+  faults.push(ofOverride(object, view, now));
+  return faults.filter((fault) => fault !== undefined);
+}
+
+function ofOverride(object: KubeObject, view: ClusterView, now: number): Fault | undefined {
   // A saved cluster's override may have been written today.
-  const override = view.saved && !overrideFault(object, Date.now()) ? undefined : overrideFault(object, now);
-  return [
-    ...Object.entries(annotations).flatMap(
-      ([key, value]) => (marks.isUserKey(key) && ofAnnotation(object, key, value)) || [],
-    ),
-    ...Object.entries(labels).flatMap(
-      ([key, value]) => (marks.isUserKey(key) && !labelKeys.includes(key) && ofLabel(object, key, value)) || [],
-    ),
-    ...(override
-      ? [
-          {
-            message: `its override does nothing: ${override}.`,
-            remedy: `Set it with "kubectl interlock override", or remove it:\n${annotate(object, `${marks.OVERRIDE_REASON}-`, `${marks.OVERRIDE_UNTIL}-`)}`,
-          },
-        ]
-      : []),
-  ];
+  if (view.saved && !overrideFault(object, Date.now())) return undefined;
+  const fault = overrideFault(object, now);
+  if (!fault) return undefined;
+  const removal = annotate(object, `${marks.OVERRIDE_REASON}-`, `${marks.OVERRIDE_UNTIL}-`);
+  return {
+    message: `its override does nothing: ${fault}.`,
+    remedy: `Set it with "kubectl interlock override", or remove it:\n${removal}`,
+  };
 }
 
 function ofAnnotation(object: KubeObject, key: string, value: string): Fault | undefined {

@@ -5,7 +5,7 @@ import { KUBELETS, NEVER_HELD, PROGRAM_PREFIXES } from './callers.ts';
 import { GATE } from './old-gate.ts';
 import { WORKLOAD_KINDS } from './owners.ts';
 import { allProtected, keepsLastBackend, type ProtectedService, surgeNamespaces } from './protection.ts';
-import { some } from './queries.ts';
+import { firstLabelsOf } from './queries.ts';
 import { podSettingsIn } from './settings.ts';
 
 /** Beyond this the API server would spend longer on the expression than the guard on the review, and soon refuse it. */
@@ -86,7 +86,7 @@ function namespacesOf(services: readonly ProtectedService[]): string[] {
 function selectedBy(services: readonly ProtectedService[], pod: string): NonNullable<Match['conditions']> {
   const labels = `${pod}.metadata.labels`;
   const selectors = services.map(({ service }) =>
-    Object.entries(some(service.spec.selector))
+    Object.entries(firstLabelsOf(service.spec.selector))
       .map(([key, value]) => `${cel(key)} in ${labels} && ${labels}[${cel(key)}] == ${cel(value)}`)
       .join(' && '),
   );

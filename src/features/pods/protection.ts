@@ -89,7 +89,8 @@ export function wantsSurge(view: ClusterView, pod: Pod): boolean {
 
 export function keepsLastBackend(view: ClusterView, service: Service, settings: Settings): boolean {
   const asked = inherited(view, service, LAST_BACKEND);
-  return (asked === 'allow' || asked === 'refuse' ? asked : podSettingsIn(settings).lastBackend) === 'refuse';
+  if (asked === 'allow' || asked === 'refuse') return asked === 'refuse';
+  return podSettingsIn(settings).lastBackend === 'refuse';
 }
 
 /** An object's own annotation, or else its Namespace's. */
@@ -102,21 +103,27 @@ function findProtected(view: ClusterView, protect: Protect): ByNamespace {
   const exposed = reasonsByService(routesFromOutside(view, protect));
   const found: ProtectedService[] = [];
   for (const service of view.list('Service')) {
-    const { namespace, name, labels, annotations } = service.metadata;
-    const asked = inherited(view, service, PROTECT);
+    const { namespace, name } = service.metadata;
+    if (inherited(view, service, PROTECT) === 'false') continue;
     // Without a selector, endpoints do not follow pods.
-    if (asked === 'false' || Object.keys(service.spec.selector).length === 0) continue;
-    const reasonsUnasked = [called.get(`${namespace}/${name}`), isClusterDns(service) && 'it is the cluster DNS'];
-    const reasonsAsked = [
-      exposed.get(`${namespace}/${name}`),
-      asked === 'true' && `${PROTECT in annotations ? 'it' : 'its Namespace'} is annotated ${PROTECT}`,
-      selects(protect.selector, labels) && 'it matches pods.protect.selector',
-    ];
-    const reason = [...reasonsUnasked, ...reasonsAsked].find(Boolean);
-    if (reason) found.push({ service, reason, optedIn: reasonsAsked.some(Boolean) });
+    if (Object.keys(service.spec.selector).length === 0) continue;
+    const key = `${namespace}/${name}`;
+    const asDns = isClusterDns(service) ? 'it is the cluster DNS' : undefined;
+    const unasked = called.get(key) ?? asDns;
+    const asked = exposed.get(key) ?? whyOptedIn(view, service, protect);
+    const reason = unasked ?? asked;
+    if (reason) found.push({ service, reason, optedIn: asked !== undefined });
   }
   found.sort((a, b) => compare(a.service.metadata.name, b.service.metadata.name));
   return groupBy(found, ({ service }) => service.metadata.namespace);
+}
+
+function whyOptedIn(view: ClusterView, service: Service, protect: Protect): string | undefined {
+  const { annotations, labels } = service.metadata;
+  if (inherited(view, service, PROTECT) === 'true') {
+    return `${PROTECT in annotations ? 'it' : 'its Namespace'} is annotated ${PROTECT}`;
+  }
+  return selects(protect.selector, labels) ? 'it matches pods.protect.selector' : undefined;
 }
 
 function isClusterDns({ metadata }: Service): boolean {

@@ -21,11 +21,14 @@ export function askedSettleOf({ metadata }: Service): number | undefined {
 
 /** How long a pod stays once its endpoints have dropped it: the longest that any of its Services needs. */
 export function settleOf(view: ClusterView, services: readonly ProtectedService[], settings: Settings): number {
-  const needed = services.flatMap(({ service }) => [
-    askedSettleOf(service) ?? podSettingsIn(settings).settle,
-    service.spec.clusterIP && service.spec.clusterIP !== 'None' ? minSyncPeriod(view) + AFTER_SYNC_MS : 0,
-  ]);
-  return Math.max(0, ...needed);
+  let longestMs = 0;
+  for (const { service } of services) {
+    const wantedMs = askedSettleOf(service) ?? podSettingsIn(settings).settle;
+    const { clusterIP } = service.spec;
+    const proxyMs = clusterIP && clusterIP !== 'None' ? minSyncPeriod(view) + AFTER_SYNC_MS : 0;
+    longestMs = Math.max(longestMs, wantedMs, proxyMs);
+  }
+  return longestMs;
 }
 
 /** A change that comes just after one sync waits this long for the next. Each proxy mode has a setting of its own. */

@@ -1,4 +1,5 @@
 import type { Settings } from '../../config/config.ts';
+import type { Kind } from '../../kube/kinds.ts';
 import { MANAGED, SURGE } from '../../kube/marks.ts';
 import type { StringMap } from '../../kube/objects/fields.ts';
 import type { Service } from '../../kube/objects/networking.ts';
@@ -24,29 +25,27 @@ const OF_DEPLOYMENTS: Query['keep'] = {
 /** Pods are kept only where something is protected, so memory does not grow with the cluster's other pods. */
 export function podQueries(view: ClusterView, settings: Settings): Query[] {
   const { ingresses, httpRoutes } = podSettingsIn(settings).protect;
-  const everywhere = [
-    ...PROTECTION_KINDS,
-    'Node' as const,
-    ...(ingresses ? (['Ingress'] as const) : []),
-    ...(httpRoutes ? (['HTTPRoute'] as const) : []),
-    // A policy in any namespace may select this namespace's pods as peers.
-    'NetworkPolicy' as const,
-    ...CUSTOM_POLICY_KINDS.filter((kind) => isInstalled(view, kind)),
-  ];
-  return [
+  const everywhere: Kind[] = [...PROTECTION_KINDS, 'Node'];
+  if (ingresses) everywhere.push('Ingress');
+  if (httpRoutes) everywhere.push('HTTPRoute');
+  // A policy in any namespace may select this namespace's pods as peers.
+  everywhere.push('NetworkPolicy', ...CUSTOM_POLICY_KINDS.filter((kind) => isInstalled(view, kind)));
+
+  const queries: Query[] = [
     ...everywhere.map((kind) => ({ kind })),
     { kind: 'Deployment', keep: SURGING },
     // For how often kube-proxy syncs.
     { kind: 'ConfigMap', namespace: 'kube-system', name: 'kube-proxy' },
-    ...[...protectedServices(view, settings)].flatMap(([namespace, services]): Query[] => [
-      { kind: 'Pod', namespace, keep: selectedBy(services.map(({ service }) => service.spec.selector)) },
-      ...[...FOR_SERVICES, ...FOR_WORKLOADS].map((kind) => ({ kind, namespace })),
-    ]),
-    ...[...surgeNamespaces(view)].flatMap((namespace): Query[] => [
-      { kind: 'Pod', namespace, keep: OF_DEPLOYMENTS },
-      ...FOR_WORKLOADS.map((kind) => ({ kind, namespace })),
-    ]),
   ];
+  for (const [namespace, services] of protectedServices(view, settings)) {
+    queries.push({ kind: 'Pod', namespace, keep: selectedBy(services.map(({ service }) => service.spec.selector)) });
+    for (const kind of [...FOR_SERVICES, ...FOR_WORKLOADS]) queries.push({ kind, namespace });
+  }
+  for (const namespace of surgeNamespaces(view)) {
+    queries.push({ kind: 'Pod', namespace, keep: OF_DEPLOYMENTS });
+    for (const kind of FOR_WORKLOADS) queries.push({ kind, namespace });
+  }
+  return queries;
 }
 
 function selectedBy(selectors: readonly StringMap[]): Query['keep'] {
@@ -76,7 +75,7 @@ export function surroundingsOf(view: ClusterView, pods: readonly Pod[], settings
 
 /** These pods, and perhaps a few more. */
 export function podsWith(namespace: string, labels: StringMap): Query {
-  return { kind: 'Pod', namespace, labelSelector: selectorText(some(labels)) };
+  return { kind: 'Pod', namespace, labelSelector: selectorText(firstLabelsOf(labels)) };
 }
 
 export function routingOf({ metadata: { namespace, name } }: Service): (Query & { kind: Route['source'] })[] {
@@ -87,6 +86,6 @@ export function routingOf({ metadata: { namespace, name } }: Service): (Query & 
 }
 
 /** A selector may be too long for a URL or a CEL expression, and a few of its labels narrow nearly as well. */
-export function some(selector: StringMap): StringMap {
+export function firstLabelsOf(selector: StringMap): StringMap {
   return Object.fromEntries(Object.entries(selector).sort().slice(0, 4));
 }

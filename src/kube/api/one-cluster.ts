@@ -20,11 +20,13 @@ export async function keepToOneCluster(client: KubeClient): Promise<void> {
     Promise.all(Array.from({ length: CONNECTIONS }, () => askForEndpoints(client, signal))),
   );
   const found = answers.filter((answer) => typeof answer === 'object');
-  const clusters = new Set(found.map(({ metadata }) => metadata.uid)).size + Number(answers.includes('forbidden'));
+  const uids = new Set(found.map(({ metadata }) => metadata.uid));
+  // An API server of another cluster knows none of this one's users or roles.
+  const isSplit = uids.size > 1 || answers.includes('forbidden');
   const [oldest] = found.sort((a, b) =>
     compare(a.metadata.creationTimestamp ?? '', b.metadata.creationTimestamp ?? ''),
   );
-  if (clusters < 2 || !oldest) return;
+  if (!isSplit || !oldest) return;
 
   const view = new Store();
   view.put('Endpoints', oldest);

@@ -46,7 +46,8 @@ export class AddressObserver {
   readonly #addresses = new Map<string, string>();
   readonly #formerly: Record<string, string> = {};
   /** What is read only when a copy changes, so that an idle guard sends the API server nothing. */
-  #details: { of: string; until: number; stale: Pod[]; secret: AddressEvidence['kubeconfigSecret'] } | undefined;
+  #details:
+    { fingerprint: string; until: number; stale: Pod[]; secret: AddressEvidence['kubeconfigSecret'] } | undefined;
 
   constructor(
     private readonly sources: Sources,
@@ -100,8 +101,10 @@ export class AddressObserver {
   async #addDetails(view: Store, { copies, cluster }: Site, client: KubeClient, signal: AbortSignal): Promise<void> {
     const { now } = this.sources;
     addEvidence(view, { formerly: { ...this.#formerly } });
-    const of = JSON.stringify(copies.map((copy) => [copy.address, lastWriteOf(copy)?.time, recordOn(copy.object)]));
-    if (this.#details?.of === of && now() < this.#details.until) {
+    const fingerprint = JSON.stringify(
+      copies.map((copy) => [copy.address, lastWriteOf(copy)?.time, recordOn(copy.object)]),
+    );
+    if (this.#details?.fingerprint === fingerprint && now() < this.#details.until) {
       for (const pod of this.#details.stale) view.put('Pod', pod);
       return addEvidence(view, { kubeconfigSecret: this.#details.secret });
     }
@@ -115,7 +118,7 @@ export class AddressObserver {
     }
     const stale = copies.flatMap((copy) => staleConsumers(view, copy));
     const until = stale.length > 0 || this.workload ? now() + RECHECK_MS : Infinity;
-    this.#details = { of, until, stale, secret: view.evidence.addresses?.kubeconfigSecret };
+    this.#details = { fingerprint, until, stale, secret: view.evidence.addresses?.kubeconfigSecret };
   }
 
   /** Pods are asked only about an address that would otherwise be replaced, and once in every `failingFor`. */
@@ -123,9 +126,8 @@ export class AddressObserver {
     const { config, now } = this.sources;
     const { failingFor } = addressSettingsIn(config());
     this.unwitnessed.clear();
-    const failed = (wantedAt(site) ? (view.evidence.addresses?.probes ?? []) : []).filter(
-      (probe) => probe.result !== 'good' && this.failingFor(probe) >= failingFor,
-    );
+    const hasReplacement = wantedAt(site) !== undefined;
+    const failed = hasReplacement ? failingProbesIn(view).filter((probe) => this.failingFor(probe) >= failingFor) : [];
     for (const [url, { until }] of this.#witnessed) {
       if (!failed.some((probe) => probe.url === url) || now() >= until) this.#witnessed.delete(url);
     }
@@ -154,10 +156,15 @@ export class AddressObserver {
   }
 
   #noteFailures(view: Store): void {
-    const failing = (view.evidence.addresses?.probes ?? []).filter(({ result }) => result !== 'good').map(keyOf);
+    const failing = failingProbesIn(view).map(keyOf);
     for (const key of this.#failingSince.keys()) if (!failing.includes(key)) this.#failingSince.delete(key);
     for (const key of failing) if (!this.#failingSince.has(key)) this.#failingSince.set(key, this.sources.now());
   }
+}
+
+function failingProbesIn(view: Store): Probe[] {
+  const probes = view.evidence.addresses?.probes ?? [];
+  return probes.filter(({ result }) => result !== 'good');
 }
 
 function keyOf({ url, serverName = '' }: Address): string {

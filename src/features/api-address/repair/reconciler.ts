@@ -52,12 +52,14 @@ export class AddressReconciler {
       hasFailedLong: (address) => this.#observer.failingFor(address) >= addressSettingsIn(config()).failingFor,
       remembered: ({ object }) => this.#records.get(nameOf(object)),
     });
-    const held = repairs.map((repair) => this.#whyNot(site, repair));
-    this.#report(site, [...refusals, ...held.filter((refusal) => refusal !== undefined)]);
-    // Nothing overtakes an unfinished repair: its canary may yet fail.
-    const next = repairs.findIndex(({ action }, index) => !held[index] || action === 'resume');
-    const repair = held[next] ? undefined : repairs[next];
-    return repair && { observed, repair };
+    const obstacles = repairs.map((repair) => this.#whyNot(site, repair));
+    this.#report(site, [...refusals, ...obstacles.filter((refusal) => refusal !== undefined)]);
+    for (const [index, repair] of repairs.entries()) {
+      if (!obstacles[index]) return { observed, repair };
+      // Nothing overtakes an unfinished repair: its canary may yet fail.
+      if (repair.action === 'resume') break;
+    }
+    return undefined;
   }
 
   /** Makes every repair that is due, each on a fresh probe. */
@@ -103,8 +105,8 @@ export class AddressReconciler {
       });
       return outcome === 'done';
     } catch (error) {
-      const passing = error instanceof Unreachable || hasStatus(error, 429, 500, 502, 503, 504);
-      const until = now() + (passing ? RETRY_MS.unreachable : RETRY_MS.refused);
+      const isTemporary = error instanceof Unreachable || hasStatus(error, 429, 500, 502, 503, 504);
+      const until = now() + (isTemporary ? RETRY_MS.unreachable : RETRY_MS.refused);
       this.#errors.set(nameOf(copy.object), { cause: causeOf(error), until });
       return false;
     } finally {
@@ -115,9 +117,8 @@ export class AddressReconciler {
   #whyNot(site: Site, { copy, to, cause }: Repair): Refusal | undefined {
     if (!this.#mayAct(site)) return { copy, reason: `${cause}; \`interlock repair\` would move it to ${to}` };
     const error = this.#errors.get(nameOf(copy.object));
-    return error && this.runtime.now() < error.until
-      ? { copy, reason: `its repair failed: ${error.cause}` }
-      : undefined;
+    if (!error || this.runtime.now() >= error.until) return undefined;
+    return { copy, reason: `its repair failed: ${error.cause}` };
   }
 
   #policyAt({ cluster }: Site): Policy {
@@ -148,13 +149,14 @@ export class AddressReconciler {
     const observed = observation(this.#policyAt(site), 'api-address');
     if (!observed) return;
     // An Event can only be put on an object of the guard's own cluster.
-    const elsewhere = this.workload && role !== 'secret' && site.cluster;
+    const cluster = this.workload && role !== 'secret' ? site.cluster : undefined;
+    const where = cluster ? ` in ${workloadKey(cluster.metadata)}` : '';
     this.runtime.record({
       ...observed,
       ...entry,
       user: GUARD_NAME,
-      object: elsewhere || object,
-      message: `${nameOf(object)}${elsewhere ? ` in ${workloadKey(elsewhere.metadata)}` : ''}: ${entry.message}`,
+      object: cluster ?? object,
+      message: `${nameOf(object)}${where}: ${entry.message}`,
     });
   }
 }

@@ -10,7 +10,7 @@ import type { Repair } from './plan.ts';
 import { type Consumer, Restarter } from './restarter.ts';
 import { Interrupted, StoredCopy } from './stored-copy.ts';
 
-export interface Means {
+export interface RepairContext {
   /** Of the cluster that has the copy. */
   client: KubeClient;
   view: ClusterView;
@@ -41,9 +41,9 @@ const MOST_RECORDED = 50;
 const PLUGIN_PATIENCE = 3;
 
 /** Carries a repair out. Each phase is recorded on the copy before it starts, so that anyone can resume it. */
-export async function carryOut(repair: Repair, means: Means): Promise<RepairOutcome> {
+export async function carryOut(repair: Repair, context: RepairContext): Promise<RepairOutcome> {
   try {
-    return await new Procedure(repair, means).run();
+    return await new Procedure(repair, context).run();
   } catch (error) {
     if (error instanceof Interrupted) return 'interrupted';
     throw error;
@@ -58,9 +58,9 @@ class Procedure {
 
   constructor(
     private readonly repair: Repair,
-    private readonly means: Means,
+    private readonly context: RepairContext,
   ) {
-    const { client, view, now, restartTimeout, signal, progress } = means;
+    const { client, view, now, restartTimeout, signal, progress } = context;
     const daemonSet = daemonSetOf(view, repair.copy);
     this.#timeoutMs = restartTimeout * (repair.copy.role === 'kube-proxy' ? 1 : PLUGIN_PATIENCE);
     this.#stored = new StoredCopy(client, repair.copy, signal);
@@ -73,7 +73,7 @@ class Procedure {
     if (!record || record.phase === 'done') return 'done';
     const restarter = this.#restarter;
     if (!restarter) return this.#finish(record, 0);
-    await sleep(SETTLE_MS, this.means.signal);
+    await sleep(SETTLE_MS, this.context.signal);
 
     while (record.phase === 'canary' && record.canary) {
       const { canary }: RepairRecord = record;
@@ -85,7 +85,8 @@ class Procedure {
         this.#tell('restart', record, `the canary on ${canary.node} reached the API.`);
       } else {
         this.#cutOff.add(canary.node);
-        record = await this.#save({ ...record, canary: (await this.#stale(Date.parse(record.at)))[0] });
+        const [nextCanary] = await this.#stale(Date.parse(record.at));
+        record = await this.#save({ ...record, canary: nextCanary });
       }
     }
     return this.#roll(record, restarter);
@@ -117,7 +118,7 @@ class Procedure {
 
     const record = await this.#stored.write(from, ({ whole, copy }) => {
       const edit = editOf(whole, copy, to);
-      const at = new Date(this.means.now()).toISOString();
+      const at = new Date(this.context.now()).toISOString();
       const phase = canary ? 'canary' : 'done';
       return {
         edit,
@@ -133,10 +134,10 @@ class Procedure {
   }
 
   async #roll(record: RepairRecord, restarter: Restarter): Promise<RepairOutcome> {
-    const canary = record.canary?.node;
-    const waiting = (await this.#stale(Date.parse(record.at))).filter(
-      ({ node, uid }) => node !== canary || uid === record.canary?.uid,
-    );
+    const { canary } = record;
+    const isCanarysReplacement = ({ node, uid }: Consumer): boolean => node === canary?.node && uid !== canary.uid;
+    const stale = await this.#stale(Date.parse(record.at));
+    const waiting = stale.filter((consumer) => !isCanarysReplacement(consumer));
     const batchSize = Math.min(MOST_AT_ONCE, Math.ceil(waiting.length / 10));
     const failed: string[] = [];
     let reached = canary ? 1 : 0;
@@ -161,7 +162,7 @@ class Procedure {
   }
 
   async #halt(record: RepairRecord, nodes: string[]): Promise<RepairOutcome> {
-    const failed = { at: new Date(this.means.now()).toISOString(), nodes: nodes.toSorted().slice(0, MOST_RECORDED) };
+    const failed = { at: new Date(this.context.now()).toISOString(), nodes: nodes.toSorted().slice(0, MOST_RECORDED) };
     const halted = await this.#save({ ...record, phase: 'halted', failed });
     this.#tell('halt', halted, `${this.#failure(nodes)} No more pods are restarted.${this.#cutOffNote()}`);
     return 'halted';
@@ -175,7 +176,7 @@ class Procedure {
       record: { ...record, phase: 'rolled-back' },
     }));
     this.#tell('roll-back', undone, `${this.#failure([canary.node])} Put ${from} back.`);
-    await sleep(SETTLE_MS, this.means.signal);
+    await sleep(SETTLE_MS, this.context.signal);
     await restarter.discardPodOn(canary.node);
     return 'rolled-back';
   }
@@ -196,7 +197,7 @@ class Procedure {
   }
 
   #checkAllowed(): void {
-    if (!this.means.mayAct()) throw new Interrupted('repairs were turned off');
+    if (!this.context.mayAct()) throw new Interrupted('repairs were turned off');
   }
 
   #save(record: RepairRecord): Promise<RepairRecord> {
@@ -214,6 +215,6 @@ class Procedure {
   }
 
   #tell(action: RepairStep['action'], record: RepairRecord, message: string): void {
-    this.means.onStep({ action, record, message });
+    this.context.onStep({ action, record, message });
   }
 }

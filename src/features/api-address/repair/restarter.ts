@@ -41,10 +41,10 @@ export class Restarter {
   /** Workers first: a control-plane host may reach the API by ways that they lack, so it makes a poor canary. */
   async find(wanted: (pod: Pod) => boolean): Promise<{ reachable: Consumer[]; cutOff: string[] }> {
     const { client, daemonSet, options } = this;
-    const pods = (await listConsumers(client, daemonSet, options.signal)).filter(
-      (pod) => this.#isOwn(pod) && isOnNode(pod) && wanted(pod),
-    );
-    const nodes = new Map((pods.length > 0 ? await this.#nodes() : []).map((node) => [node.metadata.name, node]));
+    const consumers = await listConsumers(client, daemonSet, options.signal);
+    const pods = consumers.filter((pod) => this.#isOwn(pod) && isOnNode(pod) && wanted(pod));
+    if (pods.length === 0) return { reachable: [], cutOff: [] };
+    const nodes = new Map((await this.#nodes()).map((node) => [node.metadata.name, node]));
     const hosts = [...nodes.values()].filter(isControlPlaneNode).map(({ metadata }) => metadata.name);
     const rank = ({ node }: Consumer): number => Number(hosts.includes(node));
     const all = pods
@@ -64,10 +64,17 @@ export class Restarter {
       const pods = await this.#podsOn(node);
       const old = pods.find(({ metadata }) => metadata.uid === uid);
       const fresh = pods.find((pod) => pod !== old && isOnNode(pod));
-      if (old && !old.metadata.deletionTimestamp) await this.#delete(old);
-      else if (fresh && (await this.#hasReachedApi(fresh, node))) return 'reached';
-      else if (now() > deadline) return old || (await this.#nodes(node)).every(isCutOff) ? 'cut-off' : 'failed';
-      else if (old && (await this.#nodes(node)).every(isCutOff)) return 'cut-off';
+      if (old && !old.metadata.deletionTimestamp) {
+        await this.#delete(old);
+      } else if (fresh && (await this.#hasReachedApi(fresh, node))) {
+        return 'reached';
+      } else if (now() > deadline) {
+        // A kubelet that can reach the API would have ended the old pod by now.
+        if (old) return 'cut-off';
+        return (await this.#isCutOff(node)) ? 'cut-off' : 'failed';
+      } else if (old && (await this.#isCutOff(node))) {
+        return 'cut-off';
+      }
       progress?.();
       await sleep(POLL_MS, signal);
     }
@@ -102,6 +109,12 @@ export class Restarter {
       signal: this.options.signal,
     });
     return items.map((item) => parseObject('Pod', item)).filter((pod) => this.#isOwn(pod));
+  }
+
+  /** A Node that has been deleted counts too. */
+  async #isCutOff(node: string): Promise<boolean> {
+    const found = await this.#nodes(node);
+    return found.every(isCutOff);
   }
 
   async #nodes(name?: string): Promise<Node[]> {

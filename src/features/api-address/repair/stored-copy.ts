@@ -7,7 +7,7 @@ import { type AddressCopy, copyIn, copyInSecret } from '../copies.ts';
 import type { RepairRecord } from '../repair-record.ts';
 import { type Edit, recordPatch, type WholeObject } from './edit.ts';
 
-/** A manager's entry has one time for all its fields, and the address's should not move when only the record does. */
+/** managedFields keeps one time for each manager. With its own manager, a new record does not look like a new address. */
 export const RECORD_MANAGER = `${GUARD_NAME}-record`;
 const MOST_CONFLICTS = 10;
 
@@ -35,9 +35,11 @@ export class StoredCopy {
   /** Throws Interrupted unless it still holds `url`. */
   async read(url: string): Promise<Current> {
     const whole = await this.client.get<WholeObject>(this.#path, { signal: this.signal }).catch(ignoring(404));
+    if (!whole) throw new Interrupted('someone else changed it meanwhile');
+    // Secrets are no kind that a view holds.
     const kind = kindOf(this.known.object);
-    const copy = whole && (kind ? copyIn(parseObject(kind, whole)) : copyInSecret(whole));
-    if (!whole || copy?.address?.url !== url) throw new Interrupted('someone else changed it meanwhile');
+    const copy = kind ? copyIn(parseObject(kind, whole)) : copyInSecret(whole);
+    if (copy?.address?.url !== url) throw new Interrupted('someone else changed it meanwhile');
     return { whole, copy };
   }
 

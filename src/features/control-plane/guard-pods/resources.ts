@@ -18,7 +18,7 @@ export async function readResources(client: KubeClient, namespace: string): Prom
 }
 
 /** A guard pod has one container, so a pod's bounds are the container's too. */
-export function resourcesWithin(items: readonly V1LimitRangeItem[]): V1ResourceRequirements {
+function resourcesWithin(items: readonly V1LimitRangeItem[]): V1ResourceRequirements {
   const bounds = items.filter(({ type }) => type === 'Container' || type === 'Pod');
   const [cpu, memory] = [fit('cpu', bounds), fit('memory', bounds)];
   const millicores = (cores: number): string => `${Math.round(cores * 1000)}m`;

@@ -26,16 +26,22 @@ export async function probeApiServers(
   // Where no server answers, a refusal is more likely a firewall's. So is silence, where most cannot be reached.
   const anyAnswers = readiness.some(({ ready }) => ready !== undefined);
   const mostReached = 2 * reads.filter(({ outcome }) => outcome !== 'unreached').length >= urls.length;
-  // One that refuses or lacks what another serves is of another cluster.
   const anyServes = reads.some(({ version }) => version !== undefined);
-  const isSilent = ({ outcome, version }: Read): boolean =>
-    outcome === 'unreached' ? mostReached : outcome === 'failed' || (anyServes && version === undefined);
-  return readiness.map(({ refused, ...probe }, index) => ({
-    ...probe,
-    ready: probe.ready ?? (refused && anyAnswers ? false : undefined),
-    silent: reads[index] !== undefined && isSilent(reads[index]),
-    answer: versions[index] ? { object: WITNESS.object, resourceVersion: versions[index] } : undefined,
-  }));
+  const isSilent = ({ outcome, version }: Read): boolean => {
+    if (outcome === 'unreached') return mostReached;
+    if (outcome === 'failed') return true;
+    // A server that refuses or lacks what another serves is of another cluster.
+    return anyServes && version === undefined;
+  };
+  return readiness.map(({ refused, ...probe }, index) => {
+    const resourceVersion = versions[index];
+    return {
+      ...probe,
+      ready: refused && anyAnswers ? false : probe.ready,
+      silent: reads[index] !== undefined && isSilent(reads[index]),
+      answer: resourceVersion ? { object: WITNESS.object, resourceVersion } : undefined,
+    };
+  });
 }
 
 /** Whether this API server serves a read, which takes a working member and a quorum. */

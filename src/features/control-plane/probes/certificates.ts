@@ -20,12 +20,16 @@ const HANDSHAKE_MS = 1500;
 
 /** Of the hosts that the other probes have reached, so that a firewall costs no second wait. */
 export async function readCertificates({ hosts }: ControlPlane, signal: AbortSignal): Promise<Served> {
-  const urls = hosts.flatMap(({ apiServer, member }) => {
-    const { url, ready, cause } = apiServer?.probe ?? {};
-    const reached = url !== undefined && (ready !== undefined || /\bcertificate\b/.test(cause ?? ''));
-    const own = member?.clientUrls.find((one) => one.startsWith('https://') && !isLoopback(hostnameOf(one)));
-    return reached ? [url, ...(own ? [own] : [])] : [];
-  });
+  const urls: string[] = [];
+  for (const { apiServer, member } of hosts) {
+    const probe = apiServer?.probe;
+    if (!probe) continue;
+    const wasReached = probe.ready !== undefined || /\bcertificate\b/.test(probe.cause ?? '');
+    if (!wasReached) continue;
+    urls.push(probe.url);
+    const memberUrl = member?.clientUrls.find((url) => url.startsWith('https://') && !isLoopback(hostnameOf(url)));
+    if (memberUrl) urls.push(memberUrl);
+  }
   const served = urls.map((url) => within(HANDSHAKE_MS, signal, (bounded) => servedAt(url, bounded)));
   return (await Promise.all(served)).flat();
 }

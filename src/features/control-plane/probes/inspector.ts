@@ -73,7 +73,8 @@ export class Inspector {
         return snapshot({ client, now }, planner, bounded);
       });
     try {
-      view.workloads.set(key, (await until(signal, this.#reads.next(`${key} ${timeouts.readMs}`, read))).fork());
+      const shared = await until(signal, this.#reads.next(`${key} ${timeouts.readMs}`, read));
+      view.workloads.set(key, shared.fork());
     } catch (error) {
       const unread = new Store();
       const secretWithheld = error instanceof SecretWithheld || undefined;
@@ -101,13 +102,10 @@ export class Inspector {
     const urls = plane.hosts.flatMap(({ apiServer }) => apiServer?.url ?? []);
     const key = `${owner.cluster ? workloadKey(owner.cluster) : ''} ${timeouts.apiServerMs} ${urls.join()}`;
     const askApiServers = (): Promise<ApiServerProbe[]> =>
-      within(timeouts.apiServerMs, undefined, async (bounded) =>
-        probeApiServers(
-          workload ? await workloads.connect(workload.namespace, workload.name, bounded) : client,
-          urls,
-          bounded,
-        ),
-      );
+      within(timeouts.apiServerMs, undefined, async (bounded) => {
+        const theirs = workload ? await workloads.connect(workload.namespace, workload.name, bounded) : client;
+        return probeApiServers(theirs, urls, bounded);
+      });
     const [etcd, apiServers] = await Promise.all([
       until(signal, this.#etcd.probe(plane, owner, timeouts)).catch(() => ({
         etcdFailure: 'etcd did not answer in time',

@@ -95,7 +95,8 @@ export class Corrector {
       suspects.some(({ source, uid }) => source === kind && late.has(uid));
     const queries = routingOf(service).filter(isDue);
     if (queries.length === 0 || !podsOf(cluster.view, service).some(isServingPod)) return WAITING;
-    return (await this.#correct(service, queries, late, signal)) ? WAITING : NOTHING_TO_DO;
+    const wasDue = await this.#correct(service, queries, late, signal);
+    return wasDue ? WAITING : NOTHING_TO_DO;
   }
 
   /** The routed pods that the cache does not show to be alive. */
@@ -137,7 +138,7 @@ export class Corrector {
         due = true;
         const written = await this.#write(kind, service, correction, signal);
         await sleep(PAUSE_AFTER_WRITE_MS, signal);
-        // What follows may take out the last old address on the strength of one that this was to add.
+        // The next correction may take out the last old address, counting on one that this write was to add.
         if (!written) break;
       }
     }
