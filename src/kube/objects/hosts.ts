@@ -21,7 +21,7 @@ export const node = z.object({
     allocatable: part(cpuAndMemory.shape),
     addresses,
     conditions: conditions.transform((all) => all.filter(({ type }) => type === 'Ready' || type === 'EtcdIsVoter')),
-    nodeInfo: part({ kubeletVersion: text, osImage: text }),
+    nodeInfo: part({ kubeletVersion: text, osImage: text, bootID: text }),
   }),
 });
 export type Node = z.output<typeof node>;

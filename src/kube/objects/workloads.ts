@@ -29,10 +29,17 @@ const volume = z.object({
   fc: present,
 });
 
+/** Without its message, which may be the end of the container's log. */
+const terminated = maybe(z.object({ reason: text, exitCode: amount, finishedAt: text }));
+
+/** Most containers have never ended, and an empty object for each adds up. */
+const lastState = maybe(z.object({ terminated })).transform((state) => (state?.terminated ? state : undefined));
+
 const containerStatus = z.object({
   name: z.string(),
   restartCount: amount,
   state: part({ running: maybe(z.object({ startedAt: text })), waiting: maybe(z.object({ reason: text })) }),
+  lastState: lastState.optional(),
 });
 
 export const pod = z.object({
