@@ -1,17 +1,14 @@
-import { appendFile, writeFile } from 'node:fs/promises';
-import { pino } from 'pino';
-import { causeOf, InputError } from '../../base/errors.ts';
 import { stopSignal, untilStopped } from '../../base/signals.ts';
 import type { OpenFlags } from '../../engine/cluster/cluster.ts';
 import { openLive } from '../../engine/cluster/live.ts';
 import type { Features } from '../../engine/features.ts';
-import { parseUrl, type Receipt, Watcher } from '../../features/maintenance/index.ts';
+import { parseUrl, type Receipt, type Watcher } from '../../features/maintenance/index.ts';
 import { note, type OutputFlags, printJson } from '../output.ts';
 import { receiptText } from '../text/receipt.ts';
 import { Screen } from '../text/screen.ts';
 import { runChild } from '../watch/child.ts';
-import { pageOf } from '../watch/page.ts';
 import { showSummary } from '../watch/summary.ts';
+import { exitCodeOf, watched } from '../watch/watched.ts';
 
 interface Flags extends OpenFlags, OutputFlags {
   url?: string[];
@@ -22,20 +19,13 @@ export async function run(words: string[], flags: Flags, features: Features): Pr
   const { url = [], report = [] } = flags;
   const urls = url.map(parseUrl);
   const cluster = await openLive(flags, features, note);
-  const { client, config } = cluster;
-  let watcher: Watcher | undefined;
   try {
-    // Now, and not after a night of maintenance.
-    for (const file of report) await appendFile(file, '').catch(unwritable(file));
-    watcher = new Watcher({ client, features, urls, config, log: pino({ enabled: false }) });
-    await watcher.start();
-    const command = await attend(watcher, words);
-    const receipt = { cluster: cluster.name, command, ...(await watcher.finish()) };
+    const receipt = await watched(cluster, { urls, reports: report, probe: 'off' }, (watcher) =>
+      attend(watcher, words),
+    );
     show(receipt, flags);
-    for (const file of report) await save(receipt, file).catch((error: unknown) => note(causeOf(error)));
-    return command?.exitCode || Number(receipt.targets.some(({ failed }) => failed > 0));
+    return exitCodeOf(receipt);
   } finally {
-    watcher?.close();
     cluster.close();
   }
 }
@@ -61,15 +51,4 @@ function show(receipt: Receipt, { output }: Flags): void {
   if (output === 'json') return printJson(receipt);
   const stream = receipt.command ? process.stderr : process.stdout;
   stream.write(`${receiptText(new Screen(stream), receipt).join('\n')}\n`);
-}
-
-function save(receipt: Receipt, file: string): Promise<void> {
-  const content = /\.html?$/i.test(file) ? pageOf(receipt) : `${JSON.stringify(receipt, undefined, 2)}\n`;
-  return writeFile(file, content).catch(unwritable(file));
-}
-
-function unwritable(file: string): (error: unknown) => never {
-  return (error) => {
-    throw new InputError(`cannot write the report ${file}: ${causeOf(error)}`);
-  };
 }

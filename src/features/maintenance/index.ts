@@ -8,17 +8,7 @@ export { JobFailure, type JobResult, NodeJob } from './node-job.ts';
 export { type Plan, planOf } from './plan/plan.ts';
 export { restoreNode } from './restore.ts';
 export { retireNode } from './retire.ts';
-export { parseUrl } from './watch/probes.ts';
-export {
-  type Counts,
-  lengthOf,
-  type Outage,
-  type Receipt,
-  type TargetReceipt,
-  timeOf,
-  totalOf,
-} from './watch/receipt.ts';
-export { Watcher } from './watch/watcher.ts';
+export * from './watch/index.ts';
 
 /** It watches nothing: a drain's pods are read when someone asks. */
 export const maintenanceFeature: Feature = {
