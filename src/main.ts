@@ -6,6 +6,7 @@ import { causeOf, codeOf } from './base/errors.ts';
 import { printable } from './base/text.ts';
 import { runProgram } from './cli/program.ts';
 import { POD_PROGRAMS } from './features/control-plane/pod-programs.ts';
+import { PROBE_PROGRAMS } from './features/maintenance/watch/pod-programs.ts';
 
 // A reader that has seen enough, such as `head`, is no failure, and must not change a verdict's exit code.
 for (const stream of [process.stdout, process.stderr]) {
@@ -30,7 +31,7 @@ function exit(code: number): void {
 
 async function run(argv: string[]): Promise<number> {
   const [first = '', ...rest] = argv;
-  const inPod = POD_PROGRAMS.get(first);
+  const inPod = new Map([...POD_PROGRAMS, ...PROBE_PROGRAMS]).get(first);
   if (!inPod) return runProgram(argv);
   await inPod(rest);
   return 0;

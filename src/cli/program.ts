@@ -102,15 +102,17 @@ export function declarations(): Declaration[] {
       usage: 'watch [command...]',
       summary: 'Give a receipt for maintenance: did a client notice?',
       details:
-        'Probes the cluster while the command after "--" runs, or until Ctrl-C. Never writes. ' +
-        "Exits with the command's own code if that is not 0, else 1 if a request failed.",
+        'Probes the cluster while the command after "--" runs, or until Ctrl-C. Never writes, but for --probe. ' +
+        "Exits with the command's own code if that is not 0, else 1 if a request failed or the cluster never answered.",
       options: [
         output,
         repeatable('--url <url>', 'probe this too'),
+        new Option('--probe', 'send requests through the protected Services, from pods that it removes again'),
+        new Option('--image <image>', "this product's image, for --probe (default: the guard's)"),
         repeatable('--report <file>', 'write the receipt as JSON or, to FILE.html, as a page'),
       ],
       examples: [
-        'watch -- kubectl drain worker-2 --ignore-daemonsets',
+        'watch --probe -- kubectl drain worker-2 --ignore-daemonsets',
         'watch --url https://shop.example.test/ --report night.html',
       ],
       load: () => import('./commands/watch.ts'),

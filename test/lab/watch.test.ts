@@ -34,10 +34,9 @@ test("a command keeps its words, input, output and exit code, and a quiet cluste
   expect(result).toMatchObject({
     code: 7,
     stdout: 'in\n--wait -o json\n',
-    stderr: expect.stringMatching(/^No outage: 0 of/),
+    stderr: expect.stringMatching(/^sh failed with exit code 7: 0 of/),
   });
-  for (const target of [API, 'service/api/api', `apiserver/${new URL(lab.host('cp-1').url).host}`])
-    expect(result.stderr).toContain(target);
+  for (const target of [API, 'service/api/api', 'apiserver/cp-1']) expect(result.stderr).toContain(target);
 });
 
 test('a signal reaches the command, and one that cannot be run or reported is bad usage', async () => {
@@ -50,6 +49,14 @@ test('a signal reaches the command, and one that cannot be run or reported is ba
   expect(await lab.interlock(['watch', '--report', '/nonexistent/a.json', '--', 'echo', 'ran'])).toMatchObject({
     code: 2,
     stdout: '',
+  });
+});
+
+test('a probe with no image is refused before the command runs', async () => {
+  expect(await lab.interlock(['watch', '--probe', '--', 'echo', 'ran'])).toMatchObject({
+    code: 2,
+    stdout: '',
+    stderr: expect.stringContaining('Pass --image'),
   });
 });
 
@@ -117,4 +124,5 @@ test('it outlasts the API server, and times the outage', async () => {
   const [{ from, to }] = of(`apiserver/${new URL(lab.site.server).host}`).outages;
   expect(code).toBe(1);
   expect(Date.parse(to) - Date.parse(from)).toBeGreaterThan(1000);
+  expect(of('service/api/api').periods.map(({ state }) => state)).not.toContain('probed');
 });

@@ -1,3 +1,4 @@
+import { InputError } from '../../base/errors.ts';
 import { stopSignal, untilStopped } from '../../base/signals.ts';
 import type { OpenFlags } from '../../engine/cluster/cluster.ts';
 import { openLive } from '../../engine/cluster/live.ts';
@@ -13,16 +14,18 @@ import { exitCodeOf, watched } from '../watch/watched.ts';
 interface Flags extends OpenFlags, OutputFlags {
   url?: string[];
   report?: string[];
+  probe?: boolean;
+  image?: string;
 }
 
 export async function run(words: string[], flags: Flags, features: Features): Promise<number> {
-  const { url = [], report = [] } = flags;
+  const { url = [], report: reports = [], image } = flags;
+  const probe = flags.probe ? 'required' : 'off';
+  if (image !== undefined && !flags.probe) throw new InputError('--image is only for --probe');
   const urls = url.map(parseUrl);
   const cluster = await openLive(flags, features, note);
   try {
-    const receipt = await watched(cluster, { urls, reports: report, probe: 'off' }, (watcher) =>
-      attend(watcher, words),
-    );
+    const receipt = await watched(cluster, { urls, reports, probe, image }, (watcher) => attend(watcher, words));
     show(receipt, flags);
     return exitCodeOf(receipt);
   } finally {

@@ -3,10 +3,11 @@ import escapeHtml from 'escape-html';
 import { formatDuration } from '../../base/duration.ts';
 import { printable, truncate } from '../../base/text.ts';
 import { type Counts, lengthOf, type Receipt, type TargetReceipt, timeOf } from '../../features/maintenance/index.ts';
-import { clockOf, headlineOf, outagesOf, remarksOn } from '../text/receipt.ts';
+import { clockOf, errorsOf, headlineOf, labelOf, outagesOf, remarksOn, STATES, unprobedOf } from '../text/receipt.ts';
 
 const [WIDTH, LABELS, ROW, AXIS] = [960, 330, 22, 28];
-const COLOURS = { up: '#bfe3c6', down: '#c62828', apart: '#d5d8dc', text: '#1f2328', faint: '#59636e' };
+const COLOURS = { down: '#c62828', apart: '#d5d8dc', text: '#1f2328', faint: '#59636e' };
+const FILLS = { probed: '#8fd19e', 'endpoints-only': '#cfe2f7', 'out-of-rotation': '#8c959f', unknown: '#fbe7a1' };
 
 const STYLE = `
   body { font: 15px/1.5 system-ui, sans-serif; color: ${COLOURS.text}; max-width: ${WIDTH}px; margin: 2rem auto; padding: 0 1rem; }
@@ -34,17 +35,22 @@ function markup(strings: TemplateStringsArray, ...parts: Part[]): Html {
 export function pageOf(receipt: Receipt): string {
   const { cluster, from, command, targets, happenings } = receipt;
   const cell = (counts: Counts | undefined): Part =>
-    counts ? markup`<span class="${counts.failed > 0 ? 'failed' : ''}">${counts.failed} of ${counts.sent}</span>` : '';
+    counts?.sent
+      ? markup`<span class="${counts.failed > 0 ? 'failed' : ''}">${counts.failed} of ${counts.sent}</span>`
+      : '';
   const ran = command ? markup` <code>${command.program}</code> exited ${command.exitCode}.` : '';
   const outages = outagesOf(receipt).map((outage) => [
     clockOf(outage.from),
     formatDuration(lengthOf(outage)),
-    markup`<b>${outage.target}</b><br>${outage.cause}`,
+    markup`<b>${outage.target}</b>${errorsOf(outage).map((error) => markup`<br>${error}`)}`,
     outage.before.map(({ at, what }) => markup`${clockOf(at)} ${what}<br>`),
   ]);
-  const requests = targets.flatMap(({ target, connections }) =>
-    connections ? [[target, cell(connections.new), cell(connections.reused)]] : [],
-  );
+  const requests = targets.map((one) => [
+    labelOf(one),
+    cell(one.connections?.new),
+    cell(one.connections?.reused),
+    unprobedOf(one),
+  ]);
   return markup`<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -56,7 +62,7 @@ export function pageOf(receipt: Receipt): string {
 <p>${cluster}, from ${from.slice(0, 10)} ${clockOf(from)} UTC.${ran}</p>
 ${timelineOf(receipt)}
 ${section('Outages', ['From', 'For', 'Target', 'Just before'], outages)}
-${section('Requests', ['Target', 'Failed on new connections', 'Failed on reused connections'], requests)}
+${section('Requests', ['Target', 'Failed on new connections', 'Failed on reused connections', 'Not probed'], requests)}
 ${section(
   'Not counted',
   [],
@@ -87,12 +93,9 @@ export function timelineOf(receipt: Receipt): Html {
     markup`<text x="4" y="${y(row) + 12}" fill="${COLOURS.text}">${truncate(text, 48)}</text>`;
   const bar = (row: number, from: string, to: string, colour: string, title: string): Html =>
     markup`<rect x="${x(from)}" y="${y(row)}" width="${Math.max(2, x(to) - x(from))}" height="${ROW - 6}" fill="${colour}"><title>${title}</title></rect>`;
-  const rowOf = ({ target, outages, failingAtStart }: TargetReceipt, index: number): Part => [
-    label(index + 1, target),
-    bar(index + 1, receipt.from, receipt.to, COLOURS.up, target),
-    failingAtStart
-      ? bar(index + 1, receipt.from, failingAtStart.until ?? receipt.to, COLOURS.apart, failingAtStart.cause)
-      : '',
+  const rowOf = ({ periods, outages, ...target }: TargetReceipt, index: number): Part => [
+    label(index + 1, labelOf(target)),
+    periods.map(({ from, to, state }) => bar(index + 1, from, to, FILLS[state], STATES[state])),
     outages.map((one) =>
       bar(index + 1, one.from, one.to, COLOURS.down, `${formatDuration(lengthOf(one))}: ${one.cause}`),
     ),
@@ -102,8 +105,13 @@ export function timelineOf(receipt: Receipt): Html {
     return markup`<text x="${x(time)}" y="16" text-anchor="${anchor}" fill="${COLOURS.faint}">${clockOf(time)}</text>`;
   });
   const marks = happenings.map(({ at, what }) => bar(0, at, at, COLOURS.faint, what));
-  const height = y(targets.length + 1);
+  const keys = Object.entries(STATES).map(([state, text]) => [FILLS[state as keyof typeof FILLS], text]);
+  const legend = [[COLOURS.down, 'failed'], ...keys].map(([fill = '', text = ''], index) => {
+    const [left, top] = [4 + index * 190, y(targets.length + 1) + 6];
+    return markup`<rect x="${left}" y="${top}" width="12" height="12" fill="${fill}"/><text x="${left + 16}" y="${top + 11}" fill="${COLOURS.faint}">${text}</text>`;
+  });
+  const height = y(targets.length + 2) + 4;
   return markup`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${WIDTH} ${height}" font-family="system-ui, sans-serif" font-size="13" role="img" aria-label="${headlineOf(receipt)}">
 <rect width="${WIDTH}" height="${height}" fill="white"/>${axis}${label(0, 'Changes in the cluster')}${marks}
-${targets.map(rowOf)}</svg>`;
+${targets.map(rowOf)}${legend}</svg>`;
 }

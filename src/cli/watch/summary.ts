@@ -3,6 +3,7 @@ import { count, listOf, printable, truncate } from '../../base/text.ts';
 import { sleep } from '../../base/waiting.ts';
 import type { Watcher } from '../../features/maintenance/index.ts';
 import type { ProgressStream } from '../progress.ts';
+import { labelOf } from '../text/receipt.ts';
 
 /**
  * Keeps a summary on a terminal until `signal` aborts. While a command has the screen, it goes in the window's title,
@@ -19,7 +20,7 @@ export async function showSummary(
   if (shared) terminal.write('\x1b[22;2t');
   for (let announced: string[] = []; !signal.aborted; await sleep(500, signal)) {
     const { tallies, requests } = watcher;
-    const failing = tallies.filter((tally) => tally.failing).map(({ target }) => target);
+    const failing = tallies.filter((tally) => tally.failing).map(labelOf);
     const failed = tallies.reduce((sum, tally) => sum + tally.failed, 0);
     const totals = `${formatDuration(performance.now() - start)}: ${count(tallies.length, 'target')}, ${count(requests, 'request')}, ${failed} failed`;
     const line = printable(`watch ${totals}${failing.length > 0 ? `; failing now: ${listOf(failing, 2)}` : ''}`);

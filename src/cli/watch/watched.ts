@@ -2,15 +2,12 @@ import { appendFile, writeFile } from 'node:fs/promises';
 import { pino } from 'pino';
 import { causeOf, InputError } from '../../base/errors.ts';
 import type { LiveCluster } from '../../engine/cluster/live.ts';
-import { type Receipt, Watcher } from '../../features/maintenance/index.ts';
+import { type Receipt, Watcher, type WatcherOptions } from '../../features/maintenance/index.ts';
 import { pageOf } from './page.ts';
 
-interface WatchOptions {
-  urls: URL[];
-  reports: string[];
-  probe: 'required' | 'if-possible' | 'off';
-  image?: string;
-}
+type WatchOptions = Pick<WatcherOptions, 'urls' | 'probe' | 'image'> & { reports: string[] };
+
+const SIGNALS = ['SIGINT', 'SIGQUIT', 'SIGTERM', 'SIGHUP'] as const;
 
 /** Watches the cluster while `work` runs, and saves the receipt. It prints nothing. */
 export async function watched(
@@ -18,24 +15,41 @@ export async function watched(
   options: WatchOptions,
   work: (watcher: Watcher) => Promise<Receipt['command']>,
 ): Promise<Receipt> {
-  const { client, features, config } = cluster;
+  const { client, features, config, defaultNamespace } = cluster;
   // Now, and not after a night of maintenance.
   for (const file of options.reports) await appendFile(file, '').catch(unwritable(file));
-  const watcher = new Watcher({ ...options, client, features, config, log: pino({ enabled: false }) });
+  const watcher = new Watcher({
+    ...options,
+    client,
+    features,
+    config,
+    defaultNamespace,
+    log: pino({ enabled: false }),
+  });
+  // A signal that nothing else handles still ends the process, but only once the probe is gone.
+  const onSignal = (signal: NodeJS.Signals): void => {
+    if (process.listenerCount(signal) > 1) return;
+    process.off(signal, onSignal);
+    dying = watcher.close().then(() => process.kill(process.pid, signal));
+  };
+  let dying: Promise<unknown> | undefined;
+  for (const signal of SIGNALS) process.prependListener(signal, onSignal);
   try {
     await watcher.start();
+    await dying;
     const command = await work(watcher);
-    const receipt = { cluster: cluster.name, command, ...(await watcher.finish()) };
+    const receipt = { cluster: cluster.name, ...(await watcher.finish(command)) };
     for (const file of options.reports)
       await save(receipt, file).catch((error: unknown) => receipt.gaps.push(causeOf(error)));
     return receipt;
   } finally {
-    watcher.close();
+    await Promise.all([watcher.close(), dying]);
+    for (const signal of SIGNALS) process.off(signal, onSignal);
   }
 }
 
-export function exitCodeOf({ command, targets }: Receipt): number {
-  return command?.exitCode || Number(targets.some(({ failed }) => failed > 0));
+export function exitCodeOf({ command, result }: Receipt): number {
+  return command?.exitCode || Number(result !== 'no-outage');
 }
 
 function save(receipt: Receipt, file: string): Promise<void> {
