@@ -5,6 +5,8 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { destinationOf } from '../../../../src/features/maintenance/watch/in-cluster/destinations.ts';
 import { PodLog, STEADY_ROUNDS } from '../../../../src/features/maintenance/watch/in-cluster/pod-log.ts';
 import { probeUntil } from '../../../../src/features/maintenance/watch/in-cluster/program.ts';
+import { ServiceProbe } from '../../../../src/features/maintenance/watch/in-cluster/service-probe.ts';
+import { contextOf, viewOf } from '../../../support/view.ts';
 
 test.each([
   [{ ports: [{ port: 80 }] }, { port: 80, protocol: 'http' }],
@@ -105,5 +107,69 @@ describe("a pod's log", () => {
     await one.live(marks.repeat(30));
     one.log.flush();
     expect([one.counted, one.log.failureOf(0)]).toEqual(['', 'refused']);
+  });
+});
+
+describe('the probe', () => {
+  const service = {
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata: { namespace: 'shop', name: 'web', annotations: { 'kube-interlock.dev/protect': 'true' } },
+    spec: { clusterIP: '192.0.2.1', selector: { app: 'web' }, ports: [{ port: 80 }] },
+  };
+  const conditions = [{ type: 'Ready', status: 'True' }];
+  const node = { apiVersion: 'v1', kind: 'Node', metadata: { name: 'worker-1' }, status: { conditions } };
+
+  /** Its one pod has this state, and has logged these rounds. */
+  function probeWith(state, rounds) {
+    const [writes, samples] = [[], []];
+    const pod = {
+      metadata: { name: 'p', uid: 'p' },
+      spec: { nodeName: 'worker-1' },
+      status: { containerStatuses: [{ state }] },
+    };
+    const client = {
+      get: async (path) => ({ items: [path.endsWith('/pods') ? pod : service] }),
+      text: async () => rounds.map((round) => JSON.stringify(round)).join('\n'),
+      create: async (_, body) => writes.push(body) && { metadata: { uid: 'job-uid' } },
+      delete: async (path) => writes.push(/\/default\/(\w+)/.exec(path)[1]),
+    };
+    const probe = new ServiceProbe({
+      client,
+      view: viewOf([service, node]),
+      config: contextOf().settings,
+      image: 'interlock',
+      defaultNamespace: 'default',
+      now: () => 0,
+      onSample: (target, { failure }) => samples.push([target, failure]),
+    });
+    return { probe, writes, samples };
+  }
+
+  test("counts its pod's rounds to the last, belongs to a Job that ends by itself, and removes all it made", async () => {
+    const rounds = Array.from({ length: STEADY_ROUNDS + 2 }, (_, number) => {
+      const failures = number > STEADY_ROUNDS ? { 0: 'refused' } : {};
+      return { run: 'a', number, sentAt: number, printedAt: number, failures };
+    });
+    const { probe, writes, samples } = probeWith({ running: {} }, rounds);
+
+    await probe.start();
+    expect(await probe.finish(0)).toEqual([]);
+    await probe.remove();
+
+    expect(samples).toEqual([
+      ['service/shop/web', undefined],
+      ['service/shop/web', 'from worker-1: refused'],
+    ]);
+    expect(writes).toMatchObject([
+      { kind: 'Job', spec: { parallelism: 0, activeDeadlineSeconds: 300, ttlSecondsAfterFinished: 0 } },
+      { kind: 'DaemonSet', metadata: { ownerReferences: [{ uid: 'job-uid' }] } },
+      ...['jobs', 'daemonsets', 'pods'],
+    ]);
+  });
+
+  test('says why its pod cannot start', async () => {
+    const { probe } = probeWith({ waiting: { reason: 'ImagePullBackOff', message: 'cannot pull "interlock"' } }, []);
+    await expect(probe.start().finally(() => probe.remove())).rejects.toThrow('cannot pull "interlock"');
   });
 });
