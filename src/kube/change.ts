@@ -46,10 +46,12 @@ export type HostRemoval = { type: 'remove-host' } & (
     }
 );
 
-/** Whether `kubectl drain` would finish. Only commands ask this. */
+/** Whether a drain would finish, and its pods be replaced. Only commands ask this. */
 export interface Drain {
   type: 'drain-node';
   node: Node;
+  /** The Machine whose deletion drains the Node. Without one, `kubectl drain` does. */
+  machine?: AnyMachine;
 }
 
 /** A KubeadmControlPlane's `scale` subresource. */
@@ -83,5 +85,12 @@ export type Change = { actor: Actor } & (
   PodRemoval | PodCreation | HostRemoval | Drain | ControlPlaneScaling | Write | Deletion
 );
 
-/** What evidence is gathered for: one change, or all that `check` and `dump` need. */
-export type Question = Change | { type: 'survey' };
+/** What evidence is gathered for. */
+export type Question =
+  | Change
+  /** All that `check` and `dump` need. */
+  | { type: 'survey' }
+  /** What every Node's drain depends on, in a view that already holds every pod and budget. */
+  | { type: 'plan' }
+  /** What the drain of a Machine's Node would meet. That Node may be in a workload cluster, which is not yet read. */
+  | { type: 'machine-drain'; machine: AnyMachine };

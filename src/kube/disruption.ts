@@ -14,7 +14,6 @@ export function isReady(pod: Pod): boolean {
   return isLive(pod) && isTrue(pod.status.conditions, 'Ready');
 }
 
-/** A drain leaves mirror pods and a DaemonSet's. A guard pod goes at once and moves nowhere, so it does not count. */
 /** How many of `total` pods the budget wants healthy. The disruption controller rounds a percentage up. */
 function desiredHealthyOf({ spec }: DisruptionBudget, total: number): number {
   const scaled = (value: number | string): number =>

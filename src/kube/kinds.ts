@@ -50,6 +50,7 @@ export const KINDS = {
   Endpoints: builtIn('', 'endpoints', networking.endpoints),
   ConfigMap: builtIn('', 'configmaps', configuration.configMap),
   PersistentVolumeClaim: builtIn('', 'persistentvolumeclaims', workloads.volumeClaim),
+  PersistentVolume: builtIn('', 'persistentvolumes', workloads.persistentVolume),
   EndpointSlice: builtIn('discovery.k8s.io', 'endpointslices', networking.endpointSlice),
   NetworkPolicy: builtIn('networking.k8s.io', 'networkpolicies', networking.networkPolicy),
   Ingress: builtIn('networking.k8s.io', 'ingresses', networking.ingress),
@@ -109,6 +110,7 @@ export const MACHINE_KINDS = KIND_NAMES.filter((kind): kind is MachineKind => ap
 const CLUSTER_SCOPED: readonly Kind[] = [
   'Namespace',
   'Node',
+  'PersistentVolume',
   'APIService',
   'ValidatingWebhookConfiguration',
   'MutatingWebhookConfiguration',

@@ -16,6 +16,19 @@ export function isOpen({ spec, status }: Node): boolean {
   return !spec.unschedulable && isTrue(status.conditions, 'Ready');
 }
 
+const CORDON_TAINT = 'node.kubernetes.io/unschedulable';
+
+/** The taints that would keep pods away even if it were not cordoned. */
+export function ownTaintsOf({ spec }: Node): Node['spec']['taints'] {
+  return spec.taints.filter(({ key }) => key !== CORDON_TAINT);
+}
+
+/** For how long it has been cordoned. 0 if it is not, or does not show since when. */
+export function cordonedFor({ spec }: Node, now: number): number {
+  const since = spec.taints.find(({ key }) => key === CORDON_TAINT)?.timeAdded;
+  return spec.unschedulable && since ? now - Date.parse(since) : 0;
+}
+
 /** The cluster autoscaler and Karpenter taint a Node that they drain, in place of a cordon. */
 export const DRAIN_TAINTS = ['ToBeDeletedByClusterAutoscaler', 'karpenter.sh/disrupted'];
 

@@ -1,5 +1,5 @@
 import { groupBy } from '../base/collections.ts';
-import type { KubeObject, LabelSelector, StringMap } from './objects/fields.ts';
+import type { KubeObject, LabelSelector, NodeSelector, StringMap } from './objects/fields.ts';
 
 /** A Service's kind of selector. An empty one selects nothing. */
 export function hasLabels(labels: StringMap, wanted: StringMap): boolean {
@@ -12,12 +12,26 @@ export function selects(selector: LabelSelector | undefined, labels: StringMap):
   if (!selector) return false;
   return (
     Object.entries(selector.matchLabels).every(([key, value]) => labels[key] === value) &&
-    selector.matchExpressions.every(({ key, operator, values }) => {
-      const present = Object.hasOwn(labels, key);
-      const listed = present && values.includes(labels[key] ?? '');
-      return { In: listed, NotIn: !listed, Exists: present, DoesNotExist: !present }[operator] ?? false;
-    })
+    selector.matchExpressions.every((requirement) => meets(labels, requirement))
   );
+}
+
+/** Any one term is enough, and an empty one selects no Node. */
+export function selectsNode({ nodeSelectorTerms }: NodeSelector, { metadata }: KubeObject): boolean {
+  return nodeSelectorTerms.some(
+    ({ matchExpressions, matchFields }) =>
+      matchExpressions.length + matchFields.length > 0 &&
+      matchExpressions.every((requirement) => meets(metadata.labels, requirement)) &&
+      matchFields.every((requirement) => meets({ 'metadata.name': metadata.name }, requirement)),
+  );
+}
+
+function meets(labels: StringMap, { key, operator, values }: LabelSelector['matchExpressions'][number]): boolean {
+  const present = Object.hasOwn(labels, key);
+  if (operator === 'Gt') return Number(labels[key]) > Number(values[0]);
+  if (operator === 'Lt') return Number(labels[key]) < Number(values[0]);
+  const listed = present && values.includes(labels[key] ?? '');
+  return { In: listed, NotIn: !listed, Exists: present, DoesNotExist: !present }[operator] ?? false;
 }
 
 /** The label keys that a selector looks at. */

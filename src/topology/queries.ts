@@ -1,6 +1,7 @@
 import type { KubeObject } from '../kube/objects/fields.ts';
 import type { Planner, Query } from '../kube/query.ts';
 import type { ClusterView } from '../kube/view.ts';
+import { CONTROLLERS } from './distributions/distribution.ts';
 import { DISTRIBUTIONS } from './distributions/index.ts';
 import { KUBEADM_PODS } from './distributions/kubeadm.ts';
 import { NODE_LEASES } from './inference.ts';
@@ -8,6 +9,7 @@ import { type ClusterRef, controlPlaneIn, kcpOf, machinesOf, unlabelledHosts } f
 import { memberRecordQueries } from './member-record.ts';
 import { CLUSTER_NAME } from './ownership.ts';
 import { CONTROL_PLANE_MACHINE, distributionOf, MACHINE_APIS, NODE_ROLES } from './roles.ts';
+import { VIP_NAMESPACE, vipProgramOf } from './virtual-ip.ts';
 
 /** What it takes to recognise a cluster's distribution, and what that one adds. */
 export const distributionQueries: Planner = (view) => [
@@ -18,7 +20,9 @@ export const distributionQueries: Planner = (view) => [
 /** What the rules read of the cluster that a control plane serves, besides its Nodes. */
 function hostQueries(view: ClusterView, fresh: boolean): Query[] {
   const { name, pods = KUBEADM_PODS } = distributionOf(view);
-  const keep = { id: `control-plane of ${name}`, test: (pod: KubeObject) => pods.isEtcd(pod) || pods.isApiServer(pod) };
+  const test = (pod: KubeObject): boolean =>
+    pods.isEtcd(pod) || pods.isApiServer(pod) || CONTROLLERS.some((controller) => pods.isController(pod, controller));
+  const keep = { id: `control-plane of ${name}`, test };
   return [
     { kind: 'Endpoints', namespace: 'default' },
     { kind: 'EndpointSlice', namespace: 'default' },
@@ -40,6 +44,7 @@ const OTHER_MACHINES = MACHINE_APIS.map(({ kind, roleLabel, roles }): Query => (
 
 export const controlPlaneQueries: Planner = (view) => [
   ...hostQueries(view, false),
+  { kind: 'Pod', namespace: VIP_NAMESPACE, keep: { id: 'virtual IP', test: (pod) => vipProgramOf(pod) !== undefined } },
   ...distributionQueries(view),
   { kind: 'Cluster' },
   ...(view.list('Cluster').some(({ spec }) => spec.topology.version) ? [{ kind: 'ClusterClass' } as const] : []),
@@ -55,7 +60,17 @@ export const freshHostQueries: Planner = (view) => [
   ...unlabelledHosts(view).map((name): Query => ({ kind: 'Node', name })),
   ...OTHER_MACHINES.filter(({ kind }) => view.list(kind).length > 0),
   ...leaseQueries(view),
+  ...vipQueries(view),
 ];
+
+/** No label selects them, so those that the view shows on the hosts are read again by name. */
+function vipQueries(view: ClusterView): Query[] {
+  const hosts = controlPlaneIn(view).hosts.map(({ name }) => name);
+  return view
+    .list('Pod', VIP_NAMESPACE)
+    .filter((pod) => vipProgramOf(pod) && hosts.includes(pod.spec.nodeName ?? ''))
+    .map(({ metadata: { namespace, name } }) => ({ kind: 'Pod', namespace, name }));
+}
 
 /** By name, and never watched: every Node has a Lease, and renews it every 10 s. */
 export const leaseQueries: Planner = (view) =>

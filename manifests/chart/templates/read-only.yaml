@@ -6,12 +6,15 @@ kind: ClusterRole
 rules:
   {{- include "interlock.reads" "[list]" | nindent 2 }}
   - apiGroups: ['']
+    resources: [persistentvolumes]
+    verbs: [list]
+  - apiGroups: ['']
     resources: [configmaps]
     resourceNames: [bootstrap, cluster-info, kube-proxy, kube-root-ca.crt, kubeadm-config, kubernetes-services-endpoint]
     verbs: [get, list]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [kube-controller-manager, kube-interlock-leader]
+    resourceNames: [kube-controller-manager, kube-interlock-leader, kube-scheduler]
     verbs: [get]
 ---
 {{ include "interlock.binding" (dict "name" "kube-interlock-read-only" "subjects" .Values.readers) }}

@@ -20,17 +20,32 @@ export function answerText(screen: Screen, { target, verdict, findings }: Remova
   const lines = [
     `${screen.paint(VERDICT_COLOURS[verdict], verdict)}: ${screen.paint('bold', target)} ${HEADLINES[verdict]}`,
   ];
+  const unsaid = onlyOnce();
   for (const finding of findings) {
     const { label, colour } = labelOf(finding);
+    const remedy = label === 'note' ? '' : unsaid(finding.remedy);
     const about = finding.object === target ? '' : `  ${screen.paint(undefined, finding.object)}`;
     lines.push(
       '',
       `${screen.paint(colour, label)}  ${screen.paint('bold', finding.rule)}${about}`,
       ...screen.wrap(finding.message, '  '),
-      ...(finding.remedy && label !== 'note' ? screen.remedy(finding.remedy, '  ') : []),
+      ...(remedy ? screen.remedy(remedy, '  ') : []),
     );
   }
   return lines;
+}
+
+/** Takes from each remedy the sentences, with their commands, that an earlier one has already said. */
+export function onlyOnce(): (remedy?: string) => string {
+  const said = new Set<string>();
+  return (remedy = '') => {
+    let fresh = '';
+    for (const sentence of remedy.split(/(?<=\. |\n)(?=[A-Z][a-z])/)) {
+      if (!said.has(sentence.trim())) fresh += sentence;
+      said.add(sentence.trim());
+    }
+    return fresh.trim();
+  };
 }
 
 function labelOf({ verdict, warning }: Finding): { label: string; colour: Colour } {

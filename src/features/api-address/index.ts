@@ -2,7 +2,7 @@ import type { Feature } from '../../engine/feature.ts';
 import { addressEvidence } from './evidence.ts';
 import { AddressGatherer } from './gatherer.ts';
 import { Prober } from './prober.ts';
-import { addressQueries } from './queries.ts';
+import { addressQueries, workloadAddressQueries } from './queries.ts';
 import { releaseAddresses } from './release.ts';
 import { ownAddressController, workloadAddressController } from './repair/controllers.ts';
 import { correct } from './repair/correction.ts';
@@ -24,7 +24,7 @@ export const apiAddressFeature: Feature = {
   },
   evidence: { addresses: addressEvidence },
   watches: addressQueries,
-  workloadReads: addressQueries,
+  workloadReads: workloadAddressQueries,
   gatherer: (sources) => new AddressGatherer(sources),
   matches: (view) => copyMatches(view, 'mutate'),
   serve(runtime) {

@@ -1,4 +1,7 @@
 import type { Query } from '../../kube/query.ts';
+import type { ClusterView } from '../../kube/view.ts';
+import { controlPlaneIn } from '../../topology/locate.ts';
+import { VIP_NAMESPACE } from '../../topology/virtual-ip.ts';
 import { CONSUMERS } from './consumers.ts';
 import { ADDRESS_CONFIG_MAPS } from './copies.ts';
 
@@ -11,4 +14,12 @@ export function addressQueries(): Query[] {
     ...[...ADDRESS_CONFIG_MAPS, ROOT_CA].map(({ namespace, name }): Query => ({ kind: 'ConfigMap', namespace, name })),
     { kind: 'DaemonSet', keep: { id: 'consumers', test: ({ metadata }) => names.includes(metadata.name) } },
   ];
+}
+
+/** Of a workload cluster, whose pods no watch shows. Cluster API's templates run kube-vip as a static pod. */
+export function workloadAddressQueries(view: ClusterView): Query[] {
+  const holders = controlPlaneIn(view).hosts.flatMap(({ node }): Query[] =>
+    node ? [{ kind: 'Pod', namespace: VIP_NAMESPACE, name: `kube-vip-${node.metadata.name}` }] : [],
+  );
+  return [...addressQueries(), ...holders];
 }

@@ -17,15 +17,20 @@ import { HookController } from './hook/hook-controller.ts';
 import { retirementController } from './hook/retirement-controller.ts';
 import { membersController } from './members/controller.ts';
 import { certificateEvidence } from './probes/certificates.ts';
+import { leaderlessEvidence } from './probes/leaders.ts';
 import { releaseHosts } from './release.ts';
 import { apiserverRotation } from './rules/apiserver-rotation.ts';
 import { certificateExpiry } from './rules/certificate-expiry.ts';
 import { controlPlaneBudget } from './rules/control-plane-budget.ts';
+import { controllerAvailability } from './rules/controller-availability.ts';
 import { etcdCapacity } from './rules/etcd-capacity.ts';
 import { etcdDivergence } from './rules/etcd-divergence.ts';
 import { etcdMembership } from './rules/etcd-membership.ts';
 import { etcdQuorum } from './rules/etcd-quorum.ts';
+import { etcdVersion } from './rules/etcd-version.ts';
 import { rolloutPreflight } from './rules/rollout-preflight.ts';
+import { rolloutProgress } from './rules/rollout-progress.ts';
+import { versionSkew } from './rules/version-skew.ts';
 import { controlPlaneSettings, settingsForCommands } from './settings.ts';
 import { TurnHandler } from './turns.ts';
 
@@ -42,6 +47,7 @@ export { UNSERVED_MS } from './retirement/helper.ts';
 export { RETIRED, retiredOf, unmarkRetired } from './retirement/retired.ts';
 export { peersOf, Retirement } from './retirement/retirement.ts';
 export { controlPlaneSettingsIn } from './settings.ts';
+export { describeFailures, type Instance, instancesOf, judgeLastInstance, mayWork, soleOf } from './standby.ts';
 export { TURN, TURN_SECONDS } from './turns.ts';
 
 const rules = [
@@ -53,6 +59,10 @@ const rules = [
   rolloutPreflight,
   etcdCapacity,
   certificateExpiry,
+  versionSkew,
+  rolloutProgress,
+  controllerAvailability,
+  etcdVersion,
 ];
 
 export const controlPlaneFeature: Feature = {
@@ -60,8 +70,9 @@ export const controlPlaneFeature: Feature = {
   rules,
   settings: controlPlaneSettings,
   settingsForCommands,
-  evidence: { controlPlane: controlPlaneEvidence, certificates: certificateEvidence },
+  evidence: { controlPlane: controlPlaneEvidence, certificates: certificateEvidence, leaderless: leaderlessEvidence },
   watches: (view) => [...controlPlaneQueries(view), ...guardPodQueries(view)],
+  workloadReads: (_, { type }) => (type === 'machine-drain' ? [{ kind: 'Node' }] : []),
   matches: guardPodMatches,
   gatherer: controlPlaneGatherer,
   serve(runtime) {

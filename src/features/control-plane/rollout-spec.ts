@@ -2,9 +2,9 @@
 import { isIP } from 'node:net';
 import { isBelow, lowestOf, versionOf } from '../../base/versions.ts';
 import type { FindingBody } from '../../engine/rule.ts';
-import { isKind } from '../../kube/kinds.ts';
 import type { KubeadmControlPlane } from '../../kube/objects/hosts.ts';
 import type { ControlPlane } from '../../topology/host.ts';
+import { LOSES_WRITES, losesWrites, runningVersions } from './releases.ts';
 import type { Rollout } from './rollout.ts';
 
 type Specs = NonNullable<Rollout['specs']>;
@@ -46,10 +46,10 @@ export function etcdVersion(plane: ControlPlane, { before, after }: Specs): Find
   if (plane.external) return undefined;
   const [oldTag, tag] = [before, after].map((kcp) => clusterConfiguration(kcp).etcd.local.imageTag);
   const pin = 'spec.kubeadmConfigSpec.clusterConfiguration.etcd.local.imageTag';
-  if (isBelow(tag, '3.5.3') && !isBelow(tag, '3.5.0')) {
+  if (losesWrites(tag)) {
     return {
       verdict: 'deny',
-      message: `etcd ${tag} can lose writes in silence after a crash, as can every release from 3.5.0 to 3.5.2.`,
+      message: `etcd ${tag} ${LOSES_WRITES}.`,
       remedy: `Set ${pin} to 3.5.26-0 or later, or remove it.`,
     };
   }
@@ -114,12 +114,6 @@ export function growthFromOne({ plane, replicas }: Rollout, { after }: Specs): F
     message: 'etcd grows from one member to two, and pauses writes until the second has started.',
     remedy: 'Set the kubeadm feature gate EtcdLearnerMode, so that the new member joins as a learner.',
   };
-}
-
-function runningVersions({ hosts }: ControlPlane): (string | undefined)[] {
-  return hosts.map(({ machine, node }) =>
-    machine && isKind(machine, 'Machine') ? machine.spec.version : node?.status.nodeInfo.kubeletVersion,
-  );
 }
 
 function clusterConfiguration({ spec }: KubeadmControlPlane): typeof spec.kubeadmConfigSpec.clusterConfiguration {

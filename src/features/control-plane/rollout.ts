@@ -1,4 +1,6 @@
+import type SemVer from 'semver/classes/semver.js';
 import { versionOf } from '../../base/versions.ts';
+import type { FindingBody } from '../../engine/rule.ts';
 import type { Change } from '../../kube/change.ts';
 import { isKind } from '../../kube/kinds.ts';
 import type { Cluster, KubeadmControlPlane } from '../../kube/objects/hosts.ts';
@@ -39,6 +41,19 @@ export function rolloutOf(view: ClusterView, change: Change, now: number): Rollo
   if (!cluster && !view.saved && kcp) return undefined;
   const plane = cluster ? controlPlaneOfCluster(view, cluster) : controlPlaneIn(view);
   return { ...request, plane: { ...plane, kcp: request.specs?.before ?? plane.kcp } };
+}
+
+/** The gap that is noted if the workers' versions could not be read for an upgrade. */
+export const WORKER_MACHINES = "the workers' Machines";
+
+/** The new version, if the rollout is to a later minor release. */
+export function minorUpgradeOf({ specs }: Rollout): SemVer | undefined {
+  const [from, to] = [versionOf(specs?.before.spec.version), versionOf(specs?.after.spec.version)];
+  return from && to && to.minor > from.minor ? to : undefined;
+}
+
+export function asWarning<T extends FindingBody | undefined>(answer: T): T {
+  return answer && { ...answer, verdict: 'allow', warning: true };
 }
 
 function requestOf(view: ClusterView, change: Change, now: number): Request | undefined {

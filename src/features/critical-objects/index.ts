@@ -1,6 +1,6 @@
 import type { Feature } from '../../engine/feature.ts';
-import { dependentsGatherer } from './gatherer.ts';
-import { criticalObjectQueries } from './queries.ts';
+import { criticalObjectsGatherer } from './gatherer.ts';
+import { criticalObjectQueries, workloadQueries } from './queries.ts';
 import { apiserviceAvailability } from './rules/apiservice-availability.ts';
 import { protectedObject } from './rules/protected-object.ts';
 import { webhookAvailability } from './rules/webhook-availability.ts';
@@ -11,6 +11,6 @@ export const criticalObjectsFeature: Feature = {
   rules: [protectedObject, apiserviceAvailability, webhookAvailability],
   settings: criticalObjectSettings,
   watches: criticalObjectQueries,
-  workloadReads: (view, { type }) => (type === 'survey' ? criticalObjectQueries(view) : []),
-  gatherer: dependentsGatherer,
+  workloadReads: workloadQueries,
+  gatherer: criticalObjectsGatherer,
 };

@@ -94,7 +94,10 @@ export function firstBrokenLink(view: ClusterView, backend: Backend, source?: Ro
 }
 
 /** Undefined where they were not read, or the Service does not go by pods. */
-function podsBehind(view: ClusterView, { metadata: { namespace }, spec: { selector } }: Service): Pod[] | undefined {
+export function podsBehind(
+  view: ClusterView,
+  { metadata: { namespace }, spec: { selector } }: Service,
+): Pod[] | undefined {
   if (Object.keys(selector).length === 0 || !view.covers('Pod', namespace)) return undefined;
   return view.list('Pod', namespace).filter(({ metadata }) => hasLabels(metadata.labels, selector));
 }

@@ -3,17 +3,18 @@ import { compare, shellWord } from '../../base/text.ts';
 import type { OpenCluster } from '../../engine/cluster/cluster.ts';
 import { rulesOf } from '../../engine/features.ts';
 import { judge } from '../../engine/judge.ts';
-import { excused, policyForChange } from '../../engine/policy.ts';
+import { excused, policyFor, policyForChange } from '../../engine/policy.ts';
 import { type Finding, type Verdict, VERDICTS, worstOf } from '../../engine/rule.ts';
-import type { Actor, Change } from '../../kube/change.ts';
+import type { Actor, Change, HostRemoval } from '../../kube/change.ts';
 import { KINDS, MACHINE_KINDS } from '../../kube/kinds.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
-import type { Node } from '../../kube/objects/hosts.ts';
+import type { AnyMachine, Node } from '../../kube/objects/hosts.ts';
 import type { Service } from '../../kube/objects/networking.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
 import type { Store } from '../../kube/store.ts';
 import { nearestTarget, type Target, targetName } from '../../kube/target.ts';
 import type { ClusterView } from '../../kube/view.ts';
+import { podsOn } from '../../topology/drained-pods.ts';
 import {
   isReplacedFirst,
   listingOnly,
@@ -23,7 +24,8 @@ import {
   readyBackends,
   servicesSelecting,
 } from '../pods/index.ts';
-import { BUDGETS, PODS_BY_BUDGET, podsOn } from './drains/pods.ts';
+import { homeOf } from './drains/machines.ts';
+import { BUDGETS, PODS_BY_BUDGET } from './drains/pods.ts';
 
 export const REMOVABLE = ['Pod', ...MACHINE_KINDS, 'Node'] as const;
 
@@ -41,10 +43,11 @@ const ASKER: Actor = { username: 'can-remove', groups: [], command: true };
 
 /** Whether a removal may begin, by the webhook's rules and overrides, whatever the modes. */
 export async function askRemoval(cluster: OpenCluster, target: Target): Promise<RemovalAnswer> {
-  const objects = await cluster.read();
-  const node = target.kind === 'Node' ? objects.get('Node', '', target.name) : undefined;
+  // Otherwise only the control plane's Machines are read.
+  const isMachine = target.kind !== 'Pod' && target.kind !== 'Node';
+  const objects = await (isMachine ? cluster.lookAtGuard(MACHINE_KINDS) : cluster.read());
   const change = changeFor(objects, target);
-  const findings = node ? judgeDrain(cluster, await cluster.look(drainOf(node), objects), node) : [];
+  const findings = change?.type === 'remove-host' ? await askDrain(cluster, objects, change) : [];
   // The host is last, so that its probes are the freshest.
   if (change) findings.push(...answer(cluster, await cluster.look(change, objects), change, targetName(target)));
   else findings.push(...(await answerUnseen(cluster, target, objects)));
@@ -60,8 +63,39 @@ export function powerOff(node: Node): Change {
   return { type: 'remove-host', step: 'power-off', node, actor: ASKER };
 }
 
-function drainOf(node: Node): Change {
-  return { type: 'drain-node', node, actor: ASKER };
+function drainOf(node: Node, machine?: AnyMachine): Change {
+  return { type: 'drain-node', node, machine, actor: ASKER };
+}
+
+async function askDrain(
+  cluster: OpenCluster,
+  objects: Store,
+  removal: HostRemoval,
+): Promise<RemovalAnswer['findings']> {
+  if (removal.step !== 'delete-machine') {
+    return judgeDrain(cluster, await cluster.look(drainOf(removal.node), objects), removal.node);
+  }
+  const { machine } = removal;
+  const view = await cluster.look({ type: 'machine-drain', machine }, objects);
+  const findings = judgeMachineDrain(cluster, view, machine);
+  const policy = policyFor(view, cluster.config, cluster.now(), machine);
+  return findings.flatMap((finding) => excused([finding], policy).map((one) => ({ ...finding, ...one })));
+}
+
+function judgeMachineDrain(cluster: Judge, view: ClusterView, machine: AnyMachine): RemovalAnswer['findings'] {
+  const nodeName = machine.status.nodeRef?.name;
+  if (!nodeName) return [];
+  const home = homeOf(view, machine);
+  const node = home?.get('Node', '', nodeName);
+  if (node && home === view) return judgeDrain(cluster, view, node, machine);
+  // This guard protects no pod of another cluster.
+  if (node && home) return answer(cluster, home, drainOf(node, machine), nameOf(node));
+  if (home?.covers('Node')) return [];
+  const about = { rule: 'drain-blocker', object: nameOf(machine) };
+  const message = `its Node ${nodeName} ${view.saved ? 'was not saved' : 'could not be read'}, so what its drain would meet is not known.`;
+  if (view.saved) return [{ ...about, verdict: 'allow', warning: true, message }];
+  const remedy = home?.gaps[0]?.remedy ?? 'Let this user list the Nodes of its cluster.';
+  return [{ ...about, verdict: 'unknown', message, remedy }];
 }
 
 function changeFor(view: ClusterView, target: Target): Change | undefined {
@@ -80,7 +114,12 @@ function podQuestion({ namespace, name }: { namespace: string; name: string }): 
 }
 
 /** Whether the drain would finish, and what each protected pod's eviction would meet. */
-export function judgeDrain(cluster: Judge, view: ClusterView, node: Node): RemovalAnswer['findings'] {
+export function judgeDrain(
+  cluster: Judge,
+  view: ClusterView,
+  node: Node,
+  machine?: AnyMachine,
+): RemovalAnswer['findings'] {
   const { config: settings } = cluster;
   const pods = podsOn(view, node)
     .map((pod) => ({ pod, services: servicesSelecting(view, pod, settings).map(({ service }) => service) }))
@@ -94,7 +133,7 @@ export function judgeDrain(cluster: Judge, view: ClusterView, node: Node): Remov
     return waits && isReplacedFirst(own, pod, { now: cluster.now(), settings }) ? findings.map(asRemark) : findings;
   });
   return [
-    ...answer(cluster, view, drainOf(node), nameOf(node)),
+    ...answer(cluster, view, drainOf(node, machine), nameOf(node)),
     ...ofPods,
     ...[...new Set(pods.flatMap(({ services }) => services))].flatMap((service) => ifOnlyOn(view, node, service)),
   ];

@@ -17,7 +17,7 @@ import {
 } from './fields.ts';
 
 const KEPT_KEY =
-  /^(kubeconfig|(kube)?config\.conf|ClusterConfiguration|status|ca\.crt|members\.json|KUBERNETES_SERVICE_(HOST|PORT))$/;
+  /^(kubeconfig|(kube)?config\.conf|ClusterConfiguration|status|ca\.crt|members\.json|KUBERNETES_SERVICE_(HOST|PORT)|k8s-api-server(-urls)?|k8s-kubeconfig-path)$/;
 
 const data = stringMap((key) => KEPT_KEY.test(key)).transform((kept) => {
   for (const [key, value] of Object.entries(kept)) {

@@ -1,10 +1,13 @@
+import { isIP } from 'node:net';
 import * as z from 'zod';
 import { amount, cpuAndMemory, many, maybe, part, text } from './fields.ts';
 
 /** Other flags and variables may carry credentials. */
 const KEPT_FLAG =
-  /^--(name|advertise-client-urls|initial-advertise-peer-urls|advertise-address|secure-port|etcd-servers|shutdown-delay-duration|quota-backend-bytes|initial-cluster|trusted-ca-file|config-file)=/;
-const KEPT_VARIABLE = /^(KUBERNETES_SERVICE_(HOST|PORT)|ETCD_QUOTA_BACKEND_BYTES)$/;
+  /^--(name|advertise-client-urls|initial-advertise-peer-urls|advertise-address|secure-port|etcd-servers|shutdown-delay-duration|quota-backend-bytes|initial-cluster|trusted-ca-file|config-file|leader-elect|k8s-api-server-urls|k8s-kubeconfig-path)=/;
+const KEPT_VARIABLE = /^(KUBERNETES_SERVICE_(HOST|PORT)|ETCD_QUOTA_BACKEND_BYTES|cp_enable)$/;
+/** kube-vip's. Another program's variable of that name may hold a password, so only an IP address is kept. */
+export const VIP_VARIABLES = ['address', 'vip_address'];
 
 const flags = many(z.coerce.string()).transform((words) => words.filter((word) => KEPT_FLAG.test(word)));
 
@@ -40,7 +43,11 @@ export const container = z.object({
   ports: many(z.object({ name: text, containerPort: amount })),
   resources: maybe(z.object({ requests: maybe(cpuAndMemory) })),
   lifecycle,
-  env: many(variable).transform((variables) => variables.filter(({ name }) => KEPT_VARIABLE.test(name))),
+  env: many(variable).transform((variables) =>
+    variables.filter(
+      ({ name, value = '' }) => KEPT_VARIABLE.test(name) || (VIP_VARIABLES.includes(name) && isIP(value)),
+    ),
+  ),
   envFrom: many(z.object({ configMapRef: maybe(z.object({ name: text })) })),
 });
 export type Container = z.output<typeof container>;
@@ -49,4 +56,9 @@ export type Container = z.output<typeof container>;
 export function flagOf({ command, args }: Container, name: string): string | undefined {
   const prefix = `--${name}=`;
   return [...command, ...args].findLast((word) => word.startsWith(prefix))?.slice(prefix.length);
+}
+
+/** The release that its image's tag names, such as `1.33.4`. */
+export function releaseOf(container: Container | undefined): string | undefined {
+  return /:v?(\d+\.\d+\.\d+)[^/]*$/.exec(container?.image ?? '')?.[1];
 }

@@ -22,6 +22,14 @@ export function part<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.out
   return z.preprocess((value) => value ?? {}, z.object(shape)).prefault({});
 }
 
+/** Left out unless it says something. For what most pods lack, where an empty value for each would add up. */
+export function rare<T>(schema: z.ZodType<T>, matters: (value: T) => unknown): z.ZodOptional<z.ZodType<T | undefined>> {
+  return schema
+    .nullable()
+    .transform((value) => (value !== null && matters(value) ? value : undefined))
+    .optional();
+}
+
 export type StringMap = Record<string, string>;
 
 export function stringMap(keep?: (key: string) => boolean): z.ZodType<StringMap> {
@@ -43,7 +51,7 @@ export const cpuAndMemory = z.object({ cpu: maybe(z.coerce.string()), memory: ma
 
 /** Any other annotation may hold anything, a whole manifest with its secrets included. */
 const KEPT_ANNOTATION =
-  /^(kube-interlock\.dev\/|[\w.-]*interlock[\w.-]*\/(protect|settle|last-backend|surge)$|kubeadm\.kubernetes\.io\/|kubernetes\.io\/config\.mirror$|([\w.-]+\.)?cluster\.x-k8s\.io(\/|$)|etcd\.[\w.-]+\/remove)/;
+  /^(kube-interlock\.dev\/|[\w.-]*interlock[\w.-]*\/(protect|settle|last-backend|surge)$|kubeadm\.kubernetes\.io\/|kubernetes\.io\/config\.mirror$|([\w.-]+\.)?cluster\.x-k8s\.io(\/|$)|etcd\.[\w.-]+\/remove|machine\.openshift\.io\/exclude-node-draining$)/;
 
 /** How `managedFields` names the annotation that ends an override. */
 const OVERRIDE_FIELD = 'f:kube-interlock.dev/override-until';
@@ -92,11 +100,15 @@ export const conditions = many(
 );
 export type Condition = z.output<typeof conditions>[number];
 
-export const labelSelector = z.object({
-  matchLabels: stringMap(),
-  matchExpressions: many(z.object({ key: z.string(), operator: z.string(), values: many(z.string()) })),
-});
+const requirements = many(z.object({ key: z.string(), operator: z.string(), values: many(z.string()) }));
+
+export const labelSelector = z.object({ matchLabels: stringMap(), matchExpressions: requirements });
 export type LabelSelector = z.output<typeof labelSelector>;
+
+export const nodeSelector = z.object({
+  nodeSelectorTerms: many(z.object({ matchExpressions: requirements, matchFields: requirements })),
+});
+export type NodeSelector = z.output<typeof nodeSelector>;
 
 export function conditionOf(all: readonly Condition[], type: string): Condition | undefined {
   return all.find((condition) => condition.type === type);

@@ -9,11 +9,11 @@ export const node = z.object({
   spec: part({
     providerID: text,
     unschedulable: flag,
-    /** Only those that keep pods away for good. Kubernetes' own follow from the conditions, or from a cordon. */
-    taints: many(z.object({ key: z.string(), effect: text })).transform((taints) =>
+    /** Only those that keep pods away, and that no condition shows. A cordon's is the only record of its time. */
+    taints: many(z.object({ key: z.string(), value: text, effect: text, timeAdded: text })).transform((taints) =>
       taints.filter(
         ({ key, effect }) =>
-          effect !== 'PreferNoSchedule' && !/^node\.kubernetes\.io\/(unschedulable|not-ready|unreachable)$/.test(key),
+          effect !== 'PreferNoSchedule' && !/^node\.kubernetes\.io\/(not-ready|unreachable)$/.test(key),
       ),
     ),
   }),
@@ -28,7 +28,14 @@ export type Node = z.output<typeof node>;
 
 export const machine = z.object({
   ...objectFields,
-  spec: part({ clusterName: text, providerID: text, version: text }),
+  spec: part({
+    clusterName: text,
+    providerID: text,
+    version: text,
+    deletion: maybe(z.object({ nodeDrainTimeoutSeconds: amount })),
+    /** v1beta1's way to say it. */
+    nodeDrainTimeout: text,
+  }),
   status: part({ nodeRef, addresses, conditions, v1beta2: part({ conditions }), certificatesExpiryDate: text }),
 });
 export type Machine = z.output<typeof machine>;

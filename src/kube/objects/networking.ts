@@ -86,12 +86,27 @@ export const webhookConfiguration = z.object({
       name: z.string(),
       clientConfig: part({ service: serviceRef, caBundle: text }),
       failurePolicy: text,
-      rules: many(z.object({ resources: many(z.string()) })),
+      rules: many(
+        z.object({
+          operations: many(z.string()),
+          apiGroups: many(z.string()),
+          resources: many(z.string()),
+          scope: text,
+        }),
+      ),
+      namespaceSelector: maybe(labelSelector),
+      objectSelector: maybe(labelSelector),
+      matchConditions: many(z.object({ name: text })),
     }),
   ),
 });
+export type WebhookConfiguration = z.output<typeof webhookConfiguration>;
 
 export const customResourceDefinition = z.object({
   ...objectFields,
-  spec: part({ conversion: part({ webhook: part({ clientConfig }) }) }),
+  spec: part({
+    conversion: part({ webhook: part({ clientConfig }) }),
+    versions: many(z.object({ name: z.string(), served: flag })),
+  }),
+  status: part({ storedVersions: many(z.string()) }),
 });

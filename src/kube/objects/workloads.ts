@@ -9,8 +9,10 @@ import {
   many,
   maybe,
   metadataFields,
+  nodeSelector,
   objectFields,
   part,
+  rare,
   stringMap,
   text,
 } from './fields.ts';
@@ -32,14 +34,23 @@ const volume = z.object({
 /** Without its message, which may be the end of the container's log. */
 const terminated = maybe(z.object({ reason: text, exitCode: amount, finishedAt: text }));
 
-/** Most containers have never ended, and an empty object for each adds up. */
-const lastState = maybe(z.object({ terminated })).transform((state) => (state?.terminated ? state : undefined));
-
 const containerStatus = z.object({
   name: z.string(),
   restartCount: amount,
   state: part({ running: maybe(z.object({ startedAt: text })), waiting: maybe(z.object({ reason: text })) }),
-  lastState: lastState.optional(),
+  lastState: rare(z.object({ terminated }), (state) => state.terminated),
+});
+
+const toleration = z.object({ key: text, operator: text, value: text, effect: text });
+export type Toleration = z.output<typeof toleration>;
+
+/** Without the two that the API server gives every pod, for a Node that is not ready. */
+const tolerations = z
+  .array(toleration)
+  .transform((all) => all.filter(({ key = '' }) => !/^node\.kubernetes\.io\/(not-ready|unreachable)$/.test(key)));
+
+const affinity = z.object({
+  nodeAffinity: maybe(z.object({ requiredDuringSchedulingIgnoredDuringExecution: maybe(nodeSelector) })),
 });
 
 export const pod = z.object({
@@ -47,6 +58,9 @@ export const pod = z.object({
   metadata: part({ ...metadataFields, finalizers: maybe(z.array(z.string())) }),
   spec: part({
     nodeName: text,
+    nodeSelector: rare(z.record(z.string(), z.coerce.string()), (labels) => Object.keys(labels).length),
+    affinity: rare(affinity, ({ nodeAffinity }) => nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution),
+    tolerations: rare(tolerations, ({ length }) => length),
     hostNetwork: flag,
     terminationGracePeriodSeconds: amount,
     readinessGates: many(z.object({ conditionType: z.string() })),
@@ -104,6 +118,21 @@ export const disruptionBudget = z.object({
 export type DisruptionBudget = z.output<typeof disruptionBudget>;
 
 export const volumeClaim = z.object({ ...objectFields, spec: part({ accessModes: many(z.string()) }) });
+
+export const persistentVolume = z.object({
+  ...objectFields,
+  spec: part({
+    claimRef: maybe(z.object({ namespace: text, name: text })),
+    nodeAffinity: maybe(z.object({ required: maybe(nodeSelector) })),
+    local: present,
+    hostPath: present,
+  }),
+});
+export type PersistentVolume = z.output<typeof persistentVolume>;
+
+export function claimsOf({ spec }: Pod): string[] {
+  return spec.volumes.flatMap(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? []);
+}
 
 export function isFinished({ status }: Pod): boolean {
   return status.phase === 'Succeeded' || status.phase === 'Failed';

@@ -36,6 +36,10 @@ export interface Distribution {
   otherStore?: string;
   /** Each API server uses every member, whatever its flags show. */
   sharesMembers?: true;
+  /** Its controller manager and scheduler run inside the API server's own process, and may hold no Lease. */
+  embedsControllers?: true;
+  /** The namespace of the scheduler's Lease. */
+  schedulerNamespace?: string;
   /** How to run etcdctl in one of its etcd pods. */
   etcdctl?: (pod: Pod) => EtcdctlInvocation;
 
@@ -52,14 +56,21 @@ export interface Distribution {
 
   /** `NAMESPACE/NAME` of its cluster DNS. */
   dnsService?: string;
+  /** It routes Services without a DaemonSet named kube-proxy. */
+  hasOwnProxy?: true;
   bootstrap?: Bootstrap;
 }
+
+/** Each also names its Lease. */
+export const CONTROLLERS = ['kube-controller-manager', 'kube-scheduler'] as const;
+export type ControllerName = (typeof CONTROLLERS)[number];
 
 export interface StaticPods {
   /** Each namespace that holds them, with a label selector that leaves out most of its other pods. */
   namespaces: { namespace: string; labelSelector?: string }[];
   isEtcd: (pod: KubeObject) => boolean;
   isApiServer: (pod: KubeObject) => boolean;
+  isController: (pod: KubeObject, name: ControllerName) => boolean;
 }
 
 /** Its `name` is its Node's, if it runs on one. */

@@ -19,12 +19,14 @@ export function builtOnK3s(name: string, program: string): Distribution {
     // API servers and members may run on separate Nodes.
     expectsMember: hasEtcdRole,
     otherStore: 'in SQLite or in a database elsewhere',
+    hasOwnProxy: true,
     removalAnnotation: `etcd.${program}.cattle.io/remove`,
   };
 }
 
 export const k3s: Distribution = {
   ...builtOnK3s('k3s', 'k3s'),
+  embedsControllers: true,
   // Its Cluster API provider's hook has no name after the prefix.
   removesMemberOf: ({ metadata }) => metadata.annotations[PRE_TERMINATE.slice(0, -1)] === 'k3s',
 };

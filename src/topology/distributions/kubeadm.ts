@@ -6,15 +6,16 @@ import { findEndpoint, findExternalEtcd } from '../../kube/objects/documents.ts'
 import type { Pod } from '../../kube/objects/workloads.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { etcdFlag, mainContainer } from '../static-pods.ts';
-import type { Distribution, StaticPods } from './distribution.ts';
+import { CONTROLLERS, type Distribution, type StaticPods } from './distribution.ts';
 
 /** The hook in which KubeadmControlPlane removes a Machine's member. */
 export const KCP_HOOK = `${PRE_TERMINATE}kcp-cleanup`;
 
 export const KUBEADM_PODS: StaticPods = {
-  namespaces: [{ namespace: 'kube-system', labelSelector: 'component in (etcd,kube-apiserver)' }],
+  namespaces: [{ namespace: 'kube-system', labelSelector: `component in (etcd,kube-apiserver,${CONTROLLERS.join()})` }],
   isEtcd: ({ metadata }) => metadata.labels.component === 'etcd',
   isApiServer: ({ metadata }) => metadata.labels.component === 'kube-apiserver',
+  isController: ({ metadata }, name) => metadata.labels.component === name,
 };
 
 /** Also what any cluster that no other distribution recognises is taken for. */

@@ -1,6 +1,6 @@
 import { isKind, type ObjectOf } from '../../kube/kinds.ts';
 import { conditionOf, nameOf } from '../../kube/objects/fields.ts';
-import type { Distribution, Registrar } from './distribution.ts';
+import { CONTROLLERS, type Distribution, type Registrar } from './distribution.ts';
 
 const ETCD = 'openshift-etcd';
 const API_SERVER = 'openshift-kube-apiserver';
@@ -24,12 +24,21 @@ export const openShift: Distribution = {
     webhook: 'openshift-machines',
   },
   pods: {
-    namespaces: [{ namespace: ETCD }, { namespace: API_SERVER }],
+    namespaces: [
+      { namespace: ETCD },
+      { namespace: API_SERVER },
+      ...CONTROLLERS.map((name) => ({ namespace: `openshift-${name}` })),
+    ],
     isEtcd: ({ metadata }) => metadata.namespace === ETCD && metadata.labels.app === 'etcd',
     isApiServer: ({ metadata: { namespace, name, labels } }) =>
       namespace === API_SERVER &&
       (labels.app === API_SERVER || /^kube-apiserver-(?!guard-|startup-monitor-)/.test(name)),
+    // The label has the prefix for the scheduler only.
+    isController: ({ metadata: { namespace, labels } }, name) =>
+      namespace === `openshift-${name}` && [name, namespace].includes(labels.app ?? ''),
   },
+  schedulerNamespace: 'openshift-kube-scheduler',
+  hasOwnProxy: true,
   sharesMembers: true,
   // Its variables hold the credentials. etcdctl refuses a flag that a variable also sets.
   etcdctl: () => ({ container: 'etcdctl', command: ['env', '-u', 'ETCDCTL_ENDPOINTS', 'etcdctl'] }),

@@ -76,8 +76,8 @@ describe.skipIf(lacks(helm))('the chart', () => {
   it('lets the guard and its readers list every kind that a rule may read', () => {
     const objects = objectsOf({ readers: EVERY_OPTION.readers });
     const readOnly = objects.filter(({ metadata }) => metadata.name === 'kube-interlock-read-only');
-    // Leases are only ever read by name.
-    const { Lease, ...kinds } = KINDS;
+    // Leases are only ever read by name, and volumes only by commands.
+    const { Lease, PersistentVolume, ...kinds } = KINDS;
     const wanted = Object.values(kinds).map(({ group, plural }) => `${group}/${plural}`);
     for (const roles of [readOnly, objects.filter((object) => !readOnly.includes(object))]) {
       const listed = rulesOf(roles)
@@ -85,6 +85,7 @@ describe.skipIf(lacks(helm))('the chart', () => {
         .flatMap(({ apiGroups, resources }) => apiGroups.flatMap((group) => resources.map((one) => `${group}/${one}`)));
       expect(listed).toEqual(expect.arrayContaining(wanted));
     }
+    expect(rulesOf(readOnly).flatMap(({ resources }) => resources)).toContain(PersistentVolume.plural);
     expect(['get', 'list', 'watch']).toEqual(expect.arrayContaining(rulesOf(readOnly).flatMap(({ verbs }) => verbs)));
     expect(rulesOf(readOnly).flatMap(({ resources }) => resources)).not.toContain('secrets');
   });

@@ -2,7 +2,7 @@ import type { FindingBody, Rule } from '../../../engine/rule.ts';
 import { controlPlaneMatches, rolloutMatches } from '../matches.ts';
 import { judgeHealth, judgeJoin } from '../rollout-health.ts';
 import { downgrade, etcdVersion, fixedAddress, growthFromOne, isRevert } from '../rollout-spec.ts';
-import { type Rollout, rolloutOf } from '../rollout.ts';
+import { asWarning, type Rollout, rolloutOf } from '../rollout.ts';
 import { missingShutdownDelay } from '../shutdown-delay.ts';
 
 export const rolloutPreflight: Rule = {
@@ -46,8 +46,4 @@ function preflight(rollout: Rollout, now: number): (FindingBody | undefined)[] {
     growthFromOne(rollout, specs),
     missingShutdownDelay(rollout),
   ];
-}
-
-function asWarning<T extends FindingBody | undefined>(answer: T): T {
-  return answer && { ...answer, verdict: 'allow', warning: true };
 }

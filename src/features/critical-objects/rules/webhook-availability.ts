@@ -1,68 +1,106 @@
-import { expiryOf, splitBundle } from '../../../base/certificates.ts';
 import { groupBy } from '../../../base/collections.ts';
-import { formatDuration } from '../../../base/duration.ts';
 import { listOf, shellWord } from '../../../base/text.ts';
-import type { Diagnosis, Rule } from '../../../engine/rule.ts';
-import { type KubeObject, nameOf } from '../../../kube/objects/fields.ts';
+import type { Diagnosis, Finding, Rule, Verdict } from '../../../engine/rule.ts';
+import type { Drain } from '../../../kube/change.ts';
+import { isReady } from '../../../kube/disruption.ts';
+import type { ObjectOf } from '../../../kube/kinds.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
+import { isLive } from '../../../kube/objects/workloads.ts';
+import { stuckAs } from '../../../kube/pod-health.ts';
 import type { ClusterView } from '../../../kube/view.ts';
-import { type Backend, type Cause, firstBrokenLink } from '../service-chain.ts';
+import { refusedStep } from '../drain-requests.ts';
+import { brokenLink, type DeadWebhook, deadWebhooks, isPredictable } from '../webhooks.ts';
 
 const rule = 'webhook-availability';
-const CONFIGURATIONS = ['ValidatingWebhookConfiguration', 'MutatingWebhookConfiguration'] as const;
 
 export const webhookAvailability: Rule = {
   id: rule,
   about: {
-    summary: 'Every admission webhook that fails closed can be called.',
-    why: 'The API server refuses whatever such a webhook matches. If that includes pods, an evicted pod is never replaced, and the drain waits for ever.',
+    summary: 'Every admission webhook that fails closed, and every conversion webhook, can be called.',
+    why: 'The API server refuses whatever such a webhook matches. If that includes pods, an evicted pod is never replaced. Without its conversion webhook a kind cannot be listed, which stalls garbage collection once the controller manager restarts.',
+    gates:
+      'Nothing at admission. `can-remove` and `plan` refuse a drain whose cordon, evictions or replacements such a webhook would refuse.',
     reports:
-      'A webhook with failurePolicy Fail whose namespace, Service, port or ready endpoints are missing, or whose CA has expired. A webhook at a URL is not called.',
+      'A webhook with failurePolicy Fail whose namespace, Service, port or ready endpoints are missing, or whose CA has expired. A conversion webhook with no Service. A webhook at a URL is not called.',
     remedy: 'Repair the link that the finding names, or delete the configuration of a component that was removed.',
   },
-  check(view, { now }) {
-    return CONFIGURATIONS.flatMap((kind) => view.list(kind)).flatMap((configuration) => {
-      const broken = configuration.webhooks
-        .filter(({ failurePolicy, rules }) => failurePolicy !== 'Ignore' && rules.length > 0)
-        .flatMap(({ name, rules, clientConfig: { service, caBundle } }) => {
-          const cause = (service && brokenLink(view, service)) ?? expiredAuthority(caBundle, now);
-          return cause ? { name, cause, resources: rules.flatMap(({ resources }) => resources) } : [];
-        });
-      // A configuration often has dozens of webhooks behind one Service.
-      return [...groupBy(broken, ({ cause }) => cause.message)].map(([message, webhooks]): Diagnosis => {
-        const resources = webhooks.flatMap((one) => one.resources);
-        const matched = resources.some((resource) => resource.startsWith('*')) ? 'any resource' : listOf(resources);
-        return {
-          rule,
-          severity: 'error',
-          object: nameOf(configuration),
-          message: `${listOf(webhooks.map(({ name }) => name))} cannot be called, and ${webhooks.length > 1 ? 'fail' : 'fails'} closed: ${message}`,
-          remedy: `${webhooks[0]?.cause.remedy}\n${removal(configuration)}`,
-          consequences: [`the requests that it matches, to ${matched}, are refused`],
-        };
-      });
-    });
-  },
+  judge: (view, change, { now }) => (change.type === 'drain-node' ? judgeDrain(view, change, now) : []),
+  check: (view, { now }) => [...checkAdmission(view, now), ...checkConversions(view)],
 };
 
-function brokenLink(view: ClusterView, { namespace, name, port = 443 }: Backend): Omit<Cause, 'object'> | undefined {
-  const isGone = view.covers('Namespace') && !view.get('Namespace', '', namespace);
-  if (isGone && view.list('Service', namespace).length === 0) {
-    const message = `the namespace of its Service, ${namespace}/${name}, does not exist.`;
-    return { message, remedy: 'Install the component that it belongs to again.' };
-  }
-  return firstBrokenLink(view, { namespace, name, port, caller: 'webhook' });
+/** A configuration often has dozens of webhooks behind one Service. */
+function byCause<T extends DeadWebhook>(dead: readonly T[]): [T, ...T[]][] {
+  const keyOf = ({ configuration, cause }: T): string => `${nameOf(configuration)} ${cause.message}`;
+  return [...groupBy(dead, keyOf).values()] as [T, ...T[]][];
 }
 
-/** A bundle holds the old CA beside the new one during a rotation. */
-function expiredAuthority(caBundle: string | undefined, now: number): Omit<Cause, 'object'> | undefined {
-  const ends = splitBundle(Buffer.from(caBundle ?? '', 'base64').toString()).map(expiryOf);
-  if (ends.length === 0 || ends.some((end) => end > now)) return undefined;
+function describe(alike: [DeadWebhook, ...DeadWebhook[]]): { message: string; remedy: string } {
+  const [{ configuration, cause }] = alike;
+  const names = listOf(alike.map(({ webhook }) => webhook.name));
+  const removal = `kubectl delete ${configuration.kind.toLowerCase()} ${shellWord(configuration.metadata.name)}`;
   return {
-    message: `the CA in its caBundle expired ${formatDuration(now - Math.max(...ends))} ago.`,
-    remedy: "Renew the webhook's certificate, and put its CA in the caBundle.",
+    message: `${names} cannot be called, and ${alike.length > 1 ? 'fail' : 'fails'} closed: ${cause.message}`,
+    remedy: `${cause.remedy}\nOnly if that component was removed on purpose:\n${removal}`,
   };
 }
 
-function removal({ kind, metadata }: KubeObject): string {
-  return `Only if that component was removed on purpose:\nkubectl delete ${kind.toLowerCase()} ${shellWord(metadata.name)}`;
+function checkAdmission(view: ClusterView, now: number): Diagnosis[] {
+  return byCause(deadWebhooks(view, now)).map((alike) => {
+    const resources = alike.flatMap(({ webhook }) => webhook.rules).flatMap((one) => one.resources);
+    const matched = resources.some((resource) => resource.startsWith('*')) ? 'any resource' : listOf(resources);
+    const consequences = [`the requests that it matches, to ${matched}, are refused`];
+    return { rule, severity: 'error', object: nameOf(alike[0].configuration), ...describe(alike), consequences };
+  });
+}
+
+function judgeDrain(view: ClusterView, drain: Drain, now: number): Finding[] {
+  const inTheWay = deadWebhooks(view, now).flatMap((dead) => {
+    const step = refusedStep(view, drain, dead);
+    return step ? { ...dead, step } : [];
+  });
+  return byCause(inTheWay).map((alike) => {
+    const { message, remedy } = describe(alike);
+    const sure = alike.find(({ webhook }) => isPredictable(webhook));
+    if (sure)
+      return { rule, verdict: verdictOn(sure, now), message: `${sure.step} would be refused. ${message}`, remedy };
+    const doubt = `${alike[0].step} may be refused, by conditions that were not evaluated.`;
+    return { rule, verdict: 'unknown', message: `${doubt} ${message}`, remedy };
+  });
+}
+
+/** Its pods may only be starting, as after the drain before this one. */
+function verdictOn({ backends }: DeadWebhook, now: number): Verdict {
+  return backends.some((pod) => isLive(pod) && !isReady(pod) && !stuckAs(pod, now)) ? 'wait' : 'deny';
+}
+
+/** One that has a Service is protected, so last-backend reports it if that has no backend. */
+function checkConversions(view: ClusterView): Diagnosis[] {
+  const orphans = view.list('CustomResourceDefinition').flatMap((definition) => {
+    const { service } = definition.spec.conversion.webhook.clientConfig;
+    if (!service || !needsConversion(definition) || view.get('Service', service.namespace, service.name)) return [];
+    const cause = brokenLink(view, service);
+    return cause ? { definition, cause } : [];
+  });
+  return [...groupBy(orphans, ({ cause }) => cause.message)].map(([message, alike]) => {
+    const definitions = alike.map(({ definition }) => definition);
+    const isStored = definitions.some(({ status }) => status.storedVersions.length > 1);
+    return {
+      rule,
+      severity: isStored ? 'error' : 'warning',
+      object: definitions.map(nameOf).sort()[0] ?? '',
+      message: `the conversion webhook of ${listOf(definitions.map(({ metadata }) => metadata.name))} cannot be called: ${message}`,
+      remedy:
+        'Install the component that it belongs to again. Do not delete the definition, which deletes its objects.',
+      consequences: [
+        'objects that are stored in another version cannot be read',
+        'garbage collection can stall when the controller manager next restarts',
+      ],
+    };
+  });
+}
+
+/** With one version there is nothing to convert. Earlier releases saved no versions. */
+function needsConversion({ spec, status }: ObjectOf<'CustomResourceDefinition'>): boolean {
+  const served = spec.versions.filter((version) => version.served).map(({ name }) => name);
+  return new Set([...served, ...status.storedVersions]).size !== 1;
 }

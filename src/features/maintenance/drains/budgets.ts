@@ -3,12 +3,10 @@ import { count, listOf, shellWord } from '../../../base/text.ts';
 import type { Advice } from '../../../engine/rule.ts';
 import { isReady, type Standing, standingOf } from '../../../kube/disruption.ts';
 import { type DisruptionBudget, isFinished, type Pod } from '../../../kube/objects/workloads.ts';
+import { stuckAs } from '../../../kube/pod-health.ts';
 import type { ClusterView } from '../../../kube/view.ts';
-import { PODS_BY_BUDGET, stuckAs } from './pods.ts';
-
-export function budgetName({ metadata }: DisruptionBudget): string {
-  return `${metadata.namespace}/${metadata.name}`;
-}
+import { ownerOf } from './operators.ts';
+import { budgetName, PODS_BY_BUDGET } from './pods.ts';
 
 export function standingIn(view: ClusterView, budget: DisruptionBudget): Standing {
   return standingOf(budget, view.derive(PODS_BY_BUDGET).get(budget) ?? []);
@@ -32,7 +30,7 @@ export function neverAllows(budget: DisruptionBudget, { allowed, expected, desir
   const grows = typeof spec.minAvailable === 'number' ? 'Add a replica, or let' : 'Let';
   return {
     message: `${subject} can never allow an eviction: with ${setting} it needs ${count(desired, 'healthy pod')} of ${expected}.`,
-    remedy: `${grows} the budget spare one pod. If an operator manages the budget, change it there. Otherwise:\n${patch(budget, { minAvailable: null, maxUnavailable: 1 })}`,
+    remedy: `${grows} the budget spare one pod${howToSet(budget, { minAvailable: null, maxUnavailable: 1 })}`,
   };
 }
 
@@ -79,7 +77,7 @@ export function refusalBy(
     verdict: 'deny',
     message: `${message} It is used up by ${listOf(stuck)}.`,
     remedy: unhealthyGo
-      ? `Repair those pods, or let the budget release a pod that is not ready:\n${patch(budget, { unhealthyPodEvictionPolicy: 'AlwaysAllow' })}`
+      ? `Repair those pods, or let the budget release a pod that is not ready${howToSet(budget, { unhealthyPodEvictionPolicy: 'AlwaysAllow' })}`
       : `Repair those pods, or add a replica:\n${describe(budget)}`,
   };
 }
@@ -100,8 +98,11 @@ function describe(budget: DisruptionBudget): string {
   return kubectl('describe', [budget]);
 }
 
-function patch(budget: DisruptionBudget, spec: object): string {
-  return `${kubectl('patch', [budget])} --type=merge -p '${JSON.stringify({ spec })}'`;
+/** Ends a sentence. An operator would undo a patch, and may keep the budget tight for the sake of its data. */
+function howToSet(budget: DisruptionBudget, spec: object): string {
+  const owner = ownerOf(budget);
+  if (owner) return `. The budget belongs to ${owner}, so make the change there.`;
+  return `:\n${kubectl('patch', [budget])} --type=merge -p '${JSON.stringify({ spec })}'`;
 }
 
 /**

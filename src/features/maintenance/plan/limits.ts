@@ -1,26 +1,31 @@
 // What each Node takes with it when it goes down.
+import { groupBy } from '../../../base/collections.ts';
 import type { Settings } from '../../../config/config.ts';
 import { isReady } from '../../../kube/disruption.ts';
 import type { Node } from '../../../kube/objects/hosts.ts';
 import type { Pod } from '../../../kube/objects/workloads.ts';
-import { isOpen } from '../../../kube/scheduling.ts';
+import { placesFor } from '../../../kube/placement.ts';
 import type { ClusterView } from '../../../kube/view.ts';
+import { isEvicted } from '../../../topology/drained-pods.ts';
 import { isGuardObject } from '../../../topology/guard-pods.ts';
 import { allProtected, narrowedTo, readyBackends } from '../../pods/index.ts';
 import { standingIn } from '../drains/budgets.ts';
-import { isEvicted } from '../drains/pods.ts';
+import { takingTurns } from '../drains/operators.ts';
 import type { Candidate, Limit } from './waves.ts';
 
-export function candidatesOf(view: ClusterView, nodes: readonly Node[], settings: Settings): Candidate[] {
+/** `most` is how many Nodes a wave may have. */
+export function candidatesOf(view: ClusterView, nodes: readonly Node[], settings: Settings, most: number): Candidate[] {
   const byName = new Map(nodes.map(({ metadata }) => [metadata.name, new Map<Limit, number>()]));
-  const needReplacements = new Set<string>();
+  /** The pods whose drain ends only once a replacement runs. */
+  const awaited: Pod[] = [];
   const limitTo = (spare: number, pods: readonly Pod[]): void => {
     const limit = { spare };
     for (const pod of pods) {
-      const name = pod.spec.nodeName ?? '';
-      const amount = (byName.get(name)?.get(limit) ?? 0) + 1;
-      byName.get(name)?.set(limit, amount);
-      if (amount > spare && isEvicted(pod) && byName.has(name)) needReplacements.add(name);
+      const uses = byName.get(pod.spec.nodeName ?? '');
+      if (!uses) continue;
+      const amount = (uses.get(limit) ?? 0) + 1;
+      uses.set(limit, amount);
+      if (amount > spare && isEvicted(pod)) awaited.push(pod);
     }
   };
   for (const budget of view.list('PodDisruptionBudget')) {
@@ -37,11 +42,14 @@ export function candidatesOf(view: ClusterView, nodes: readonly Node[], settings
     const backends = readyBackends(narrowedTo(view, service), service);
     limitTo(backends.length - 1, backends);
   }
+  for (const pods of takingTurns(view)) limitTo(1, pods);
 
-  // Such a drain ends only once a replacement runs, so its wave must leave a Node for one.
-  const open = view.list('Node').filter((node) => isOpen(node) && node.spec.taints.length === 0);
-  const places = { spare: open.length - 1 };
-  for (const name of needReplacements) byName.get(name)?.set(places, 0);
-  for (const { metadata } of needReplacements.size > 0 ? open : []) byName.get(metadata.name)?.set(places, 1);
+  // A wave must leave a Node for such a replacement. It always does where more would take one than a wave can hold.
+  for (const [places, pods] of groupBy(awaited, (pod) => placesFor(view, pod, most + 1))) {
+    if (places.length === 0 || places.length > most) continue;
+    const limit = { spare: places.length - 1 };
+    for (const { spec } of pods) byName.get(spec.nodeName ?? '')?.set(limit, 0);
+    for (const { metadata } of places) byName.get(metadata.name)?.set(limit, 1);
+  }
   return [...byName].map(([name, uses]) => ({ name, uses }));
 }

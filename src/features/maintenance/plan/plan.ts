@@ -1,4 +1,5 @@
-import { listOf } from '../../../base/text.ts';
+import { InputError } from '../../../base/errors.ts';
+import { listOf, shellWord } from '../../../base/text.ts';
 import type { Settings } from '../../../config/config.ts';
 import type { OpenCluster } from '../../../engine/cluster/cluster.ts';
 import { type Verdict, worstOf } from '../../../engine/rule.ts';
@@ -10,7 +11,7 @@ import type { ClusterView } from '../../../kube/view.ts';
 import type { ControlPlane } from '../../../topology/host.ts';
 import { controlPlaneIn } from '../../../topology/locate.ts';
 import { isControlPlaneNode } from '../../../topology/roles.ts';
-import { isExpendable } from '../../control-plane/index.ts';
+import { isExpendable, retiredOf } from '../../control-plane/index.ts';
 import { allProtected, sleeplessWorkloads } from '../../pods/index.ts';
 import { answer, judgeDrain, powerOff, type RemovalAnswer, worstFirst } from '../can-remove.ts';
 import { candidatesOf } from './limits.ts';
@@ -20,6 +21,10 @@ import { packWaves } from './waves.ts';
 export interface Plan {
   waves: { nodes: string[]; controlPlane: boolean; warnings: string[] }[];
   blocked: { node: string; verdict: Verdict; findings: RemovalAnswer['findings'] }[];
+  /** Each Node's kubelet version, by its name. */
+  kubeletVersions: Record<string, string>;
+  /** The hosts that are retired, whatever the selector. Each holds up the others until it is restored. */
+  retired: { node: string; remedy: string }[];
   /** What the plan could not take into account. */
   notes: string[];
 }
@@ -36,16 +41,9 @@ const NAMES = new Intl.Collator('en', { numeric: true });
 export async function planOf(cluster: OpenCluster, { maxParallel, selector }: PlanOptions): Promise<Plan> {
   // A large cluster takes long enough to read for its first lists to look stale at the end.
   const started = cluster.now();
-  const objects = await cluster.lookAtGuard(DRAINED_KINDS);
-  if (!objects.saved) {
-    objects.evidence.drains = DRAINED_KINDS.every((kind) => objects.covers(kind))
-      ? {}
-      : { failure: 'permission denied' };
-  }
-  const nodes = objects
-    .list('Node')
-    .filter(({ metadata }) => selects(selector, metadata.labels))
-    .sort((a, b) => NAMES.compare(a.metadata.name, b.metadata.name));
+  const objects = await cluster.look({ type: 'plan' }, await cluster.lookAtGuard(DRAINED_KINDS));
+  const all = nodesIn(objects, cluster.name);
+  const nodes = all.filter(({ metadata }) => selects(selector, metadata.labels));
   const hostNames = new Set(controlPlaneIn(objects).hosts.map(({ name }) => name));
   const isHost = (node: Node): boolean => hostNames.has(node.metadata.name) || isControlPlaneNode(node);
 
@@ -87,11 +85,30 @@ export async function planOf(cluster: OpenCluster, { maxParallel, selector }: Pl
       warnings: [...wave.flatMap((node) => remarks.get(node) ?? []), ...(isDump ? [] : shortagesOf(objects, wave))],
     })),
     blocked,
+    kubeletVersions: Object.fromEntries(
+      nodes.map(({ metadata, status }) => [metadata.name, status.nodeInfo.kubeletVersion ?? 'unknown']),
+    ),
+    retired: all
+      .filter(retiredOf)
+      .map(({ metadata: { name } }) => ({
+        node: name,
+        remedy: `kubectl interlock restore ${shellWord(`node/${name}`)}`,
+      })),
     notes: [
       ...(isDump ? ['A dump holds only some of the pods, so room for the evicted ones was not checked.'] : []),
       ...restartNotes(objects, cluster.config),
     ],
   };
+}
+
+/** By name. With none in view, an empty plan would read as if nothing were blocked. */
+function nodesIn(view: ClusterView, source: string): Node[] {
+  const nodes = view.list('Node');
+  if (nodes.length === 0 && view.saved) {
+    throw new InputError(`${source} holds no Nodes. Save them there: kubectl get nodes -o yaml > nodes.yaml`);
+  }
+  if (!view.covers('Node')) throw new InputError('the Nodes could not be read. Grant "list" on nodes');
+  return nodes.sort((a, b) => NAMES.compare(a.metadata.name, b.metadata.name));
 }
 
 function restartNotes(view: ClusterView, settings: Settings): string[] {
@@ -118,7 +135,7 @@ function hostWaves(plane: ControlPlane, nodes: readonly Node[]): Node[][] {
 /** Nodes that are out of service already go first, which gives the later waves more room. */
 function workerWaves(view: ClusterView, { config }: OpenCluster, nodes: readonly Node[], most: number): Node[][] {
   const firstName = (wave: Node[]): string => wave[0]?.metadata.name ?? '';
-  return packWaves(candidatesOf(view, nodes, config), most)
+  return packWaves(candidatesOf(view, nodes, config, most), most)
     .map((wave) => wave.map(({ name }) => name).sort(NAMES.compare))
     .map((names) => names.flatMap((name) => view.get('Node', '', name) ?? []))
     .sort((a, b) => Number(a.every(isOpen)) - Number(b.every(isOpen)) || NAMES.compare(firstName(a), firstName(b)));

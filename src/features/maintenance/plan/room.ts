@@ -2,9 +2,9 @@
 import type { Node } from '../../../kube/objects/hosts.ts';
 import { isFinished, isLive, type Pod } from '../../../kube/objects/workloads.ts';
 import { parseQuantity } from '../../../kube/quantity.ts';
-import { isOpen } from '../../../kube/scheduling.ts';
+import { isOpen, ownTaintsOf } from '../../../kube/scheduling.ts';
 import type { ClusterView, Derivation } from '../../../kube/view.ts';
-import { isEvicted, podsOn } from '../drains/pods.ts';
+import { isEvicted, podsOn } from '../../../topology/drained-pods.ts';
 
 const RESOURCES = ['cpu', 'memory'] as const;
 type Resource = (typeof RESOURCES)[number];
@@ -37,7 +37,7 @@ export function shortagesOf(view: ClusterView, wave: readonly Node[]): string[] 
   const tolerated = new Set(wave.flatMap(({ spec }) => spec.taints.map(({ key }) => key)));
   const others = view
     .derive(FREE)
-    .filter(({ node }) => !down.has(node) && node.spec.taints.every(({ key }) => tolerated.has(key)));
+    .filter(({ node }) => !down.has(node) && ownTaintsOf(node).every(({ key }) => tolerated.has(key)));
   if (others.length === 0)
     return ['No other Node takes pods, so the evicted ones stay Pending until this wave is back.'];
   return RESOURCES.flatMap((resource) => {

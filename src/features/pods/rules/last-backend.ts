@@ -1,7 +1,9 @@
-import { shellWord } from '../../../base/text.ts';
+import { listOf, shellWord } from '../../../base/text.ts';
 import type { Diagnosis, Rule } from '../../../engine/rule.ts';
-import { nameOf } from '../../../kube/objects/fields.ts';
-import { isLive } from '../../../kube/objects/workloads.ts';
+import { isReady } from '../../../kube/disruption.ts';
+import { conditionOf, nameOf } from '../../../kube/objects/fields.ts';
+import { isLive, type Pod } from '../../../kube/objects/workloads.ts';
+import { failingAs, stuckAs } from '../../../kube/pod-health.ts';
 import { routesOf } from '../../../kube/routing.ts';
 import { selectorText } from '../../../kube/selectors.ts';
 import type { ClusterView } from '../../../kube/view.ts';
@@ -9,6 +11,7 @@ import { podsOf, readyBackends } from '../backends.ts';
 import { isEviction } from '../callers.ts';
 import { judgeDeletion } from '../deletion.ts';
 import { judgeEviction } from '../eviction/findings.ts';
+import { ownLabels } from '../holds.ts';
 import { deletionMatch, evictionMatch } from '../matches.ts';
 import { narrowedTo } from '../narrowed.ts';
 import { allProtected, type ProtectedService, serviceName } from '../protection.ts';
@@ -22,7 +25,7 @@ export const lastBackend: Rule = {
     why: 'Without a disruption budget a single replica means an outage at every drain, and with one it means a drain that never ends.',
     gates:
       "Evicting the last ready backend. Where its Deployment tolerates an extra pod, the guard detaches it from its ReplicaSet, so that a replacement starts while it serves. With `kube-interlock.dev/surge`, the same for a pod whose disruption budget needs every replica. With `lastBackend: refuse`, also a person's unforced delete of it.",
-    reports: 'A protected Service with no ready backend, or with several all on one Node.',
+    reports: 'A protected Service with no ready backend, with several all on one Node, or whose new pods do not start.',
     remedy: 'Let the drain retry, and make sure that the replacement can be scheduled. Or run two replicas.',
   },
   matches: (view, settings) => [evictionMatch(view, settings), deletionMatch(view, settings)],
@@ -30,12 +33,12 @@ export const lastBackend: Rule = {
     const isDeletion = change.type === 'remove-pod' && !isEviction(change);
     return isDeletion ? judgeDeletion(view, change, context) : judgeEviction(rule, view, change, context);
   },
-  check(view, { settings }) {
+  check(view, { settings, now }) {
     const canSpread = view.list('Node').length > 1;
     return allProtected(view, settings).flatMap((via) => {
       const own = narrowedTo(view, via.service);
       if (hasNoBackend(own, via)) return [outage(own, via)];
-      return canSpread ? onOneNode(own, via) : [];
+      return [...failingPods(own, via, now), ...(canSpread ? onOneNode(own, via) : [])];
     });
   },
 };
@@ -59,6 +62,36 @@ function outage(view: ClusterView, via: ProtectedService): Diagnosis {
     message: `Service ${serviceName(via)} has no ready backend, and ${via.reason}${pods}.`,
     remedy: `See why:\nkubectl -n ${shellWord(metadata.namespace)} describe pods -l ${shellWord(selectorText(spec.selector))}`,
   };
+}
+
+/** The old pods keep the Service up, often only until they too are restarted or evicted. */
+function failingPods(view: ClusterView, via: ProtectedService, now: number): Diagnosis[] {
+  const pods = podsOf(view, via.service);
+  const working = new Set(pods.filter(isReady).map(revisionOf));
+  const isNew = (pod: Pod): boolean => !working.has(revisionOf(pod));
+  // A silent kubelet's pods keep their last state.
+  const isReported = ({ spec }: Pod): boolean =>
+    conditionOf(view.get('Node', '', spec.nodeName ?? '')?.status.conditions ?? [], 'Ready')?.status !== 'Unknown';
+  const failing = pods.filter((pod) => isReported(pod) && (isNew(pod) ? stuckAs(pod, now) : failingAs(pod)));
+  const [first] = failing;
+  if (!first) return [];
+  const states = listOf(failing.map((pod) => `${pod.metadata.name} (${stuckAs(pod, now)})`));
+  const fault = failing.some(isNew) ? 'a rollout behind Service' : 'a backend of Service';
+  const { namespace, name } = first.metadata;
+  return [
+    {
+      rule,
+      severity: 'warning',
+      object: nameOf(via.service),
+      message: `${fault} ${serviceName(via)} does not start, and ${via.reason}: ${states}. A replacement for its other pods may fail too.`,
+      remedy: `Repair or undo the last change before any drain. To see what is wrong:\nkubectl -n ${shellWord(namespace)} describe pod ${shellWord(name)}`,
+    },
+  ];
+}
+
+function revisionOf(pod: Pod): string | undefined {
+  const labels = ownLabels(pod);
+  return labels['pod-template-hash'] ?? labels['controller-revision-hash'];
 }
 
 function onOneNode(view: ClusterView, via: ProtectedService): Diagnosis[] {

@@ -1,0 +1,77 @@
+// Whether the controller manager and the scheduler have a leader. Only commands ask: each Lease is written every 2 s,
+// which is too often to watch, and a review has no time to read one twice.
+import * as z from 'zod';
+import { sleep } from '../../../base/waiting.ts';
+import { getObject } from '../../../kube/api/get.ts';
+import type { Lease } from '../../../kube/objects/hosts.ts';
+import { gapFor, type Reader } from '../../../kube/read.ts';
+import type { Store } from '../../../kube/store.ts';
+import type { ClusterView, Derivation } from '../../../kube/view.ts';
+import { type ControllerName, CONTROLLERS } from '../../../topology/distributions/distribution.ts';
+import { distributionOf } from '../../../topology/roles.ts';
+
+/** By the name of each Lease that exists: for how many milliseconds it has been expired. 0 while it is held. */
+export const leaderlessEvidence = z.record(z.string(), z.number());
+
+declare module '../../../kube/view.ts' {
+  interface Evidence {
+    leaderless?: z.output<typeof leaderlessEvidence>;
+  }
+}
+
+/** Longer than a leader takes to renew, or a standby to take a Lease that was released. */
+const RENEWED_WITHIN_MS = 3000;
+/** Files are saved one by one. */
+const SAVING_MS = 2 * 60_000;
+
+export async function readLeaders(view: Store, reader: Reader, signal: AbortSignal): Promise<void> {
+  if (distributionOf(view).embedsControllers) return;
+  const leaderless: Record<string, number> = {};
+  const readOne = async (name: ControllerName): Promise<void> => {
+    const lease = leaseOf(view, name);
+    const read = (): Promise<Lease | undefined> => getObject(reader.client, 'Lease', lease, { signal });
+    try {
+      const first = await read();
+      if (!first) return;
+      // Its holder's clock may be behind, so a Lease that looks old gets the time to be renewed.
+      const looksExpired = expiredFor(first, reader.now()) > 0;
+      if (looksExpired) await sleep(RENEWED_WITHIN_MS, signal);
+      const isLeft = looksExpired && (await read())?.metadata.resourceVersion === first.metadata.resourceVersion;
+      leaderless[name] = isLeft ? expiredFor(first, reader.now()) : 0;
+    } catch (error) {
+      view.gaps.push({ ...gapFor({ kind: 'Lease', ...lease }, error), remedy: 'Let this user "get" that Lease.' });
+    }
+  };
+  await Promise.all(CONTROLLERS.map(readOne));
+  view.evidence.leaderless = leaderless;
+}
+
+/** For how long it has had no leader: 0 if it has one, and undefined if no Lease shows that. */
+export function leaderlessFor(view: ClusterView, name: ControllerName, now: number): number | undefined {
+  if (view.evidence.leaderless) return view.evidence.leaderless[name];
+  const { namespace } = leaseOf(view, name);
+  const lease = view.saved ? view.get('Lease', namespace, name) : undefined;
+  if (!lease?.spec.renewTime) return undefined;
+  // Leases are saved together, and other files may be from much later.
+  const expiredMs = expiredFor(lease, view.derive(LAST_RENEWAL) || now);
+  return expiredMs > SAVING_MS ? expiredMs : 0;
+}
+
+/** Of any Lease but the controllers' own. 0 if there is none. */
+const LAST_RENEWAL: Derivation<number> = {
+  kinds: ['Lease'],
+  compute: (view) =>
+    view
+      .list('Lease')
+      .filter(({ metadata }) => !CONTROLLERS.some((name) => name === metadata.name))
+      .reduce((last, { spec }) => Math.max(last, Date.parse(spec.renewTime ?? '') || 0), 0),
+};
+
+function leaseOf(view: ClusterView, name: ControllerName): { namespace: string; name: string } {
+  const own = name === 'kube-scheduler' ? distributionOf(view).schedulerNamespace : undefined;
+  return { namespace: own ?? 'kube-system', name };
+}
+
+function expiredFor({ spec: { renewTime = '', leaseDurationSeconds = 15 } }: Lease, now: number): number {
+  return now - Date.parse(renewTime) - leaseDurationSeconds * 1000;
+}
