@@ -8,7 +8,6 @@ import { isFinished, isMirror, type Pod } from '../kube/objects/workloads.ts';
 import type { ClusterView, Derivation } from '../kube/view.ts';
 import { isGuardObject } from './guard-pods.ts';
 
-const NOT_DRAINED = ['machine.cluster.x-k8s.io/exclude-node-draining', 'machine.openshift.io/exclude-node-draining'];
 /** Cluster API evicts no pod that has it as `skip`, or as `wait-completed`. */
 const DRAIN_LABEL = 'cluster.x-k8s.io/drain';
 
@@ -36,8 +35,9 @@ export function evictedBy(view: ClusterView, { node, machine }: Drain): Pod[] {
     .sort((a, b) => compare(nameOf(a), nameOf(b)));
 }
 
+/** Each Machine API has this annotation, under its own prefix. */
 function isNotDrained({ metadata }: AnyMachine): boolean {
-  return NOT_DRAINED.some((key) => key in metadata.annotations);
+  return Object.keys(metadata.annotations).some((key) => key.endsWith('/exclude-node-draining'));
 }
 
 export function podNames(pods: readonly Pod[]): string {

@@ -149,11 +149,12 @@ async function readWorkloadLeaders(
 ): Promise<void> {
   const workload = view.workloads.get(workloadKey(cluster));
   if (!workload || workload.evidence.controlPlane?.readFailure) return;
-  await readLeaders(
-    workload,
-    { client: await workloads.connect(cluster.namespace, cluster.name, signal), now },
-    signal,
-  );
+  try {
+    const client = await workloads.connect(cluster.namespace, cluster.name, signal);
+    await readLeaders(workload, { client, now }, signal);
+  } catch (error) {
+    workload.gaps.push(gapFor({ kind: 'Lease' }, error));
+  }
 }
 
 /** Only the control plane's are watched. */

@@ -51,7 +51,7 @@ export const cpuAndMemory = z.object({ cpu: maybe(z.coerce.string()), memory: ma
 
 /** Any other annotation may hold anything, a whole manifest with its secrets included. */
 const KEPT_ANNOTATION =
-  /^(kube-interlock\.dev\/|[\w.-]*interlock[\w.-]*\/(protect|settle|last-backend|surge)$|kubeadm\.kubernetes\.io\/|kubernetes\.io\/config\.mirror$|([\w.-]+\.)?cluster\.x-k8s\.io(\/|$)|etcd\.[\w.-]+\/remove|machine\.openshift\.io\/exclude-node-draining$)/;
+  /^(kube-interlock\.dev\/|[\w.-]*interlock[\w.-]*\/(protect|settle|last-backend|surge)$|kubeadm\.kubernetes\.io\/|kubernetes\.io\/config\.mirror$|([\w.-]+\.)?cluster\.x-k8s\.io(\/|$)|etcd\.[\w.-]+\/remove|machine\.[\w.-]+\/exclude-node-draining$)/;
 
 /** How `managedFields` names the annotation that ends an override. */
 const OVERRIDE_FIELD = 'f:kube-interlock.dev/override-until';

@@ -226,7 +226,7 @@ test('the text has the blockers first, each remedy once, and no escape from the 
   });
   const { code, stdout } = await inProcess(['plan', '--from', from]);
   expect(code).toBe(1);
-  expect(stdout).toMatch(/3 blocked.*cp-1, cp-2.*worker-2.*Wave 1 {2}cp-3.*forecast/s);
+  expect(stdout).toMatch(/3 blocked.*cp-1 v1.33.4, cp-2.*worker-2.*Wave 1 {2}cp-3.*forecast/s);
   expect(stdout.match(/Bring cp-3 back/g)).toHaveLength(1);
   expect(stdout).not.toContain('\u001b');
 });

@@ -7,7 +7,7 @@ import type { Lease } from '../../../kube/objects/hosts.ts';
 import { gapFor, type Reader } from '../../../kube/read.ts';
 import type { Store } from '../../../kube/store.ts';
 import type { ClusterView, Derivation } from '../../../kube/view.ts';
-import { type ControllerName, CONTROLLERS } from '../../../topology/distributions/distribution.ts';
+import { type ControllerName, CONTROLLERS, type Distribution } from '../../../topology/distributions/distribution.ts';
 import { distributionOf } from '../../../topology/roles.ts';
 
 /** By the name of each Lease that exists: for how many milliseconds it has been expired. 0 while it is held. */
@@ -25,10 +25,11 @@ const RENEWED_WITHIN_MS = 3000;
 const SAVING_MS = 2 * 60_000;
 
 export async function readLeaders(view: Store, reader: Reader, signal: AbortSignal): Promise<void> {
-  if (distributionOf(view).embedsControllers) return;
+  const distribution = distributionOf(view);
+  if (distribution.embedsControllers) return;
   const leaderless: Record<string, number> = {};
   const readOne = async (name: ControllerName): Promise<void> => {
-    const lease = leaseOf(view, name);
+    const lease = leaseOf(distribution, name);
     const read = (): Promise<Lease | undefined> => getObject(reader.client, 'Lease', lease, { signal });
     try {
       const first = await read();
@@ -47,14 +48,17 @@ export async function readLeaders(view: Store, reader: Reader, signal: AbortSign
 }
 
 /** For how long it has had no leader: 0 if it has one, and undefined if no Lease shows that. */
-export function leaderlessFor(view: ClusterView, name: ControllerName, now: number): number | undefined {
+export function leaderlessFor(
+  view: ClusterView,
+  distribution: Distribution,
+  name: ControllerName,
+  now: number,
+): number | undefined {
   if (view.evidence.leaderless) return view.evidence.leaderless[name];
-  const { namespace } = leaseOf(view, name);
-  const lease = view.saved ? view.get('Lease', namespace, name) : undefined;
+  const lease = view.saved ? view.get('Lease', leaseOf(distribution, name).namespace, name) : undefined;
   if (!lease?.spec.renewTime) return undefined;
   // Leases are saved together, and other files may be from much later.
-  const expiredMs = expiredFor(lease, view.derive(LAST_RENEWAL) || now);
-  return expiredMs > SAVING_MS ? expiredMs : 0;
+  return expiredFor(lease, view.derive(LAST_RENEWAL) || now) > SAVING_MS ? expiredFor(lease, now) : 0;
 }
 
 /** Of any Lease but the controllers' own. 0 if there is none. */
@@ -67,8 +71,8 @@ const LAST_RENEWAL: Derivation<number> = {
       .reduce((last, { spec }) => Math.max(last, Date.parse(spec.renewTime ?? '') || 0), 0),
 };
 
-function leaseOf(view: ClusterView, name: ControllerName): { namespace: string; name: string } {
-  const own = name === 'kube-scheduler' ? distributionOf(view).schedulerNamespace : undefined;
+function leaseOf(distribution: Distribution, name: ControllerName): { namespace: string; name: string } {
+  const own = name === 'kube-scheduler' ? distribution.schedulerNamespace : undefined;
   return { namespace: own ?? 'kube-system', name };
 }
 

@@ -1,6 +1,7 @@
 import { formatDuration } from '../../../base/duration.ts';
 import type { Advice, Context, Diagnosis, Finding, FindingBody, Rule } from '../../../engine/rule.ts';
 import { flagOf } from '../../../kube/objects/containers.ts';
+import { controllerOf } from '../../../kube/objects/fields.ts';
 import type { Pod } from '../../../kube/objects/workloads.ts';
 import type { ClusterView, Derivation } from '../../../kube/view.ts';
 import { type ControllerName, CONTROLLERS } from '../../../topology/distributions/distribution.ts';
@@ -113,7 +114,10 @@ function outageOf(
   now: number,
 ): { lasts: boolean; advice: Advice } | undefined {
   if (plane.distribution.embedsControllers) return undefined;
-  const leaderlessMs = pods[name].some(skipsElection) ? undefined : leaderlessFor(view, name, now);
+  const expiredMs = leaderlessFor(view, plane.distribution, name, now);
+  const isLeftOver =
+    expiredMs && (pods[name].some(skipsElection) || view.derive(LAST_POD) > now - expiredMs + FAILOVER_MS);
+  const leaderlessMs = isLeftOver ? undefined : expiredMs;
   if (leaderlessMs === 0) return undefined;
   const instances = instancesOf(plane, pods[name], now);
   const noneWorks = `no ${name} works, so ${HARM[name]}.`;
@@ -131,6 +135,16 @@ function outageOf(
   const remedy = `See that ${name} runs on the control-plane hosts, and read its log. Under kubeadm, its kubeconfig may have expired. On a host:\nkubeadm certs check-expiration`;
   return { lasts: isOver, advice: { message, remedy } };
 }
+
+/** When a ReplicaSet last got a pod onto a Node, which takes both. A Lease that had expired by then is not in use. */
+const LAST_POD: Derivation<number> = {
+  kinds: ['Pod'],
+  compute: (view) =>
+    view
+      .list('Pod')
+      .filter((pod) => pod.spec.nodeName && controllerOf(pod)?.kind === 'ReplicaSet')
+      .reduce((last, { metadata }) => Math.max(last, Date.parse(metadata.creationTimestamp ?? '') || 0), 0),
+};
 
 /** A Lease from before that flag was set stays behind. */
 function skipsElection({ spec }: Pod): boolean {

@@ -65,7 +65,7 @@ function stalled(view: ClusterView, machine: AnyMachine, now: number): Diagnosis
       remedy: `${hooks.length > 0 ? 'Only the controller that set a hook releases it, so see that it works. ' : ''}To see what the Machine waits for:\n${describe}`,
     };
   }
-  // OpenShift's installers leave Machines that never get a Node, beside hosts that work.
+  // Another Machine API's installer may leave Machines that never get a Node, beside hosts that work.
   if (machine.status.nodeRef || !isKind(machine, 'Machine')) return undefined;
   return {
     ...about,
@@ -76,8 +76,7 @@ function stalled(view: ClusterView, machine: AnyMachine, now: number): Diagnosis
 
 /** KubeadmControlPlane releases its own only after all the others. */
 function hooksOn(machine: AnyMachine): string[] {
-  if (isKind(machine, 'OpenShiftMachine'))
-    return machine.spec.lifecycleHooks.preDrain.flatMap(({ name }) => name ?? []);
+  if ('lifecycleHooks' in machine.spec) return machine.spec.lifecycleHooks.preDrain.flatMap(({ name }) => name ?? []);
   const hooks = Object.keys(machine.metadata.annotations).filter(
     (key) => key.startsWith(PRE_DRAIN) || key.startsWith(PRE_TERMINATE),
   );

@@ -1,6 +1,6 @@
 import type SemVer from 'semver/classes/semver.js';
 import { groupBy } from '../../../base/collections.ts';
-import { count, listOf } from '../../../base/text.ts';
+import { listOf } from '../../../base/text.ts';
 import { lowestOf, versionOf } from '../../../base/versions.ts';
 import type { CheckContext, DiagnosisBody, FindingBody, Rule } from '../../../engine/rule.ts';
 import { nameOf } from '../../../kube/objects/fields.ts';
@@ -113,7 +113,7 @@ function skewed(kubelets: readonly Kubelet[], fault: string, remedy: string): Di
   return [...groupBy(kubelets, ({ version }) => version.minor).values()].map((alike) => ({
     severity: 'warning',
     object: alike.map(({ object }) => object).sort()[0] ?? '',
-    message: `the kubelet on ${count(alike.length, 'Node')} is ${fault}, which Kubernetes does not support: ${describe(alike)}.`,
+    message: `the kubelet of ${describe(alike)} is ${fault}, which Kubernetes does not support.`,
     remedy,
   }));
 }

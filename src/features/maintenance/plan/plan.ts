@@ -88,12 +88,10 @@ export async function planOf(cluster: OpenCluster, { maxParallel, selector }: Pl
     kubeletVersions: Object.fromEntries(
       nodes.map(({ metadata, status }) => [metadata.name, status.nodeInfo.kubeletVersion ?? 'unknown']),
     ),
-    retired: all
-      .filter(retiredOf)
-      .map(({ metadata: { name } }) => ({
-        node: name,
-        remedy: `kubectl interlock restore ${shellWord(`node/${name}`)}`,
-      })),
+    retired: all.filter(retiredOf).map(({ metadata: { name } }) => ({
+      node: name,
+      remedy: `kubectl interlock restore ${shellWord(`node/${name}`)}`,
+    })),
     notes: [
       ...(isDump ? ['A dump holds only some of the pods, so room for the evicted ones was not checked.'] : []),
       ...restartNotes(objects, cluster.config),
@@ -105,7 +103,7 @@ export async function planOf(cluster: OpenCluster, { maxParallel, selector }: Pl
 function nodesIn(view: ClusterView, source: string): Node[] {
   const nodes = view.list('Node');
   if (nodes.length === 0 && view.saved) {
-    throw new InputError(`${source} holds no Nodes. Save them there: kubectl get nodes -o yaml > nodes.yaml`);
+    throw new InputError(`${source} holds no Nodes. Save them too: kubectl get nodes -o yaml > nodes.yaml`);
   }
   if (!view.covers('Node')) throw new InputError('the Nodes could not be read. Grant "list" on nodes');
   return nodes.sort((a, b) => NAMES.compare(a.metadata.name, b.metadata.name));
