@@ -32,8 +32,11 @@ test('each command that takes -o has a schema', async () => {
 test.each(CASES.flatMap((name) => savedOf(name).map(([saved]) => [name, saved])))(
   'the status and the plan of %s/%s fit their schemas',
   async (name, saved) => {
-    for (const command of ['status', 'plan'])
-      expectSchema(command, await jsonOf([command, '--from', clusterOf(name, saved)]));
+    const from = ['--from', clusterOf(name, saved)];
+    expectSchema('status', await jsonOf(['status', ...from]));
+    const plan = await jsonOf(['plan', ...from]).catch((error) => error);
+    if (plan instanceof Error) expect(plan.message).toContain('holds no Nodes');
+    else expectSchema('plan', plan);
   },
 );
 

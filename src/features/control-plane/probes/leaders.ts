@@ -19,7 +19,9 @@ declare module '../../../kube/view.ts' {
   }
 }
 
-/** Longer than a leader takes to renew, or a standby to take a Lease that was released. */
+/** A standby looks every 2 to 4.4 s, so it sees both the last renewal and the expiry late. */
+const TAKEN_WITHIN_MS = 10_000;
+/** Longer than a leader takes to renew. */
 const RENEWED_WITHIN_MS = 3000;
 /** Files are saved one by one. */
 const SAVING_MS = 2 * 60_000;
@@ -35,7 +37,7 @@ export async function readLeaders(view: Store, reader: Reader, signal: AbortSign
       const first = await read();
       if (!first) return;
       // Its holder's clock may be behind, so a Lease that looks old gets the time to be renewed.
-      const looksExpired = expiredFor(first, reader.now()) > 0;
+      const looksExpired = expiredFor(first, reader.now()) > TAKEN_WITHIN_MS;
       if (looksExpired) await sleep(RENEWED_WITHIN_MS, signal);
       const isLeft = looksExpired && (await read())?.metadata.resourceVersion === first.metadata.resourceVersion;
       leaderless[name] = isLeft ? expiredFor(first, reader.now()) : 0;

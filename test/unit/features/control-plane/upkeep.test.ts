@@ -96,6 +96,7 @@ describe('controller-availability', () => {
       ],
       'allow',
     ],
+    ['a standby is about to take', [[20, '1']], 'allow'],
     ['has just expired', [[30, '1']], 'wait'],
     ['has long expired', [[600, '1']], 'deny'],
   ])('a live Lease that %s', async (_, readings, verdict) => {

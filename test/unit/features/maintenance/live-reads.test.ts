@@ -83,7 +83,7 @@ test('a Lease that nobody renews blocks every Node', async () => {
   const { waves, blocked } = await jsonOf(['plan', ...(await flagsFor([...workersOf('field-kubelet-ahead'), lease]))]);
   expect(waves).toEqual([]);
   expect(blocked.map(({ findings }) => findings[0].rule)).toEqual(Array(2).fill('controller-availability'));
-}, 20_000);
+});
 
 test.each([
   ['field-machine-drain', 'deny', /ledger-0 cannot be evicted/],
