@@ -150,6 +150,6 @@ describe('completion', () => {
     const output = execFileSync('bash', ['--norc', '-c', `interlock() { node "$BUILT" "$@"; }\n${script}\n${typed}`], {
       env,
     });
-    expect(String(output)).toBe('etcd-capacity etcd-divergence etcd-membership etcd-quorum\n');
+    expect(String(output)).toBe('etcd-capacity etcd-divergence etcd-membership etcd-quorum etcd-version\n');
   });
 });
