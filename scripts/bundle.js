@@ -1,6 +1,6 @@
 import { build } from 'esbuild';
 
-/** Bundles the CLI with every library that it uses, so that nothing is installed beside it. Returns esbuild's metafile. */
+/** Bundles the CLI with every library that it uses, so that it needs nothing beside it. Returns esbuild's metafile. */
 export async function bundle(options) {
   const { metafile } = await build({
     metafile: true,

@@ -45,7 +45,7 @@ for file in LICENSE LICENSE-Node.js.txt THIRD-PARTY-NOTICES.txt; do
 done
 
 sbom=$assets/${archive%.tar.gz}.cdx.json
-for part in 'cpe:2.3:a:nodejs' pkg:npm/zod@; do grep -q "$part" "$sbom" || fail "the SBOM lacks $part"; done
+for part in 'cpe:2.3:a:nodejs' pkg:npm/zod@ pkg:npm/yauzl@; do grep -q "$part" "$sbom" || fail "the SBOM lacks $part"; done
 if grep -q pkg:npm/vitest@ "$sbom"; then fail 'the SBOM lists a build tool'; fi
 
 # Images of one file stand for the product's, which check-image.sh builds and runs.

@@ -11,8 +11,12 @@ const bundled = new Set(bundledPackages(metafile).map(({ name, version }) => `${
 const libraries = [...bundled].sort().map((reference) => {
   const component = components.find((one) => one['bom-ref'] === reference);
   if (!component) throw new Error(`${reference} is in the bundle but not in package-lock.json. Run: npm ci`);
-  // npm's properties would mark it as a development tool.
-  return { ...component, scope: 'required', properties: [] };
+  if (component.properties.some(({ name }) => name === 'cdx:npm:package:development')) {
+    throw new Error(
+      `${reference} is in the bundle, so it belongs in "dependencies", where npm audit --omit=dev looks.`,
+    );
+  }
+  return { ...component, scope: 'required' };
 });
 const { node: version } = process.versions;
 const runtime = {
