@@ -1,9 +1,13 @@
-import { readFile } from 'node:fs/promises';
+import { createReadStream } from 'node:fs';
+import { buffer } from 'node:stream/consumers';
 import { CORE_SCHEMA, load, YAMLException } from 'js-yaml';
 import { decodeText } from '../base/encoding.ts';
 import { causeOf, InputError } from '../base/errors.ts';
 import { parse } from '../base/parse.ts';
 import type { Config, ConfigSchema } from './config.ts';
+
+/** As much as the ConfigMap that holds it in a cluster can. */
+const MOST_CONFIG_BYTES = 2 ** 20;
 
 export function parseConfig(schema: ConfigSchema, text: string, file: string): Config {
   try {
@@ -18,7 +22,10 @@ export function parseConfig(schema: ConfigSchema, text: string, file: string): C
 
 export async function readConfigText(file: string): Promise<string> {
   try {
-    return decodeText(await readFile(file));
+    // `end` is inclusive, so one byte too many is read.
+    const bytes = await buffer(createReadStream(file, { end: MOST_CONFIG_BYTES }));
+    if (bytes.length > MOST_CONFIG_BYTES) throw new Error('it is over the size limit of 1 MiB');
+    return decodeText(bytes);
   } catch (error) {
     throw new InputError(`cannot read the configuration ${file}: ${causeOf(error)}`);
   }

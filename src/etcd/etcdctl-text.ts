@@ -1,11 +1,15 @@
 // etcdctl's default output and its tables. Both print the same cells, so a row is read by the shape of its cells,
 // which also spans the columns that each release has added.
 import { Malformed } from '../saved/limits.ts';
+import { isRejection, rejectedIn } from './rejection.ts';
 import type { EtcdEvidence, ListedMember, MemberStatus } from './evidence.ts';
 
-export type TextOutput = Required<
-  Pick<EtcdEvidence, 'members' | 'statuses' | 'health' | 'bareHashes' | 'alarms' | 'silent'>
->;
+export interface TextOutput extends Required<
+  Pick<EtcdEvidence, 'statuses' | 'health' | 'bareHashes' | 'alarms' | 'silent' | 'rejected'>
+> {
+  /** One for each time that `member list` was run. */
+  memberLists: ListedMember[][];
+}
 
 const ID = '[0-9a-f]{1,16}';
 const ENDPOINT = String.raw`(?:[a-z]+://)?[\w.:[\]-]+:\d{1,5}/?`;
@@ -37,7 +41,15 @@ export function isEtcdctlLine(line: string): boolean {
 
 /** Reads the lines that are etcdctl's, and throws Malformed at one that is damaged. `unclear`: others seem to be. */
 export function readEtcdctlText(text: string): { output: TextOutput; unclear: boolean } {
-  const output: TextOutput = { members: [], statuses: [], health: [], bareHashes: [], alarms: [], silent: [] };
+  const output: TextOutput = {
+    memberLists: [[]],
+    statuses: [],
+    health: [],
+    bareHashes: [],
+    alarms: [],
+    silent: [],
+    rejected: [],
+  };
   // A web page or a chat turns spaces into unbreakable ones, and indents or quotes the lines.
   const lines = text.split('\n').map((line) =>
     line
@@ -48,14 +60,30 @@ export function readEtcdctlText(text: string): { output: TextOutput; unclear: bo
   let unclear = false;
   for (let index = 0; index < lines.length; index++) {
     const line = lines[index] ?? '';
+    // Any other line ends a member list.
+    if (line !== '' && !MEMBER.test(line) && output.memberLists.at(-1)?.length !== 0) output.memberLists.push([]);
     if (HEADING.test(line)) index = readTable(lines, index, output);
     else if (OTHER_FORMAT.test(line)) throw unreadable('this format of', index);
     else if (MEMBER.test(line) || STATUS.test(line) || HASH.test(line)) addRow(cellsOf(line), index, output);
     else if (!readSentence(line, output)) unclear ||= QUOTED.test(line);
   }
+  output.memberLists = output.memberLists.filter((list) => list.length > 0);
+  output.rejected = rejectedEndpoints(lines);
   const leader = output.statuses.find(({ leader: id }) => id)?.leader;
   for (const status of output.statuses) status.leader ??= leader;
   return { output, unclear };
+}
+
+/** `endpoint status` names its first endpoint in every warning, and the one that failed on the next line. */
+function rejectedEndpoints(lines: readonly string[]): string[] {
+  const written = lines.filter((line) => line !== '');
+  return written.flatMap((line, index) => {
+    const [, failed] = FAILURE.exec(line) ?? [];
+    if (failed) return isRejection(line) ? [failed] : [];
+    const warnedOf = rejectedIn(line);
+    const [, failedNext] = FAILURE.exec(written[index + 1] ?? '') ?? [];
+    return warnedOf.length > 0 && failedNext ? [failedNext] : warnedOf;
+  });
 }
 
 function readSentence(line: string, output: TextOutput): boolean {
@@ -97,7 +125,7 @@ function cellsOf(line: string): string[] {
 function addRow(cells: string[], index: number, output: TextOutput): void {
   const [endpoint = '', second = '', third = '', error] = cells;
   const [member, status] = [memberOf(cells), statusOf(cells)];
-  if (member) output.members.push(member);
+  if (member) output.memberLists.at(-1)?.push(member);
   else if (status) output.statuses.push(status);
   else if (isFlag(second) && cells.length === 4) {
     output.health.push({ endpoint, healthy: second === 'true', error: error || undefined });

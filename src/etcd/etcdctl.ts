@@ -2,12 +2,9 @@
 import * as z from 'zod';
 import { parse } from '../base/parse.ts';
 import { many } from '../kube/objects/fields.ts';
-import type { OutputReader } from '../saved/collector.ts';
+import type { Origin, OutputReader } from '../saved/collector.ts';
 import { isEtcdctlLine, readEtcdctlText } from './etcdctl-text.ts';
-import type { EtcdAnswers, EtcdEvidence } from './evidence.ts';
-
-/** What one etcdctl command printed. */
-export type EtcdctlPart = Omit<EtcdEvidence, 'at'>;
+import { type EtcdctlPart, joinParts } from './join.ts';
 
 /** A bare number, or the hexadecimal string that `--hex` makes of it. */
 const id = z
@@ -120,58 +117,36 @@ export function readEtcdctl(document: unknown): EtcdctlPart | undefined {
   return bare ? { alarms: [] } : undefined;
 }
 
-/** Joins the output of several commands, or of one command run on each host. Undefined if there is none. */
-export function evidenceFromEtcdctl(parts: readonly EtcdctlPart[]): EtcdAnswers | undefined {
-  if (parts.length === 0) return undefined;
-  const all = <T>(pick: (part: EtcdctlPart) => T[] | undefined): T[] | undefined =>
-    parts.some(pick) ? parts.flatMap((part) => pick(part) ?? []) : undefined;
-  const members = all((part) => part.members);
-  const statuses = all((part) => part.statuses) ?? [];
-  // Text shows no cluster id and less of everything else, so JSON comes after it and wins.
-  const exact = statuses.filter(({ clusterId }) => clusterId !== 0n);
-  const rough = statuses
-    .filter(({ clusterId }) => clusterId === 0n)
-    .map((one) => (exact[0] ? { ...one, clusterId: exact[0].clusterId, appliedIndex: undefined } : one));
-  return {
-    etcd: {
-      members: members && [...new Map(members.map((member) => [member.id, member])).values()],
-      statuses: statuses.length > 0 ? [...rough, ...exact] : undefined,
-      health: all((part) => part.health),
-      hashes: all((part) => part.hashes),
-      bareHashes: all((part) => part.bareHashes),
-      alarms: all((part) => part.alarms),
-      silent: all((part) => part.silent),
-      askedAll: parts.some((part) => part.askedAll) || undefined,
-    },
-  };
-}
-
 const OPENING =
   /^[[\s]*\{\s*"(?:header"\s*:\s*\{\s*"cluster_id|Endpoint"[^{}]*"(?:Status|HashKV)|endpoint"[^{}]*"health|(?:members|alarms)"[^{]*\{\s*"(?:ID|memberID|alarm))"/;
 
 export function etcdctlReader(): OutputReader {
-  const parts: EtcdctlPart[] = [];
-  const keep = (part: EtcdctlPart, command = ''): void => {
+  const kept: { part: EtcdctlPart; savedAt: number }[] = [];
+  const keep = (part: EtcdctlPart, { command, savedAt }: Origin): void => {
     // A pipe may have dropped some of the rows.
     const askedAll = /\s--cluster(?:=true)?(?:\s|$)/.test(command) && !/\|\s*(?!tee|jq\s*\.?\s*$)\w/.test(command);
-    parts.push({ ...part, askedAll: askedAll && Boolean(part.statuses ?? part.health) });
+    kept.push({ part: { ...part, askedAll: askedAll && Boolean(part.statuses ?? part.health) }, savedAt });
   };
   return {
-    add(document, command) {
+    add(document, origin) {
       const part = readEtcdctl(document);
-      if (part) keep(part, command);
+      if (part) keep(part, origin);
       return part !== undefined;
     },
-    addText(text, command) {
+    addText(text, origin) {
       const { output, unclear } = readEtcdctlText(text);
-      const lists = Object.entries(output).filter(([, list]) => list.length > 0);
-      if (lists.length > 0) keep(Object.fromEntries(lists), command);
-      return { read: lists.length > 0, unclear };
+      const { memberLists, ...rest } = output;
+      for (const members of memberLists) keep({ members }, origin);
+      const lists = Object.entries(rest).filter(([, list]) => list.length > 0);
+      if (lists.length > 0) keep(Object.fromEntries(lists), origin);
+      return { read: memberLists.length + lists.length > 0, unclear };
     },
     recognises: isEtcdctlLine,
     opensDocument: (start) => OPENING.test(start),
     finish(evidence) {
-      if (parts.length > 0) evidence.controlPlane = { ...evidence.controlPlane, ...evidenceFromEtcdctl(parts) };
+      const parts = kept.sort((a, b) => a.savedAt - b.savedAt).map(({ part }) => part);
+      const etcd = joinParts(parts);
+      if (etcd) evidence.controlPlane = { ...evidence.controlPlane, etcd };
     },
   };
 }

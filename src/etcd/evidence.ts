@@ -61,6 +61,8 @@ export const etcdEvidence = z.object({
   /** When the guard's own probe ended. etcdctl's output has no time. */
   at: z.number().optional(),
   members: z.array(listedMember).optional(),
+  /** The saved member lists that share no member with `members`: each is of another cluster. */
+  otherClusters: z.array(z.array(listedMember)).optional(),
   statuses: z.array(memberStatus).optional(),
   health: z.array(memberHealth).optional(),
   hashes: z.array(memberHash).optional(),
@@ -68,6 +70,8 @@ export const etcdEvidence = z.object({
   alarms: z.array(alarm).optional(),
   /** The endpoints that etcdctl says did not answer. */
   silent: z.array(z.string()).optional(),
+  /** The endpoints where etcdctl failed over TLS or its credentials, which says nothing about their members. */
+  rejected: z.array(z.string()).optional(),
   /** The file shows that etcdctl asked every member. */
   askedAll: z.boolean().optional(),
 });

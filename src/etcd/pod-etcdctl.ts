@@ -3,9 +3,10 @@ import type { KubeClient } from '../kube/api/client.ts';
 import type { ExecResult } from '../kube/api/exec.ts';
 import type { Pod } from '../kube/objects/workloads.ts';
 import { parseExactly } from '../saved/json.ts';
-import { type EtcdctlPart, readEtcdctl } from './etcdctl.ts';
+import { readEtcdctl } from './etcdctl.ts';
 import type { ListedMember, MemberStatus } from './evidence.ts';
 import type { Hashable } from './hasher.ts';
+import type { EtcdctlPart } from './join.ts';
 
 /** For the API server and the kubelet to start it. */
 const START_MS = 4000;

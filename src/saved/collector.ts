@@ -23,12 +23,20 @@ export class SavedCluster extends Store {
   readonly now = (): number => this.dumpedAt ?? this.shownAt ?? Date.now();
 }
 
+/** Where a document comes from. */
+export interface Origin {
+  /** What printed it, if the file shows that. */
+  command: string;
+  /** When its file was last written. Of two copies that nothing else tells apart, the newer file's wins. */
+  savedAt: number;
+}
+
 /** Reads the output of another program than kubectl, for one cluster. */
 export interface OutputReader {
-  /** Whether the document was that program's. `command` is what printed it, if the file shows that. */
-  add(document: unknown, command?: string): boolean;
+  /** Whether the document was that program's. */
+  add(document: unknown, origin: Origin): boolean;
   /** Throws Malformed at a damaged line. `unclear`: some lines seem to be that program's, and could not be read. */
-  addText(text: string, command: string): { read: boolean; unclear: boolean };
+  addText(text: string, origin: Origin): { read: boolean; unclear: boolean };
   /** Whether this line, found among objects, is that program's. */
   recognises(line: string): boolean;
   /** Whether a JSON document that starts like this is that program's. */
@@ -53,23 +61,28 @@ export class Collector {
   readonly #cluster = new SavedCluster();
   readonly output: OutputReader;
   readonly gaps: Gap[] = [];
+  readonly #origins = new WeakMap<KubeObject, Origin>();
   #manifest: Manifest | undefined;
 
   constructor(private readonly format: SavedFormat) {
     this.output = format.newReader();
   }
 
-  /** Whether the document held anything that rules read. Files must come oldest first. */
-  add(document: SavedDocument): boolean {
+  /** Whether the document held anything that rules read. */
+  add(document: SavedDocument, origin: Origin): boolean {
     const { value, items } = document;
     if (isRecord(value) && value.kind === DUMP_KIND) {
-      if (this.#manifest) throw new InputError('a second dump. --from takes one cluster');
-      this.#manifest = parseManifest(value, this.format.evidence);
+      const manifest = parseManifest(value, this.format.evidence);
+      // An archive often lies beside its unpacked copy.
+      if (this.#manifest && this.#manifest.savedAt !== manifest.savedAt) {
+        throw new InputError('a second dump. --from takes one cluster');
+      }
+      this.#manifest = manifest;
       return true;
     }
-    if (this.#addObjects(value, {}, items)) return true;
+    if (this.#addObjects(value, {}, origin, items)) return true;
     if (items || (isRecord(value) && 'kind' in value)) return false;
-    return this.output.add(document.exact?.() ?? value);
+    return this.output.add(document.exact?.() ?? value, origin);
   }
 
   finish(): SavedCluster {
@@ -83,30 +96,31 @@ export class Collector {
     return cluster;
   }
 
-  #addObjects(value: unknown, inherited: ItemType, lazyItems?: Iterable<unknown>): boolean {
-    if (Array.isArray(value)) return this.#addAll(value, inherited);
+  #addObjects(value: unknown, inherited: ItemType, origin: Origin, lazyItems?: Iterable<unknown>): boolean {
+    if (Array.isArray(value)) return this.#addAll(value, inherited, origin);
     if (!isRecord(value)) return false;
     const kind = value.kind || inherited.kind || kindByShape(value);
     const apiVersion = value.apiVersion || inherited.apiVersion;
     const items = lazyItems ?? (Array.isArray(value.items) ? (value.items as unknown[]) : undefined);
-    if (typeof kind !== 'string') return items !== undefined && this.#addAll(items, {});
+    if (typeof kind !== 'string') return items !== undefined && this.#addAll(items, {}, origin);
     if (kind.endsWith('List')) {
       const itemType = kind === 'List' ? {} : { apiVersion, kind: kind.slice(0, -'List'.length) };
-      return this.#addAll(items ?? [], itemType);
+      return this.#addAll(items ?? [], itemType, origin);
     }
     const known =
       typeof apiVersion === 'string' ? kindOf({ apiVersion, kind }) : KIND_NAMES.find((one) => one === kind);
     if (!known) return false;
-    return this.#put(known, { ...value, kind: apiKindOf(known), apiVersion: apiVersion ?? apiVersionOf(known) });
+    const typed = { ...value, kind: apiKindOf(known), apiVersion: apiVersion ?? apiVersionOf(known) };
+    return this.#put(known, typed, origin);
   }
 
-  #addAll(items: Iterable<unknown>, type: ItemType): boolean {
+  #addAll(items: Iterable<unknown>, type: ItemType, origin: Origin): boolean {
     let any = false;
-    for (const item of items) any = this.#addObjects(item, type) || any;
+    for (const item of items) any = this.#addObjects(item, type, origin) || any;
     return any;
   }
 
-  #put(kind: Kind, raw: Record<string, unknown>): boolean {
+  #put(kind: Kind, raw: Record<string, unknown>, origin: Origin): boolean {
     const object = parseNaming(kind, raw);
     const { metadata } = object;
     if (!metadata.name) return false;
@@ -114,8 +128,16 @@ export class Collector {
     if (shown > (this.#cluster.shownAt ?? 0)) this.#cluster.shownAt = shown;
     metadata.namespace = isNamespaced(kind) ? metadata.namespace || 'default' : '';
     const other = this.#cluster.get(kind, metadata.namespace, metadata.name);
-    if (!other || !isNewer(other, object)) this.#cluster.put(kind, object);
+    this.#origins.set(object, origin);
+    if (!other || !this.#isNewer(other, object)) this.#cluster.put(kind, object);
     return true;
+  }
+
+  #isNewer(a: KubeObject, b: KubeObject): boolean {
+    if (isNewer(a, b)) return true;
+    if (isNewer(b, a)) return false;
+    const savedAt = (object: KubeObject): number => this.#origins.get(object)?.savedAt ?? 0;
+    return savedAt(a) > savedAt(b);
   }
 }
 

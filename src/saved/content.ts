@@ -1,11 +1,12 @@
 // What a file holds, told from its text without parsing it.
 import { stripVTControlCharacters } from 'node:util';
 import { apiKindOf, KIND_NAMES } from '../kube/kinds.ts';
+import { isLog } from './logs.ts';
 import { DUMP_KIND } from './manifest.ts';
 
 /** A part of a file: in a pasted session, what one command printed. */
 export interface Section {
-  /** The prompt and what was typed at it. */
+  /** The line on which it was typed. */
   command: string;
   text: string;
   /** Where `text` starts in the file. */
@@ -33,14 +34,16 @@ const METADATA = /\bmetadata["']?\s*:/;
 const TEMPLATE_ACTION = /\{\{-?\s*(?:[.$]|(?:if|range|with|end|include|template|define|toYaml)\b)/;
 const STORED = /\b(?:resourceVersion|uid)["']?\s*:/;
 
-const PROMPT = new RegExp(
-  [
-    String.raw`^(?:\$|❯|\[[^\]\n]{1,99}@[^\]\n]{1,99}\][$#]|[\w.-]{1,64}@\S{1,200} ?[$#]|\w{0,4}sh-[\d.]+[$#]|[/~]\S{0,99} [$#]|PS [^>\n]{1,200}>)(?: (?:.*\\\r?\n)*.*)?$`,
-    // These signs also begin comments and quotations.
-    String.raw`^[#%>+] .{0,200}\b(?:etcdctl|(?:kubectl|oc) .{0,200}\b(?:get|exec))\b(?:.*\\\r?\n)*.*$`,
-  ].join('|'),
-  'gm',
-);
+/**
+ * A line that runs etcdctl or kubectl, behind any prompt or none. Only that line shows whether etcdctl was given
+ * `--cluster`. A value in JSON or YAML may name a command too, but is indented or comes after a quoted key.
+ */
+const COMMAND =
+  /^(?![\s-])(?:(?!":).){0,300}?\b(?:etcdctl (?=.*\\\r?$|.*\b(?:member|endpoint|alarm) )|(?:kubectl|oc) (?=.{0,200}\b(?:get|logs) ))(?:.*\\\r?\n)*.*$/gm;
+
+/** How a line of YAML or JSON may begin in the first column. */
+const STRUCTURE = /^(?:[\s#%{}\],"'&-]|\.\.\.|\[\s*(?:[{"]|$)|[\w./-]+:(?:\s|$))/;
+const MOST_STRAY_LINES = 2;
 
 /** What kubectl writes to stderr, which `2>&1` and a terminal mix with its output. */
 export const KUBECTL_NOISE =
@@ -60,6 +63,18 @@ export function isTemplate(text: string): boolean {
   return !STORED.test(text) && !startsAsJson(text) && TEMPLATE_ACTION.test(text);
 }
 
+/** It begins with prose, as a README or a plain log does. Stored objects under a title are still saved objects. */
+export function isProse(text: string): boolean {
+  const lines = text.match(/^.*\S/gm) ?? [];
+  const isStray = (line: string): boolean => !STRUCTURE.test(line);
+  if (!isStray(lines[0] ?? ' ')) return false;
+  return !STORED.test(text) || lines.filter(isStray).length > MOST_STRAY_LINES;
+}
+
+export function showsCommand(text: string): boolean {
+  return !commandsIn(text).next().done;
+}
+
 export function startsAsJson(text: string): boolean {
   return /^\s*(?:\[\s*)?\{\s*"/.test(text);
 }
@@ -76,9 +91,16 @@ export function withoutDecoration(text: string): string {
 
 export function* sectionsOf(text: string): Generator<Section> {
   let [command, offset] = ['', 0];
-  for (const prompt of text.matchAll(PROMPT)) {
-    yield { command, offset, text: text.slice(offset, prompt.index) };
-    [command, offset] = [prompt[0], prompt.index + prompt[0].length];
+  for (const next of commandsIn(text)) {
+    yield { command, offset, text: text.slice(offset, next.index) };
+    [command, offset] = [next[0], next.index + next[0].length];
   }
   yield { command, offset, text: text.slice(offset) };
+}
+
+function* commandsIn(text: string): Generator<RegExpExecArray> {
+  if (!/\b(?:etcdctl|kubectl|oc) /.test(text)) return;
+  for (const match of text.matchAll(COMMAND)) {
+    if (!isLog(match[0])) yield match;
+  }
 }

@@ -1,31 +1,32 @@
-import { closeSync, openSync, readdirSync, readFileSync, readSync, realpathSync, type Stats, statSync } from 'node:fs';
+import { closeSync, openSync, readdirSync, readSync, realpathSync, type Stats, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { decodeText } from '../base/encoding.ts';
-import { causeOf, codeOf, InputError } from '../base/errors.ts';
-import { isOfReadKind } from './content.ts';
-import { MOST_FILE_BYTES, MOST_FOLDER_DEPTH } from './limits.ts';
+import { codeOf, InputError } from '../base/errors.ts';
+import { Bytes, cannotRead } from './bytes.ts';
+import { MOST_FILE_BYTES, MOST_FOLDER_DEPTH, MOST_UNSIZED_BYTES } from './limits.ts';
 
 export interface SavedFile {
+  /** Inside an archive, it begins with the archive's own path. */
   path: string;
-  /** The folders between the top one and the file. */
-  folders: string[];
+  /** `NAMESPACE/NAME`, if it lies in a workload cluster's folder. */
+  workload?: string;
   modifiedAt: number;
-  bytes: number;
+  /** A pipe and a gzip stream declare none. */
+  size?: number;
+  /** It can be opened by its path, and read at any offset. */
+  onDisk: boolean;
+  /** Readable only until the next file is asked for. */
+  bytes: Bytes;
 }
 
-/** Enough of a file's start to tell what it is. */
-const HEAD_BYTES = 64 * 1024;
+export type Skip = (path: string, why: string) => void;
+
+const CHUNK_BYTES = 64 * 1024;
 
 /** Every file under `top`, or `top` itself if it is one, in a fixed order. Links are followed, each folder once. */
-export function findFiles(top: string, skip: (path: string, why: string) => void): SavedFile[] {
-  const files: SavedFile[] = [];
+export async function* findFiles(top: string, skip: Skip): AsyncGenerator<SavedFile> {
   const visited = new Set<string>();
-  const found = (path: string, folders: string[], { size, mtimeMs }: Stats): void => {
-    if (size <= MOST_FILE_BYTES) files.push({ path, folders, modifiedAt: mtimeMs, bytes: size });
-    else if (isOfReadKind(headOf(path))) throw tooLarge(path, size);
-    else skip(path, `over the size limit of ${MOST_FILE_BYTES / 2 ** 20} MiB, and of no kind that the rules read`);
-  };
-  const visit = (folders: string[]): void => {
+
+  async function* visit(folders: string[]): AsyncGenerator<SavedFile> {
     const folder = join(top, ...folders);
     if (folders.length > MOST_FOLDER_DEPTH) {
       throw new InputError(`${folder}: nested deeper than the limit of ${MOST_FOLDER_DEPTH} folders`);
@@ -34,64 +35,84 @@ export function findFiles(top: string, skip: (path: string, why: string) => void
     if (visited.has(real)) return;
     visited.add(real);
     for (const name of reading(folder, () => readdirSync(folder)).sort()) {
+      if (isLitter(name)) continue;
       const path = join(folder, name);
-      // Git's own files, and the resource forks that macOS adds to archives.
-      if (name === '.git' || name === '__MACOSX' || name.startsWith('._')) continue;
       const stats = statOf(path);
-      if (stats?.isDirectory()) visit([...folders, name]);
-      else if (!stats?.isFile()) skip(path, 'not a regular file');
-      else found(path, folders, stats);
+      if (stats?.isDirectory()) yield* visit([...folders, name]);
+      else if (stats?.isFile()) yield* open(path, stats, workloadOf(folders));
+      else skip(path, 'not a regular file');
     }
-  };
+  }
+
   const stats = statOf(top);
   if (!stats) throw new InputError(`cannot read the saved cluster ${top}: no such file or folder`);
-  if (stats.isDirectory()) visit([]);
-  else found(top, [], stats);
-  return files;
+  yield* stats.isDirectory() ? visit([]) : open(top, stats, undefined);
 }
 
-/** Undefined if it is no text. A bundle may hold snapshots and archives, which are not read whole. */
-export function readText({ path, bytes }: SavedFile): string | undefined {
-  const isBinary = (text: string): boolean => text.includes('\0') && !isOfReadKind(text);
-  if (bytes > HEAD_BYTES && isBinary(headOf(path))) return undefined;
-  const text = decodeText(reading(path, () => readFileSync(path)));
-  return isBinary(text.slice(0, HEAD_BYTES)) ? undefined : text;
+/** Git's own files, and the resource forks that macOS adds to archives. */
+export function isLitter(name: string): boolean {
+  return name === '.git' || name === '__MACOSX' || name.startsWith('._');
 }
 
-function headOf(path: string): string {
-  return reading(path, () => {
-    const [head, descriptor] = [Buffer.alloc(HEAD_BYTES), openSync(path, 'r')];
-    try {
-      return decodeText(head.subarray(0, readSync(descriptor, head)));
-    } finally {
-      closeSync(descriptor);
+export function workloadOf([first, namespace, name]: readonly string[]): string | undefined {
+  return first === 'workloads' && name !== undefined ? `${namespace}/${name}` : undefined;
+}
+
+/** Throws if the file is over the limit, and reads nothing if its size says so. */
+export async function readWhole({ path, size, bytes }: SavedFile): Promise<Buffer> {
+  const mebibytes = (length: number): string => `${Math.ceil(length / 2 ** 20)} MiB`;
+  if (size !== undefined && size > MOST_FILE_BYTES) {
+    throw new InputError(
+      `${path}: ${mebibytes(size)} is over the size limit of ${mebibytes(MOST_FILE_BYTES)} a file. Save one namespace to a file`,
+    );
+  }
+  const whole = await bytes.whole(size ?? MOST_UNSIZED_BYTES);
+  if (whole) return whole;
+  if (size !== undefined) throw new InputError(`${path} grew while it was read`);
+  throw new InputError(
+    `${path}: over the size limit of ${mebibytes(MOST_UNSIZED_BYTES)} for a pipe or a single gzipped file. Give it as a plain file`,
+  );
+}
+
+async function* open(path: string, stats: Stats, workload: string | undefined): AsyncGenerator<SavedFile> {
+  const onDisk = stats.isFile();
+  const bytes = new Bytes(path, chunksOf(path));
+  try {
+    yield { path, workload, modifiedAt: stats.mtimeMs, size: onDisk ? stats.size : undefined, onDisk, bytes };
+  } finally {
+    await bytes.close();
+  }
+}
+
+/** A stream would cost several turns of the event loop for each of a bundle's thousands of files. */
+function* chunksOf(path: string): Generator<Buffer> {
+  const descriptor = openSync(path, 'r');
+  try {
+    for (;;) {
+      const chunk = Buffer.allocUnsafe(CHUNK_BYTES);
+      const length = readSync(descriptor, chunk);
+      if (length === 0) return;
+      yield chunk.subarray(0, length);
     }
-  });
+  } finally {
+    closeSync(descriptor);
+  }
 }
 
 /** Undefined for a link that leads nowhere. */
 function statOf(path: string): Stats | undefined {
-  return reading(path, () => {
-    try {
-      return statSync(path);
-    } catch (error) {
-      if (codeOf(error) === 'ENOENT' || codeOf(error) === 'ELOOP') return undefined;
-      throw error;
-    }
-  });
+  try {
+    return statSync(path);
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT' || codeOf(error) === 'ELOOP') return undefined;
+    throw cannotRead(path, error);
+  }
 }
 
 function reading<T>(path: string, read: () => T): T {
   try {
     return read();
   } catch (error) {
-    throw new InputError(`cannot read ${path}: ${causeOf(error).replace(/, \w+ '.*$/, '')}`);
+    throw cannotRead(path, error);
   }
-}
-
-function tooLarge(path: string, bytes: number): InputError {
-  const mebibytes = (size: number): number => Math.ceil(size / 2 ** 20);
-  return new InputError(
-    `${path}: ${mebibytes(bytes)} MiB is over the size limit of ${mebibytes(MOST_FILE_BYTES)} MiB a file. Save one namespace to a file`,
-  );
 }

@@ -1,17 +1,20 @@
+import { decodeText } from '../base/encoding.ts';
 import { InputError } from '../base/errors.ts';
 import { count } from '../base/text.ts';
+import { unpacked } from './archives.ts';
 import { Collector, type SavedCluster, type SavedFormat } from './collector.ts';
-import { findFiles, readText, type SavedFile } from './files.ts';
-import { Malformed } from './limits.ts';
-import { readContent, UNCLEAR } from './read-file.ts';
+import { isOfReadKind } from './content.ts';
+import { findFiles, readWhole, type SavedFile, type Skip } from './files.ts';
+import { HEAD_BYTES, Malformed } from './limits.ts';
+import { DOUBTS, readContent, reasonToSkip } from './read-file.ts';
 
 /** A must-gather tree has thousands of files of other kinds. */
 const MOST_NOTES_FOR_A_REASON = 5;
 
-/** Reads a file or folder of `kubectl` and `etcdctl` output, or a dump. Throws an InputError that names the file. */
-export function loadSaved(dir: string, format: SavedFormat, note: (line: string) => void): SavedCluster {
+/** Reads a file, folder or archive of `kubectl` and `etcdctl` output, or a dump. Throws an InputError that names the file. */
+export async function loadSaved(dir: string, format: SavedFormat, note: (line: string) => void): Promise<SavedCluster> {
   const skipped = new Map<string, string[]>();
-  const skip = (path: string, why: string): void => {
+  const skip: Skip = (path, why) => {
     const paths = skipped.get(why) ?? [];
     paths.push(path);
     skipped.set(why, paths);
@@ -19,15 +22,12 @@ export function loadSaved(dir: string, format: SavedFormat, note: (line: string)
   const top = new Collector(format);
   const workloads = new Map<string, Collector>();
   let used = false;
-  // Oldest first: of two copies that nothing else tells apart, the one read later wins.
-  for (const file of findFiles(dir, skip).sort((a, b) => a.modifiedAt - b.modifiedAt)) {
-    const [first, namespace, name] = file.folders;
-    const workload = first === 'workloads' && name !== undefined ? `${namespace}/${name}` : undefined;
+  for await (const file of filesIn(dir, skip)) {
+    const { workload } = file;
     const collector = workload === undefined ? top : (workloads.get(workload) ?? new Collector(format));
-    const outcomes = readFile(file, collector);
-    if (outcomes.has(UNCLEAR)) {
-      const remedy = 'Save what etcdctl itself prints, best with -w json.';
-      collector.gaps.push({ what: file.path, cause: UNCLEAR, remedy });
+    const outcomes = await readFile(file, collector);
+    for (const doubt of DOUBTS) {
+      if (outcomes.has(doubt.cause)) collector.gaps.push({ what: file.path, ...doubt });
     }
     if (outcomes.has('used') && workload !== undefined) workloads.set(workload, collector);
     used ||= outcomes.has('used');
@@ -48,14 +48,28 @@ export function loadSaved(dir: string, format: SavedFormat, note: (line: string)
   return cluster;
 }
 
-function readFile(file: SavedFile, collector: Collector): ReadonlySet<string> {
+async function* filesIn(dir: string, skip: Skip): AsyncGenerator<SavedFile> {
+  for await (const file of findFiles(dir, skip)) yield* unpacked(file, skip);
+}
+
+async function readFile(file: SavedFile, collector: Collector): Promise<ReadonlySet<string>> {
+  const head = await file.bytes.start(HEAD_BYTES);
+  const start = decodeText(head);
+  if (start.includes('\0') && !isOfReadKind(start)) return new Set(['not text, nor a tar, gzip or zip archive']);
+  const isLong = head.length === HEAD_BYTES;
+  const reason = isLong ? reasonToSkip(start) : undefined;
+  if (reason) return new Set([reason]);
+  const text = isLong ? await readText(file) : start;
+  if (!/\S/.test(text)) return new Set(['empty']);
   try {
-    const text = readText(file);
-    if (text === undefined) return new Set(['not a text file. If it is an archive, unpack it']);
-    return /\S/.test(text) ? readContent(text, collector) : new Set(['empty']);
+    return readContent(text, file.modifiedAt, collector);
   } catch (error) {
     if (error instanceof Malformed) throw new InputError(`${file.path}:${error.line}: ${error.message}`);
-    const unnamed = error instanceof InputError && !error.message.includes(file.path);
-    throw unnamed ? new InputError(`${file.path}: ${error.message}`) : error;
+    throw error instanceof InputError ? new InputError(`${file.path}: ${error.message}`) : error;
   }
+}
+
+/** A function of its own, so that the bytes can be freed while the text is parsed. */
+async function readText(file: SavedFile): Promise<string> {
+  return decodeText(await readWhole(file));
 }

@@ -1,39 +1,58 @@
-import type { Collector } from './collector.ts';
+import type { Collector, Origin } from './collector.ts';
 import {
   isOfReadKind,
+  isProse,
   isTemplate,
   KUBECTL_NOISE,
   mayHoldObjects,
-  type Section,
   sectionsOf,
+  showsCommand,
   startsAsJson,
   withoutDecoration,
 } from './content.ts';
 import { isRecord, type SavedDocument } from './document.ts';
 import { jsonDocumentAt, jsonDocuments } from './json.ts';
 import { lineAt, Malformed } from './limits.ts';
+import { isLog, withoutLogLines } from './logs.ts';
 import { yamlDocuments } from './yaml.ts';
 
-export const UNCLEAR = "it seems to quote etcdctl's output, in a form that cannot be read";
+const UNCLEAR = "it seems to quote etcdctl's output, in a form that cannot be read";
+const QUOTED = 'it quotes objects among other text';
+
+/** The outcomes that may hide evidence, which a report must admit. */
+export const DOUBTS = [
+  { cause: UNCLEAR, remedy: 'Save what etcdctl itself prints, best with -w json.' },
+  { cause: QUOTED, remedy: 'If they are of this cluster, save them in a file of their own.' },
+];
 
 /** What became of each section of a file. If none was used, the first in this order says why. */
 const OUTCOMES = [
   UNCLEAR,
+  QUOTED,
   'used',
+  'a log',
   'a template, not a saved object',
   'it does not parse, and is of no kind that the rules read',
   'nothing that the rules read',
 ] as const;
 export type FileOutcome = (typeof OUTCOMES)[number];
 
+/** Why a long file is not worth reading, going by its start. etcdctl's output is never long. */
+export function reasonToSkip(start: string): FileOutcome | undefined {
+  const text = withoutDecoration(start);
+  const [beforeAnyCommand] = sectionsOf(text);
+  if (isLog(beforeAnyCommand?.text ?? text)) return 'a log';
+  return mayHoldObjects(text) || showsCommand(text) ? undefined : 'nothing that the rules read';
+}
+
 /** Adds a file's content. Throws Malformed if it is broken and of a kind that the rules read. */
-export function readContent(content: string, collector: Collector): Set<FileOutcome> {
+export function readContent(content: string, savedAt: number, collector: Collector): Set<FileOutcome> {
   const text = withoutDecoration(content);
   const outcomes = new Set<FileOutcome>();
   for (const section of sectionsOf(text)) {
     try {
-      const read = mayHoldObjects(section.text) ? readObjects : readOutput;
-      for (const outcome of read(section, collector)) outcomes.add(outcome);
+      const origin = { command: section.command, savedAt };
+      for (const outcome of readSection(section.text, origin, collector)) outcomes.add(outcome);
     } catch (error) {
       if (!(error instanceof Malformed)) throw error;
       throw new Malformed(error.message, lineAt(text, section.offset) + error.line - 1);
@@ -42,19 +61,25 @@ export function readContent(content: string, collector: Collector): Set<FileOutc
   return new Set(OUTCOMES.filter((outcome) => outcomes.has(outcome)));
 }
 
-function readObjects(section: Section, collector: Collector): FileOutcome[] {
-  if (isTemplate(section.text)) return ['a template, not a saved object'];
+function readSection(text: string, origin: Origin, collector: Collector): FileOutcome[] {
+  // People paste a few lines of etcd's log under etcdctl's output.
+  if (isLog(text)) return [...readOutput(withoutLogLines(text), origin, collector), 'a log'];
+  return mayHoldObjects(text) ? readObjects(text, origin, collector) : readOutput(text, origin, collector);
+}
+
+function readObjects(section: string, origin: Origin, collector: Collector): FileOutcome[] {
+  if (isTemplate(section)) return ['a template, not a saved object'];
   // In kubectl's output only a document's own top level starts in the first column.
   let mixed = false;
   const isOutput = (line: string): boolean => collector.output.recognises(line);
-  const text = section.text.replace(/^(?:[^\s{}[\]-]|\{"level":).*/gm, (line) => {
+  const text = section.replace(/^(?:[^\s{}[\]-]|\{"level":).*/gm, (line) => {
     mixed ||= isOutput(line);
     return isOutput(line) || KUBECTL_NOISE.test(line) ? '' : line;
   });
   let used = false;
   const collect = (documents: Iterable<SavedDocument>): void => {
     for (const document of documents) {
-      const added = collector.add(document);
+      const added = collector.add(document, origin);
       used ||= added;
       if (added && isCutShort(document)) {
         throw new Malformed('the list ends too early', lineAt(text, text.trimEnd().length));
@@ -64,12 +89,14 @@ function readObjects(section: Section, collector: Collector): FileOutcome[] {
   try {
     parse(text, collect);
   } catch (error) {
-    if (!(error instanceof Malformed) || used || isOfReadKind(text)) throw error;
-    return [...readOutput(section, collector), 'it does not parse, and is of no kind that the rules read'];
+    if (!(error instanceof Malformed) || used) throw error;
+    if (isOfReadKind(text) && !isProse(text)) throw error;
+    const why = isOfReadKind(text) ? QUOTED : 'it does not parse, and is of no kind that the rules read';
+    return [...readOutput(section, origin, collector), why];
   }
   if (mixed) {
-    const output = section.text.replace(/^.+/gm, (line) => (/^\S/.test(line) && isOutput(line) ? line : ''));
-    used = collector.output.addText(output, section.command).read || used;
+    const output = section.replace(/^.+/gm, (line) => (/^\S/.test(line) && isOutput(line) ? line : ''));
+    used = collector.output.addText(output, origin).read || used;
   }
   return [used ? 'used' : 'nothing that the rules read'];
 }
@@ -97,7 +124,7 @@ function parse(text: string, collect: (documents: Iterable<SavedDocument>) => vo
 }
 
 /** Another program's output: lines of text, with JSON documents anywhere among them. */
-function readOutput({ text, command }: Section, collector: Collector): FileOutcome[] {
+function readOutput(text: string, origin: Origin, collector: Collector): FileOutcome[] {
   const { output } = collector;
   const opening = /^[ \t]*(?=\[\s*\{\s*"|\{\s*")/gm;
   let [used, rest, from] = [false, '', 0];
@@ -106,11 +133,11 @@ function readOutput({ text, command }: Section, collector: Collector): FileOutco
     opening.lastIndex = start + 1;
     if (!output.opensDocument(text.slice(start, start + 200))) continue;
     const { document, end } = jsonDocumentAt(text, start);
-    if (!output.add(document.exact?.() ?? document.value, command)) continue;
+    if (!output.add(document.exact?.() ?? document.value, origin)) continue;
     used = true;
     rest += text.slice(from, start) + text.slice(start, end).replace(/[^\n]+/g, '');
     opening.lastIndex = from = end;
   }
-  const { read, unclear } = output.addText(rest + text.slice(from), command);
+  const { read, unclear } = output.addText(rest + text.slice(from), origin);
   return [used || read ? 'used' : 'nothing that the rules read', ...(unclear ? ([UNCLEAR] as const) : [])];
 }

@@ -15,11 +15,12 @@ export const clusterOf = (name, saved = 'cluster') => join(ROOT, name, saved);
 
 export const asksOf = (name) => JSON.parse(readFileSync(join(ROOT, name, 'expect.json'), 'utf8')).asks;
 
-/** The saved clusters that a case asks about, each with its questions. */
+/** The folders that a case asks about, each with its questions. An archive is a copy of one of them. */
 export function savedOf(name) {
   const asks = asksOf(name);
   const folderFor = (ask) => ask.from ?? 'cluster';
-  return [...new Set(asks.map(folderFor))].map((saved) => [saved, asks.filter((ask) => folderFor(ask) === saved)]);
+  const folders = [...new Set(asks.map(folderFor))].filter((saved) => statSync(clusterOf(name, saved)).isDirectory());
+  return folders.map((saved) => [saved, asks.filter((ask) => folderFor(ask) === saved)]);
 }
 
 /** Each file of a saved cluster, with its objects if it is the plain list that most cases have. */

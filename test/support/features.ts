@@ -9,4 +9,4 @@ export const RULE_IDS = ruleIdsOf(FEATURES);
 export const configSchema = configSchemaOf(FEATURES);
 export const evidenceSchema = savedFormatOf(FEATURES).evidence;
 export const parseConfig = (text, file) => parseWith(configSchema, text, file);
-export const loadSaved = async (dir, note) => loadWith(dir, savedFormatOf(FEATURES), note);
+export const loadSaved = (dir, note) => loadWith(dir, savedFormatOf(FEATURES), note);

@@ -10,7 +10,7 @@ export async function openSaved(
   note: Note,
 ): Promise<OpenCluster> {
   const config = await loadConfig(configSchemaOf(features), configFile);
-  const saved = loadSaved(folder, savedFormatOf(features), note);
+  const saved = await loadSaved(folder, savedFormatOf(features), note);
   const { dumpedAt } = saved;
   return {
     features,

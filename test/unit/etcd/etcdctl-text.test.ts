@@ -168,6 +168,16 @@ describe("etcdctl's text", () => {
     ['a row with a cell too few', row.replace(' cp-1,', '')],
   ])('%s is refused', (_, text) => expect(load(`\n${text}`)).rejects.toThrow(/out:2: cannot read/));
 
+  test.each(['', '$ ', 'root@cp-1:~# ', '[core@cp-1 ~]$ ', 'PS C:\\> ', '➜  ~ ETCDCTL_API=3 '])(
+    'the command behind "%s" shows that every member was asked',
+    async (prompt) => {
+      const answer = 'https://192.0.2.11:2379 is healthy: successfully committed proposal: took = 9ms';
+      const askedAll = async (words) => (await etcdIn(`${prompt}etcdctl ${words}\n${answer}`)).askedAll;
+      expect(await askedAll('--cacert ca.crt \\\n  endpoint health --cluster')).toBe(true);
+      expect(await askedAll('endpoint health')).toBeUndefined();
+    },
+  );
+
   test("an alarm is found among a status's errors", async () => {
     const text =
       'https://192.0.2.11:2379, cd590dae0f692213, 3.5.26, 2.1 GB, true, false, 7, 9, 9, memberID:5 alarm:NOSPACE ';

@@ -1,7 +1,8 @@
 import { isSafeNumber, parse } from 'lossless-json';
 import { describe, expect, test } from 'vitest';
 import { InputError } from '../../../src/base/errors.ts';
-import { evidenceFromEtcdctl, readEtcdctl } from '../../../src/etcd/etcdctl.ts';
+import { readEtcdctl } from '../../../src/etcd/etcdctl.ts';
+import { joinParts } from '../../../src/etcd/join.ts';
 import { clusterOf, healthy, judged, removal } from '../features/control-plane/fixtures.ts';
 
 const read = (text) =>
@@ -41,7 +42,7 @@ describe("etcdctl's output", () => {
   test('files from several hosts add up, and a member in none of them did not answer', () => {
     const verdictWith = (...hosts) => {
       const parts = hosts.map((n) => read(`[{"endpoint":"192.0.2.1${n}:2379","health":true}]`));
-      const { health } = evidenceFromEtcdctl(parts).etcd;
+      const { health } = joinParts(parts);
       const view = clusterOf(healthy(3), { etcd: { statuses: undefined, health } });
       return judged(view, removal('delete-machine', 2, healthy(3))).verdict;
     };

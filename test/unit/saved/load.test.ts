@@ -129,6 +129,44 @@ test('what is not read is skipped with a note, and never hangs the loader', asyn
   );
 });
 
+describe('a log is no saved object, broken or not', () => {
+  const manifest = JSON.stringify(pod('logged', { uid: '1' }));
+  const members = 'cd590dae0f692213, started, cp-1, https://192.0.2.11:2380, https://192.0.2.11:2379, false';
+
+  test.each([
+    ['with timestamps', `2026-01-05T09:00:01.000000004Z ${manifest}\n2026-01-05T09:00:02.1Z ${members}`],
+    ['of a container runtime', `2026-01-05T09:00:01.1+00:00 stdout F ${manifest}`],
+    ['by klog, with JSON on a line of its own', `I0105 09:00:01.000000       1 cmd.go:31] writing:\n${manifest}`],
+    ['by klog, with YAML', `I0105 09:00:01.000000       1 cmd.go:31] writing:\n${dump(pod('logged'))}`],
+    ['that begins in the middle of a manifest', `${manifest.slice(0, -9)}\nE0105 09:00:01.0 1 cmd.go:3] failed`],
+    ['of JSON records', `{"level":"info","msg":"got"}\n${manifest}\n{"level":"info","object":${manifest}}`],
+    ['of audit events, cut short', `{"kind":"Event","apiVersion":"audit.k8s.io/v1","requestObject":${manifest}`],
+    ['in logfmt', `time="2026-01-05T09:00:01Z" level=info msg=got\n${manifest}`],
+    ['of the journal', `Jan 05 09:00:01.123456 cp-1 kubelet[812]: got ${manifest}`],
+    ["of Go's own logger", `2026/01/05 09:00:01 got ${manifest}`],
+    ['that is long', `2026-01-05T09:00:01Z got ${manifest}\n`.repeat(10_000)],
+    ['in plain words', `Starting up\nWriting the manifest:\n${manifest}\nAll done`],
+    ['in a web page', `<html>\n<body>\n<script>\nvar events = ${manifest}\n</script>`],
+  ])('%s', async (_, log) => {
+    const notes = [];
+    const cluster = await load({ 'a.json': pod('a'), out: log }, (line) => notes.push(line));
+    expect([namesIn(cluster), cluster.evidence.controlPlane]).toEqual([['a'], undefined]);
+    expect(notes).toEqual([expect.stringMatching(/out: (a log|it quotes objects|nothing that the rules read)/)]);
+  });
+
+  test.each([
+    ["kubectl's own log", 'E0105 09:00:01.000000    4242 memcache.go:287] could not get the resource list'],
+    ['the command', 'me at home> kubectl get pod a -o yaml'],
+  ])('%s above an object does not make it one', async (_, line) => {
+    expect(namesIn(await load({ out: `${line}\n${dump(pod('a'))}` }))).toEqual(['a']);
+  });
+
+  test('a stored object under a title is a broken file', async () => {
+    const { message } = await failureOf({ out: `My pod\n${dump(pod('a', { uid: '1' }))}` });
+    expect(message).toContain('out:2: not valid YAML');
+  });
+});
+
 describe('a refusal names the file and the line, and quotes nothing', () => {
   const laughs = [
     'a0: &a0 [x, x]',
@@ -149,7 +187,8 @@ describe('a refusal names the file and the line, and quotes nothing', () => {
       'a.txt:4: not valid JSON: the file ends too early',
     ],
     ['a.txt', '$ etcdctl member list -w json\n{"header":{"cluster_id":1', 'a.txt:2: not valid JSON'],
-    ['a.yaml', Buffer.from([0x1f, 0x8b, 8, 0, 0]), 'a.yaml: not a text file'],
+    ['a.yaml', Buffer.from([0x1f, 0x8b, 8, 0, 0]), 'a.yaml: a damaged gzip file'],
+    ['a.yaml', Buffer.from('\xfd7zXZ\0\0\0', 'latin1'), 'a.yaml: not text, nor a tar, gzip or zip archive'],
     ['a.json', `{"kind": "List", "items": ${'['.repeat(100_000)}`, 'a.json:1: nested deeper than the limit of 200'],
     ['a.yaml', `kind: Pod\na: ${'['.repeat(100_000)}`, 'a.yaml:2: nested deeper than the limit of 200'],
     ['a.yaml', `kind: Pod\n${laughs}`, 'aliases expand beyond the limit'],
