@@ -15,7 +15,10 @@ import {
 import { nameOf } from '../kube/objects/fields.ts';
 import type { ClusterView } from '../kube/view.ts';
 import { guardPodsOf, hostNodes } from '../topology/guard-pods.ts';
-import { describeGuard, type GuardReport } from './report.ts';
+import { homeIn } from '../topology/home.ts';
+import { controlPlaneIn } from '../topology/locate.ts';
+import { type RunningVersions, runningVersions } from '../topology/running-versions.ts';
+import { describeGuard, type GuardReport, type RetiredNode, retiredNodes } from './report.ts';
 
 export interface Status {
   cluster: string;
@@ -33,15 +36,20 @@ export interface Status {
     notYet?: { message: string; remedy: string };
     withoutSleep: Sleepless[];
   }[];
+  /** If not, `protected` is empty whatever the cluster holds. */
+  servicesRead: boolean;
   /** What can fail even with a sleep. */
   notCovered: string[];
   hosts: {
     node: string;
-    guardPod: boolean;
+    /** Absent where the pods of the guard's namespace were not read. */
+    guardPod?: boolean;
     cordoned: boolean;
     /** Why its guard pod cannot be made, scheduled or started. */
     fault?: { message: string; remedy: string };
   }[];
+  versions: RunningVersions;
+  retired: RetiredNode[];
   /** The disruption budget over the guard pods, if there is one. */
   budget?: { minAvailable: number; disruptionsAllowed: number };
   /** Cluster API's Clusters that have a KubeadmControlPlane. */
@@ -57,6 +65,7 @@ export function statusOf(features: Features, cluster: string, view: ClusterView,
   const evidence = guardEvidenceIn(view);
   const held = features.flatMap((feature) => feature.holds?.(view, context) ?? []);
   const budget = budgetIn(view);
+  const plane = controlPlaneIn(view);
   return {
     cluster,
     guard: evidence && { ...describeGuard(evidence), modes: evidence.leader?.modes },
@@ -73,8 +82,11 @@ export function statusOf(features: Features, cluster: string, view: ClusterView,
         };
       })
       .sort((a, b) => compare(a.service, b.service)),
+    servicesRead: view.covers('Service') || view.list('Service').length > 0,
     notCovered: NOT_COVERED,
     hosts: hostsOf(view, context),
+    versions: runningVersions(plane),
+    retired: retiredNodes(plane),
     budget: budget && {
       minAvailable: Number(budget.spec.minAvailable),
       disruptionsAllowed: budget.status.disruptionsAllowed ?? 0,
@@ -98,11 +110,13 @@ export function statusOf(features: Features, cluster: string, view: ClusterView,
 
 function hostsOf(view: ClusterView, context: Context): Status['hosts'] {
   const faults = checkGuardPods(view, context);
+  const podsRead = view.covers('Pod', homeIn(view));
   return hostNodes(view).map((node) => {
     const fault = faults.find(({ object }) => object === nameOf(node));
+    const hasGuardPod = guardPodsOf(view, node.metadata.name).some(({ spec }) => spec.nodeName);
     return {
       node: node.metadata.name,
-      guardPod: guardPodsOf(view, node.metadata.name).some(({ spec }) => spec.nodeName),
+      guardPod: podsRead ? hasGuardPod : undefined,
       cordoned: node.spec.unschedulable === true,
       fault: fault && { message: fault.message, remedy: fault.remedy },
     };

@@ -6,6 +6,7 @@ import { type AnyMachine, hasExternalEtcd, type KubeadmControlPlane } from '../k
 import type { Pod } from '../kube/objects/workloads.ts';
 import { apiServerUrl, apiServerUrls } from '../kube/routing.ts';
 import type { ClusterView } from '../kube/view.ts';
+import { votersAmong } from './answers.ts';
 import type { Distribution } from './distributions/distribution.ts';
 import { externalEtcdOf, KUBEADM_PODS } from './distributions/kubeadm.ts';
 import type { ApiServerProbe } from './evidence.ts';
@@ -13,6 +14,7 @@ import type { ControlPlane, Host } from './host.ts';
 import { inferHealth } from './inference.ts';
 import type { Member } from './member.ts';
 import { hexId, membershipOf } from './members.ts';
+import { isContested } from './other-clusters.ts';
 import { CONTROL_PLANE_NODES, distributionOf } from './roles.ts';
 import { apiServerFlag } from './static-pods.ts';
 
@@ -39,12 +41,17 @@ export function joinHosts(view: ClusterView, machines: readonly AnyMachine[], kc
   for (const machine of machines) placeMachine(hosts, machine);
 
   const membership = membershipOf(view, etcdPods, declared);
-  const external = isExternal(view, distribution, hosts, membership.members, kcp);
-  if (!external) placeMembers(distribution, hosts, membership.members);
+  const placeable = membership.members.filter(({ unplaced }) => !unplaced);
+  const seemsExternal = isExternal(view, distribution, hosts, placeable, kcp);
+  const isOnHosts =
+    hosts.length === 0 || placeable.some((member) => hosts.some((host) => isOn(distribution, host, member)));
+  const contested = isContested(evidence?.etcd, placeable, isOnHosts);
+  const external = seemsExternal && !contested;
+  if (!external) placeMembers(distribution, hosts, placeable);
   placeApiServers(hosts, apiServerUrls(view), evidence?.apiServers ?? []);
   if (membership.source !== 'etcd') inferHealth({ view, distribution, hosts });
 
-  const voters = membership.members.filter(({ learner }) => !learner);
+  const voters = votersAmong(membership.members);
   const [surely, atBest] = [voters.filter((one) => !one.down && !one.unknown), voters.filter((one) => !one.down)];
   const quorum = quorumOf(voters.length);
   const spare = Math.max(surely.length - quorum, Math.min(0, atBest.length - quorum));
@@ -55,8 +62,9 @@ export function joinHosts(view: ClusterView, machines: readonly AnyMachine[], kc
     kcp,
     hosts: hosts.sort((a, b) => a.name.length - b.name.length || compare(a.name, b.name)),
     external,
+    contested,
     voters,
-    spare: membership.source === 'none' || evidence?.etcdFailure ? undefined : spare,
+    spare: membership.source === 'none' || contested || evidence?.etcdFailure ? undefined : spare,
   };
 }
 
@@ -135,6 +143,10 @@ function placeMembers(distribution: Distribution, hosts: Host[], members: readon
   }
 }
 
+function isOn(distribution: Distribution, host: Host, member: Member): boolean {
+  return isNamedAfter(distribution, host, member) || isAtAny(host, member.addresses);
+}
+
 function isNamedAfter(distribution: Distribution, host: Host, { name }: Member): boolean {
   return host.name === name || host.name === distribution.nodeNameOf?.(name);
 }
@@ -175,9 +187,7 @@ function isExternal(
   if (kcp && hasExternalEtcd(kcp)) return true;
   if (hosts.some(({ etcdPod }) => etcdPod)) return false;
   if (members.length > 0 && hosts.length > 0) {
-    return !members.some((member) =>
-      hosts.some((host) => isNamedAfter(distribution, host, member) || isAtAny(host, member.addresses)),
-    );
+    return !members.some((member) => hosts.some((host) => isOn(distribution, host, member)));
   }
   if (externalEtcdOf(view)) return true;
   if (distribution.otherStore && !hosts.some(({ node }) => distribution.expectsMember?.(node))) return true;

@@ -21,6 +21,8 @@ export interface Member {
   unknown?: string;
   /** Nothing shows it now, but the guard has seen it vote. */
   remembered?: true;
+  /** It answered on loopback, and no list says whose it is. It may be one of the others, so it is no voter. */
+  unplaced?: true;
   alarms: string[];
   version?: string;
   status?: MemberStatus;

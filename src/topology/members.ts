@@ -1,4 +1,4 @@
-import { hostnameOf, hostnamesOf } from '../base/urls.ts';
+import { hostnameOf, hostnamesOf, isLoopback } from '../base/urls.ts';
 import type { Alarm, EtcdEvidence, ListedMember, MemberHash, MemberStatus } from '../etcd/evidence.ts';
 import { conditionOf, isTrue } from '../kube/objects/fields.ts';
 import type { Node } from '../kube/objects/hosts.ts';
@@ -8,7 +8,8 @@ import { hasHealth, isAt, judgeAnswers, type Witness } from './answers.ts';
 import type { DeclaredMember } from './distributions/distribution.ts';
 import { type MemberRecord, memberRecordIn, type SeenVoter } from './member-record.ts';
 import type { Member, Membership } from './member.ts';
-import { clientUrlsOf, mainContainer } from './static-pods.ts';
+import { addressesOf } from './other-clusters.ts';
+import { clientUrlsOf, imageVersionOf } from './static-pods.ts';
 
 export function membershipOf(view: ClusterView, pods: readonly Pod[], declared: readonly DeclaredMember[]): Membership {
   const etcd = view.evidence.controlPlane?.etcd;
@@ -20,6 +21,7 @@ export function membershipOf(view: ClusterView, pods: readonly Pod[], declared: 
   const listed = Boolean(etcd?.members?.length) || record?.source === 'etcd';
   const probed = hasHealth(etcd);
   const known = etcd?.members?.length ? etcd.members.map(fromList) : withResponders(withRecord(inferred, record), etcd);
+  if (!listed) known.push(...unplacedBeside(known, etcd));
 
   const twinOf = (member: Member): Member | undefined => inferred.find((other) => isSame(member, other));
   const whyDown = (member: Member, twin: Member | undefined): string | undefined => {
@@ -51,7 +53,8 @@ export function membershipOf(view: ClusterView, pods: readonly Pod[], declared: 
   const witnessOf = (member: Member): Witness => {
     const twin = twinOf(member);
     const conditions = view.get('Node', '', twin?.name ?? '')?.status.conditions ?? [];
-    return { down: twin?.down, silent: conditionOf(conditions, 'Ready')?.status === 'Unknown' };
+    const silent = conditionOf(conditions, 'Ready')?.status === 'Unknown';
+    return { down: twin?.down, silent, ready: twin !== undefined && !twin.down && !twin.unknown };
   };
   if (probed) judgeAnswers(members, etcd, witnessOf);
   // Those that answered are no member list: the silent ones would go uncounted.
@@ -90,8 +93,9 @@ function leaderOf(statuses: readonly MemberStatus[]): bigint | undefined {
 
 const BLANK = { learner: false, leader: false, alarms: [] };
 
-function fromList({ id, name, peerUrls, clientUrls, learner }: ListedMember): Member {
-  return { ...BLANK, id, name, clientUrls, peerUrls, addresses: hostnamesOf([...peerUrls, ...clientUrls]), learner };
+function fromList(listed: ListedMember): Member {
+  const { id, name, peerUrls, clientUrls, learner } = listed;
+  return { ...BLANK, id, name, clientUrls, peerUrls, addresses: addressesOf(listed), learner };
 }
 
 function fromPod(pod: Pod, declared: readonly DeclaredMember[]): DeclaredMember & Pick<Member, 'version'> {
@@ -101,7 +105,7 @@ function fromPod(pod: Pod, declared: readonly DeclaredMember[]): DeclaredMember 
     ...(!isTrue(pod.status.conditions, 'Ready') && { down: 'has an etcd pod that is not Ready' }),
     name,
     clientUrls: clientUrlsOf(pod),
-    version: /:v?(\d+\.\d+\.\d+)[^/]*$/.exec(mainContainer(pod, 'etcd')?.image ?? '')?.[1],
+    version: imageVersionOf(pod, 'etcd'),
   };
 }
 
@@ -144,6 +148,18 @@ function withResponders(inferred: Member[], etcd: EtcdEvidence | undefined): Mem
     if (addresses[0]) members.push({ ...BLANK, id: memberId, name: addresses[0], clientUrls: [endpoint], addresses });
   }
   return members;
+}
+
+/** etcdctl's default endpoint is loopback, which names no host. A lone member can be no other, though. */
+function unplacedBeside(known: readonly Member[], etcd: EtcdEvidence | undefined): Member[] {
+  const onLoopback = (etcd?.statuses ?? []).filter(({ endpoint }) => isLoopback(hostnameOf(endpoint)));
+  const ids = new Set(onLoopback.map(({ memberId }) => memberId));
+  if (known.length === 1 && known[0]?.id === undefined && ids.size === 1) return [];
+  for (const member of known) {
+    const id = member.id ?? etcd?.statuses?.findLast(({ endpoint }) => isAt(member, endpoint))?.memberId;
+    if (id !== undefined) ids.delete(id);
+  }
+  return [...ids].map((id) => ({ ...BLANK, id, name: hexId(id), clientUrls: [], addresses: [], unplaced: true }));
 }
 
 /** A member that was wiped and started alone answers at its old address under a new id. */

@@ -12,6 +12,11 @@ export function mainContainer(pod: Pod | undefined, name: 'etcd' | 'kube-apiserv
   return pod?.spec.containers.find((container) => container.name === name) ?? pod?.spec.containers[0];
 }
 
+/** The release in its image's tag, without a `v`. An image that is named by its digest alone shows none. */
+export function imageVersionOf(pod: Pod | undefined, name: 'etcd' | 'kube-apiserver'): string | undefined {
+  return /:v?(\d+\.\d+\.\d+)[^/]*$/.exec(mainContainer(pod, name)?.image ?? '')?.[1];
+}
+
 export function etcdFlag(pod: Pod | undefined, flag: string): string | undefined {
   const container = mainContainer(pod, 'etcd');
   return container && flagOf(container, flag);

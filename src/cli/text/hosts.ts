@@ -3,6 +3,7 @@ import type { ClusterReport, EtcdReport, HostReport } from '../report.ts';
 import type { Cell, Screen } from './screen.ts';
 
 const bad = (text: string): Cell => ({ text, colour: 'red' });
+const UNKNOWN: Cell = { text: 'unknown', colour: 'yellow' };
 
 /** The table of control-plane hosts, and what etcd can still take. */
 export function hostsText(screen: Screen, { hosts, etcd }: ClusterReport): string[] {
@@ -25,11 +26,10 @@ export function hostsText(screen: Screen, { hosts, etcd }: ClusterReport): strin
 }
 
 function rowOf({ name, node, machine, deleting, member, apiServer }: HostReport, etcd: EtcdReport): Cell[] {
-  const noMember: Cell = etcd.voters > 0 && !etcd.external ? { text: 'none', colour: 'yellow' } : '';
   return [
     `${node ?? `(${name})`}${deleting ? ' (deleting)' : ''}`,
     machine ?? '',
-    member ? memberCell(member, etcd) : noMember,
+    member ? memberCell(member) : noMemberCell(etcd),
     member?.leader ? 'yes' : '',
     String(member?.revision ?? ''),
     ...apiServerCells(apiServer),
@@ -39,15 +39,20 @@ function rowOf({ name, node, machine, deleting, member, apiServer }: HostReport,
 function apiServerCells(apiServer: HostReport['apiServer']): Cell[] {
   if (!apiServer) return ['', ''];
   const readiness = apiServer.ready ? 'ready' : bad('not ready');
-  return [apiServer.ready === undefined ? '' : readiness, apiServer.inRotation ? 'yes' : 'no'];
+  const rotation = apiServer.inRotation ? 'yes' : 'no';
+  return [apiServer.ready === undefined ? UNKNOWN : readiness, apiServer.inRotation === undefined ? UNKNOWN : rotation];
 }
 
-function memberCell({ healthy, unknown, learner, alarms }: NonNullable<HostReport['member']>, etcd: EtcdReport): Cell {
-  if (unknown) return { text: 'unknown', colour: 'yellow' };
+function noMemberCell({ voters, external, listed, spare }: EtcdReport): Cell {
+  if (voters === 0 || external) return '';
+  return listed && spare !== undefined ? { text: 'none', colour: 'yellow' } : UNKNOWN;
+}
+
+function memberCell({ healthy, unknown, learner, alarms }: NonNullable<HostReport['member']>): Cell {
+  if (unknown) return UNKNOWN;
   if (!healthy) return bad('down');
   if (alarms.length > 0) return bad(alarms.join(','));
-  if (learner) return 'learner';
-  return etcd.spare === undefined ? 'unknown' : 'healthy';
+  return learner ? 'learner' : 'healthy';
 }
 
 function etcdSentence(hosts: HostReport[], { source, external, voters, healthy, spare }: EtcdReport): string {
@@ -56,6 +61,8 @@ function etcdSentence(hosts: HostReport[], { source, external, voters, healthy, 
   if (spare === undefined) return `${etcd}: its health is not known.`;
   const inferred = source === 'etcd' ? '' : ` (inferred from its ${source})`;
   const inDoubt = hosts.some(({ member }) => member?.unknown);
+  if (healthy === 0 && spare === 0 && inDoubt)
+    return `${etcd}: the health of its ${count(voters, 'voter')} is not known.`;
   const margin = marginText(spare, inDoubt);
   return `${etcd}: ${healthy} of ${count(voters, 'voter')} healthy${inferred}. It ${margin}.`;
 }

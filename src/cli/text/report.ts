@@ -4,13 +4,19 @@ import type { Severity } from '../../engine/rule.ts';
 import type { InventoryRow } from '../../features/api-address/index.ts';
 import type { ClusterReport, Report } from '../report.ts';
 import { hostsText } from './hosts.ts';
+import { retiredText, versionsText } from './nodes.ts';
 import type { Cell, Colour, Screen } from './screen.ts';
 
 const COLOURS: Record<Severity, Colour> = { error: 'red', warning: 'yellow', info: 'dim' };
 
 export function reportText(screen: Screen, report: Report): string[] {
   const sections = [
-    [screen.paint('bold', `Cluster ${report.cluster}`), ...hostsText(screen, report)],
+    [
+      screen.paint('bold', `Cluster ${report.cluster}`),
+      ...hostsText(screen, report),
+      ...versionsText(screen, report.versions),
+    ],
+    retiredText(screen, report.retired),
     addressesText(screen, report),
     guardText(screen, report),
     workloadsText(screen, report),

@@ -2,6 +2,7 @@ import { groupBy } from '../../base/collections.ts';
 import { formatDuration } from '../../base/duration.ts';
 import { count, listOf } from '../../base/text.ts';
 import type { Status } from '../status.ts';
+import { retiredText, versionsText } from './nodes.ts';
 import type { Colour, Screen } from './screen.ts';
 
 export function statusText(screen: Screen, status: Status): string[] {
@@ -11,12 +12,12 @@ export function statusText(screen: Screen, status: Status): string[] {
   };
   const table = (headings: string[], rows: string[][]): string[] =>
     rows.length > 0 ? screen.table(headings, rows).map((line) => `  ${line}`) : [];
-  const services = status.protected.map((one) => [one.service, String(one.readyBackends ?? '?'), one.reason]);
+  const services = status.protected.map((one) => [one.service, String(one.readyBackends ?? 'unknown'), one.reason]);
   const notYet = status.protected.flatMap(({ service, notYet: why }) =>
     why ? [...screen.wrap(`${service}: ${why.message}`, '  '), ...screen.remedy(why.remedy, '  ')] : [],
   );
   const notCovered = services.length > 0 ? status.notCovered.flatMap((limit) => screen.wrap(limit, '  ')) : [];
-  const hosts = status.hosts.map((one) => [one.node, one.guardPod ? 'yes' : 'no', one.cordoned ? 'yes' : '']);
+  const hosts = status.hosts.map((one) => [one.node, yesOrNo(one.guardPod), one.cordoned ? 'yes' : '']);
   const hostFaults = status.hosts.flatMap(({ fault }) =>
     fault ? [...screen.wrap(fault.message, '  '), ...screen.remedy(fault.remedy, '  ')] : [],
   );
@@ -37,10 +38,13 @@ export function statusText(screen: Screen, status: Status): string[] {
   ]);
   const overrides = status.overrides.flatMap(({ object, message }) => screen.wrap(`${object}: ${message}`, '  '));
   const protects = status.guard?.registered ? 'Protected' : 'It would protect';
+  const noService = status.servicesRead ? 'No Service is protected.' : 'Which Services are protected is unknown.';
   return [
     screen.paint(...headlineOf(status)),
     ...modeText(status.guard?.modes).flatMap((line) => screen.wrap(line)),
-    ...section(protects, table(['SERVICE', 'READY', 'BECAUSE'], services), 'No Service is protected.'),
+    ...versionsText(screen, status.versions),
+    ...retiredText(screen, status.retired),
+    ...section(protects, table(['SERVICE', 'READY', 'BECAUSE'], services), noService),
     ...section('Without a sleep', notYet),
     ...section('Not covered', notCovered),
     ...section('Control-plane hosts', [...table(['NODE', 'GUARD POD', 'CORDONED'], hosts), ...budget, ...hostFaults]),
@@ -52,6 +56,11 @@ export function statusText(screen: Screen, status: Status): string[] {
       status.gaps.flatMap((gap) => screen.wrap(gap, '  ')),
     ),
   ];
+}
+
+function yesOrNo(answer: boolean | undefined): string {
+  if (answer === undefined) return 'unknown';
+  return answer ? 'yes' : 'no';
 }
 
 function rolloutText(rollout: NonNullable<Status['clusters'][number]['rollout']>): string {

@@ -1,3 +1,4 @@
+import { listOf } from '../../base/text.ts';
 import type { MemberStatus } from '../../etcd/evidence.ts';
 import type { Divergence } from '../../topology/agreement.ts';
 import type { ControlPlane, Host } from '../../topology/host.ts';
@@ -45,12 +46,20 @@ export function describeDivergence(
 }
 
 /** `kubeadm upgrade` leaves --initial-cluster naming only that host, so a member that is then wiped starts alone. */
-export function describeForeignMember(
-  { name }: Host,
-  { clusterId }: MemberStatus,
-): { message: string; remedy: string } {
+export function describeForeignMember({ name }: Host, status?: MemberStatus): { message: string; remedy: string } {
   return {
-    message: `the etcd on ${name} belongs to another cluster, ${hexId(clusterId)}, so its API server serves none of this cluster's data.`,
+    message: `the etcd on ${name} belongs to another cluster${status ? `, ${hexId(status.clusterId)}` : ''}, so its API server serves none of this cluster's data.`,
     remedy: `Take ${name} out of the load balancer. Then reset it, and join it to the control plane again.`,
+  };
+}
+
+/** For saved member lists that share no member. */
+export function describeOtherClusters({ view }: ControlPlane): { message: string; remedy: string } {
+  const { members = [], otherClusters = [] } = view.evidence.controlPlane?.etcd ?? {};
+  const lists = [members, ...otherClusters].map((list) => listOf(list.map(({ name, id }) => name || hexId(id))));
+  return {
+    message: `the saved member lists are of ${lists.length} etcd clusters that share no member: ${lists.sort().join('; ')}.`,
+    remedy:
+      'Remove nothing. Leave out any file that is old, or of another cluster. If they are all current, these hosts serve different data: find out whose is right.',
   };
 }

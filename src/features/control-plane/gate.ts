@@ -6,8 +6,10 @@ import type { ControlPlane } from '../../topology/host.ts';
 import { controlPlaneIn } from '../../topology/locate.ts';
 import { type Removal, removalOf } from '../../topology/removal.ts';
 import { GRANT_SECRETS } from '../../topology/secret-access.ts';
+import { describeOtherClusters } from './divergence.ts';
+import { costsNothing } from './health.ts';
 import { hostRemovalMatches } from './matches.ts';
-import { accessRemedy } from './messages.ts';
+import { accessRemedy, inference, isRetired, retiredNote } from './messages.ts';
 
 const HEALTH_LASTS_MS = 2000;
 
@@ -20,12 +22,22 @@ export function gate(
     matches: hostRemovalMatches,
     judge(view, change, context) {
       const removal = removalOf(view, change);
-      const found = removal && answer(removal, context);
+      if (!removal) return [];
+      const isFree = costsNothing(removal) && !healthInDoubt(removal.plane, context.now);
+      const found = isFree ? ofDeadHost(rule, removal) : answer(removal, context);
       if (!found) return [];
       const softened = removal.onlyWarn && found.verdict !== 'allow';
       return [softened ? { rule, ...found, verdict: 'allow', warning: true } : { rule, ...found }];
     },
   };
+}
+
+/** Said once, although it holds for every rule. */
+function ofDeadHost(rule: RuleId, { plane, host }: Removal): FindingBody | undefined {
+  if (rule !== 'etcd-quorum') return undefined;
+  const fault = `${host.name} ${host.member?.down}, and its Node is not Ready.`;
+  const retired = isRetired(host) ? ` ${retiredNote(host)}` : '';
+  return { verdict: 'allow', message: `${fault} Taking it down costs nothing.${inference(plane)}${retired}` };
 }
 
 /** The part of a rule that reports on a control plane. A managed one has nothing to report on. */
@@ -36,7 +48,7 @@ export function inspect(
   return {
     check(view, context) {
       const plane = controlPlaneIn(view, context.workload);
-      if (plane.hosts.length === 0) return [];
+      if (plane.hosts.length === 0 && plane.members.length === 0) return [];
       // Every Machine of a cluster that could not be read would seem to lack its Node.
       if (plane.view.evidence.controlPlane?.readFailure) return [];
       return reports(plane, context).map((report) => ({ rule, ...report }));
@@ -75,9 +87,10 @@ export function healthInDoubt(plane: ControlPlane, now: number): FindingBody | u
   if (etcdFailure !== undefined) {
     return doubt(`${etcdFailure}.`, 'Check etcd, and the way to it from the guard.');
   }
+  if (plane.contested) return { verdict: 'unknown', ...describeOtherClusters(plane) };
   if (plane.source === 'none') {
     return doubt(
-      "nothing shows the etcd members' health: there is no answer from etcd, and no etcd pod.",
+      `nothing shows the etcd members' health: there is no ${etcd?.statuses ? 'member list' : 'answer from etcd'}, and no etcd pod.`,
       accessRemedy(plane),
     );
   }

@@ -1,9 +1,10 @@
 import { formatDuration } from '../../base/duration.ts';
 import { listOf, shellWord } from '../../base/text.ts';
+import { clientUrlOf } from '../../etcd/endpoints.ts';
 import { kindOf, resourceOf } from '../../kube/kinds.ts';
 import { conditionOf, nameOf } from '../../kube/objects/fields.ts';
 import type { AnyMachine } from '../../kube/objects/hosts.ts';
-import { NOT_ASKED } from '../../topology/answers.ts';
+import { NOT_ASKED, REJECTED } from '../../topology/answers.ts';
 import { homeIn } from '../../topology/home.ts';
 import type { ControlPlane, Host } from '../../topology/host.ts';
 import { memberName } from '../../topology/hosts.ts';
@@ -11,8 +12,10 @@ import { hasAnswered, renewedAt } from '../../topology/inference.ts';
 import { MEMBER_RECORD } from '../../topology/member-record.ts';
 import type { Member } from '../../topology/member.ts';
 import { hexId } from '../../topology/members.ts';
+import { isDeleting } from '../../topology/removal.ts';
 import { hasCleanupHook } from '../../topology/roles.ts';
 import { isRotationKnown } from './health.ts';
+import { retiredOf } from './retirement/retired.ts';
 
 const ASK_ALL = 'etcdctl endpoint status --cluster -w json > status.json';
 export const HASH_ALL = 'etcdctl endpoint hashkv --cluster -w json > hashkv.json';
@@ -38,14 +41,33 @@ export function namesOf(plane: ControlPlane, members: readonly Member[]): string
 /** `cp-3 does not answer (its Node has not been Ready for 4m).` for each member that is not sound. */
 export function faultsOf(plane: ControlPlane, members: readonly Member[], now: number): string {
   const sentences = members.map((member) => {
-    const node = plane.hosts.find((host) => host.member === member)?.node;
-    const ready = conditionOf(node?.status.conditions ?? [], 'Ready');
+    const host = plane.hosts.find((one) => one.member === member);
+    const ready = conditionOf(host?.node?.status.conditions ?? [], 'Ready');
     const since = ready?.status === 'True' ? NaN : Date.parse(ready?.lastTransitionTime ?? '');
     const lasting =
       stateOf(member) && since < now ? ` (its Node has not been Ready for ${formatDuration(now - since)})` : '';
-    return `${memberName(plane, member)} ${stateOf(member) ?? `has raised ${listOf(member.alarms)}`}${lasting}.`;
+    const retired = isRetired(host) ? ' is retired, and' : '';
+    return `${memberName(plane, member)}${retired} ${stateOf(member) ?? `has raised ${listOf(member.alarms)}`}${lasting}.`;
   });
   return sentences.sort().join(' ');
+}
+
+/** It was taken out of service on purpose, and is to come back. A deleted Machine is retired too, but for good. */
+export function isRetired(host: Host | undefined): host is Host {
+  return host !== undefined && retiredOf(host.node) !== undefined && !isDeleting(host);
+}
+
+/** For an allow, which has no remedy. */
+export function retiredNote({ name }: Host): string {
+  return `${name} is retired. To bring it back, run: ${restoreCommand(name)}`;
+}
+
+function restoreCommand(node: string): string {
+  return `kubectl interlock restore ${shellWord(`node/${node}`)}`;
+}
+
+export function restoreRemedy(nodes: readonly string[]): string {
+  return [`Once the work on ${listOf(nodes)} is done:`, ...nodes.map(restoreCommand)].join('\n');
 }
 
 /** Completes "cp-3 …", unless it votes. */
@@ -92,6 +114,18 @@ export function blindSpot(plane: ControlPlane): string {
 
 /** What to do about members whose health is unknown. They may be working, so it removes nothing. */
 export function doubtRemedy(plane: ControlPlane, members: readonly Member[]): string {
+  const retired = plane.hosts.filter((host) => isRetired(host) && host.member && members.includes(host.member));
+  const others = members.filter((member) => !retired.some((host) => host.member === member));
+  const remedies: string[] = [];
+  if (retired.length > 0) remedies.push(restoreRemedy(retired.map(({ name }) => name)));
+  if (others.length > 0) remedies.push(askAgainRemedy(plane, others));
+  return remedies.join('\n');
+}
+
+function askAgainRemedy(plane: ControlPlane, members: readonly Member[]): string {
+  if (members.some(({ unknown }) => unknown === REJECTED)) {
+    return `Give etcdctl --cacert, --cert and --key, and an address that the member's certificate names. Then save its answer in place of the failed one:\n${ASK_ALL}`;
+  }
   if (members.every(({ unknown }) => unknown === NOT_ASKED))
     return `Ask every member, and save the answer too:\n${ASK_ALL}`;
   if (members.every(({ remembered }) => remembered)) return forgetRemedy(plane, members);
@@ -122,7 +156,8 @@ export function accessRemedy({ view, kcp, hosts, record }: ControlPlane): string
 
 /** An etcdctl command, addressed to `via` or else to a working member other than `about`. */
 function etcdctl(plane: ControlPlane, about: Member, words: string, via?: Member): string {
-  const url = (via ?? plane.voters.find((member) => member !== about && !stateOf(member)))?.clientUrls[0];
+  const asked = via ?? plane.voters.find((member) => member !== about && !stateOf(member));
+  const url = clientUrlOf(asked?.clientUrls ?? []);
   return `etcdctl ${url ? `--endpoints ${shellWord(url)} ` : ''}${words}`;
 }
 
@@ -139,7 +174,8 @@ export function updateMemberCommand(plane: ControlPlane, member: Member, peerUrl
 }
 
 /** etcdctl's own limit of 5 s is too short for a large database. */
-export function defragCommand({ clientUrls: [url] }: Member): string {
+export function defragCommand({ clientUrls }: Member): string {
+  const url = clientUrlOf(clientUrls);
   return `etcdctl ${url ? `--endpoints ${shellWord(url)} ` : ''}defrag --command-timeout 5m`;
 }
 

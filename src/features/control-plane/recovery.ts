@@ -9,7 +9,7 @@ import type { ControlPlane, Host } from '../../topology/host.ts';
 import type { Member } from '../../topology/member.ts';
 import { isDeleting } from '../../topology/removal.ts';
 import { isHostless } from './health.ts';
-import { accessRemedy, forgetRemedy, namesOf, replaceCommand } from './messages.ts';
+import { accessRemedy, forgetRemedy, isRetired, namesOf, replaceCommand, restoreRemedy } from './messages.ts';
 import { stalePeerUrl } from './peer-url.ts';
 
 /** Long enough for a server that also updates its firmware. */
@@ -28,6 +28,11 @@ export function isRebooting(plane: ControlPlane, member: Member, now: number): b
   if (!host?.node?.spec.unschedulable || isDeleting(host)) return false;
   const failures = unreadySince(host.node, host.etcdPod);
   return failures.length > 0 && failures.every((since) => now - since < REBOOT_MS);
+}
+
+/** It is retired, and has not been away for longer than a reboot takes. */
+export function isAwayAsPlanned(host: Host | undefined, now: number): boolean {
+  return isRetired(host) && !hasFailedLong(host, host.etcdPod, now);
 }
 
 /** Whatever fails on this host began to a moment ago, as in an upgrade, or the host is only just starting. */
@@ -95,7 +100,10 @@ function hasLostNode(plane: ControlPlane, host: Host): boolean {
 /** The harmless steps, then the removal of those that are lost. */
 export function recoveryOf(plane: ControlPlane, down: readonly Member[], now: number): string {
   const rebooting = down.filter((member) => isRebooting(plane, member, now));
-  const failed = down.filter((member) => !rebooting.includes(member));
+  const retired = down.map((member) => hostOfMember(plane, member)).filter(isRetired);
+  const failed = down.filter(
+    (member) => !rebooting.includes(member) && !isAwayAsPlanned(hostOfMember(plane, member), now),
+  );
   const restarting = failed.filter((member) => isRestarting(plane, hostOfMember(plane, member), now));
   const patience = restarting.length > 0 ? `If ${namesOf(plane, restarting)} is only restarting, wait. ` : '';
   const lost = failed.filter((member) => isLost(plane, member, now));
@@ -106,6 +114,7 @@ export function recoveryOf(plane: ControlPlane, down: readonly Member[], now: nu
     failed.length > 0 &&
       `${patience}Bring ${namesOf(plane, failed)} back.${looks.length > 0 ? ' To see what is wrong:' : ''}`,
     ...looks,
+    retired.length > 0 && restoreRemedy(retired.map(({ name }) => name)),
     failed.length > 0 && plane.source !== 'etcd' && `Remove nothing on this evidence. ${accessRemedy(plane)}`,
     lost.length > 0 && `Only if ${namesOf(plane, lost)} cannot come back:`,
     ...new Set(lost.map((member) => replaceCommand(plane, member))),

@@ -1,14 +1,17 @@
-import { listOf } from '../../../base/text.ts';
+import { count, listOf, shellWord } from '../../../base/text.ts';
 import type { CheckContext, DiagnosisBody, FindingBody, Rule } from '../../../engine/rule.ts';
-import { nameOf } from '../../../kube/objects/fields.ts';
+import { conditionOf, isTrue, nameOf } from '../../../kube/objects/fields.ts';
 import type { ControlPlane, Host } from '../../../topology/host.ts';
-import type { Removal } from '../../../topology/removal.ts';
+import { needsOwnMember } from '../../../topology/inference.ts';
+import { isDeleting, type Removal } from '../../../topology/removal.ts';
 import { runsApiServer } from '../../../topology/roles.ts';
 import { apiServerFlag } from '../../../topology/static-pods.ts';
+import { crashesOf } from '../crashes.ts';
+import { judgeEtcdServers, reportEtcdServers } from '../etcd-servers.ts';
 import { gate, inspect, unread } from '../gate.ts';
 import { isRotationKnown, isServing, lacksMember } from '../health.ts';
 import { retirementLimit } from '../hook/coverage.ts';
-import { inference, objectOf } from '../messages.ts';
+import { inference, isRetired, objectOf, restoreRemedy, retiredNote } from '../messages.ts';
 import { hasFailedLong, hasNoMember, isLost, isRestarting } from '../recovery.ts';
 import { isDelay, SHUTDOWN_DELAY } from '../shutdown-delay.ts';
 
@@ -20,20 +23,28 @@ export const apiserverRotation: Rule = {
     summary: 'An API server leaves rotation before its etcd member goes, and the last one never does.',
     why: 'A kubeadm API server talks only to the member on its own host. Once that member is removed it stays in the `kubernetes` endpoints for up to 25 s, and fails every request that it gets.',
     gates:
-      'Removing the last serving API server. On a Machine of Cluster API, ending a member whose API server still takes traffic.',
+      'Removing the last serving API server, or the only member that the others name in --etcd-servers. On a Machine of Cluster API, ending a member whose API server still takes traffic.',
     reports:
-      'An API server in rotation without a working member, an address there that belongs to no host, and what leaves a rollout exposed.',
+      'An API server that keeps crashing, is retired, or is in rotation without a working member; a stale address in the endpoints or in --etcd-servers; and what leaves a rollout exposed.',
     remedy: 'Bring another API server into rotation first. Stop an API server whose member is gone.',
   },
   ...gate('apiserver-rotation', judgeRotation),
   ...inspect('apiserver-rotation', (plane, context) => [
-    ...plane.hosts.flatMap((host) => failing(plane, host, context.now) ?? []),
+    ...plane.hosts.flatMap((host) => diagnose(plane, host, context.now) ?? []),
+    ...reportEtcdServers(plane),
     ...exposures(plane, context),
   ]),
 };
 
-function judgeRotation({ plane, host }: Removal): FindingBody | undefined {
+function judgeRotation(removal: Removal): FindingBody | undefined {
+  const { plane, host } = removal;
   if (unread(plane)) return unread(plane);
+  const objection = judgeLastServer(removal) ?? judgeEtcdServers(removal);
+  if (objection || !isRetired(host)) return objection;
+  return { verdict: 'allow', message: retiredNote(host) };
+}
+
+function judgeLastServer({ plane, host }: Removal): FindingBody | undefined {
   if (!isRotationKnown(plane) && !plane.hosts.some(({ apiServer }) => apiServer)) {
     // Where etcd is stacked, another working member vouches for another API server.
     if (!plane.external) return undefined;
@@ -46,14 +57,50 @@ function judgeRotation({ plane, host }: Removal): FindingBody | undefined {
   if (!isServing(plane, host) || plane.hosts.some((other) => other !== host && isServing(plane, other)))
     return undefined;
   const others = plane.hosts.filter((other) => other !== host).map(({ name }) => name);
+  const retired = plane.hosts.filter((other) => other !== host && isRetired(other)).map(({ name }) => name);
+  const repair =
+    others.length > 0
+      ? `Get the API server of another host (${listOf(others)}) ready and into the \`kubernetes\` endpoints first.`
+      : 'Add another control-plane host first.';
   return {
     verdict: 'deny',
     message: `${host.name} runs the last serving API server.`,
-    remedy:
-      others.length > 0
-        ? `Get the API server of another host (${listOf(others)}) ready and into the \`kubernetes\` endpoints first.`
-        : 'Add another control-plane host first.',
+    remedy: retired.length > 0 ? restoreRemedy(retired) : repair,
     evidence: { serving: [host.name] },
+  };
+}
+
+function diagnose(plane: ControlPlane, host: Host, now: number): DiagnosisBody | undefined {
+  if (!isRetired(host)) return crashing(plane, host, now) ?? failing(plane, host, now);
+  // etcd-quorum says it of a host whose member is down or in doubt.
+  const isSaid = host.member?.down !== undefined || host.member?.unknown !== undefined;
+  if (isSaid) return undefined;
+  const message = `${host.name} is retired, and no other host may go until it is restored.`;
+  return { severity: 'warning', object: objectOf(host), message, remedy: restoreRemedy([host.name]) };
+}
+
+/** Such a server is seldom in rotation, so no client notices until the others are taken down. */
+function crashing(plane: ControlPlane, host: Host, now: number): DiagnosisBody | undefined {
+  const { node, apiServer, name } = host;
+  const pod = apiServer?.pod;
+  if (!pod || isDeleting(host)) return undefined;
+  // Its member's failure is the cause, and is reported.
+  if (lacksMember(plane, host) || (host.member?.down && needsOwnMember(plane, host))) return undefined;
+  // A pod's status is only what its kubelet last said.
+  const isKubeletSilent = conditionOf(node?.status.conditions ?? [], 'Ready')?.status === 'Unknown';
+  if (isKubeletSilent) return undefined;
+  const restarts = crashesOf(host, now);
+  const isReady = apiServer.ready === true || isTrue(pod.status.conditions, 'Ready');
+  const isStuck = !isReady && !apiServer.inRotation && hasFailedLong(host, pod, now);
+  if (restarts === undefined && !isStuck) return undefined;
+  const fault = restarts === undefined ? 'has long been not ready' : `keeps crashing (${count(restarts, 'restart')})`;
+  const serving = plane.hosts.filter((other) => isServing(plane, other)).length;
+  const logs = `kubectl -n ${shellWord(pod.metadata.namespace)} logs ${shellWord(pod.metadata.name)} --tail=50`;
+  return {
+    severity: isReady || isRestarting(plane, host, now) ? 'warning' : 'error',
+    object: objectOf(host),
+    message: `the API server of ${name} ${fault}. That leaves ${count(serving, 'API server')} in service.`,
+    remedy: `Read its log, and correct what it names:\n${logs}${restarts === undefined ? '' : ' --previous'}`,
   };
 }
 

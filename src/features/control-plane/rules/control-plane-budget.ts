@@ -6,7 +6,7 @@ import type { ControlPlane, Host } from '../../../topology/host.ts';
 import { effectOf, isDeleting, type Removal } from '../../../topology/removal.ts';
 import { gate } from '../gate.ts';
 import { departureOf, isCleanUp, isElsewhere, isExpendable, isSound, isVoting } from '../health.ts';
-import { doubtRemedy } from '../messages.ts';
+import { doubtRemedy, isRetired, restoreRemedy } from '../messages.ts';
 import { hasFailedLong, isRestarting, recoveryOf, strayRemedy } from '../recovery.ts';
 
 interface Obstacle {
@@ -49,6 +49,7 @@ function obstacle(plane: ControlPlane, host: Host, now: number): Obstacle | unde
   if (departure === 'updating') {
     return { host, state: 'is being updated in place', remedy: `Wait until that update has ended.` };
   }
+  if (departure === 'cordoned' && isRetired(host)) return { host, state: 'is retired', remedy: restoreRemedy([name]) };
   if (departure === 'cordoned') {
     const remedy = `Wait until ${name} is back. If nobody is working on it:\nkubectl uncordon ${shellWord(name)}`;
     return { host, state: 'is cordoned, so it may go down at any moment', remedy };

@@ -4,8 +4,9 @@ import type { DiagnosisBody, Rule } from '../../../engine/rule.ts';
 import { conditionOf } from '../../../kube/objects/fields.ts';
 import { foreignStatusOn } from '../../../topology/agreement.ts';
 import type { ControlPlane, Host } from '../../../topology/host.ts';
+import { hasOtherClusterAt } from '../../../topology/other-clusters.ts';
 import { isDeleting } from '../../../topology/removal.ts';
-import { describeForeignMember } from '../divergence.ts';
+import { describeForeignMember, describeOtherClusters } from '../divergence.ts';
 import { inspect } from '../gate.ts';
 import { isHostless } from '../health.ts';
 import {
@@ -31,19 +32,30 @@ export const etcdMembership: Rule = {
       'Members, Nodes and Machines that do not match up, members that have not finished joining, a host whose etcd is of another cluster, and a peer URL that its member has given up.',
     remedy: 'Join the host again, or remove what is left over. A finding has the command once etcd confirms the need.',
   },
-  ...inspect('etcd-membership', (plane, { now }) =>
-    plane.hosts.flatMap((host) => {
-      if (isDeleting(host)) return [];
-      if (isOrphanNode(plane, host)) return [orphanNode(host)];
-      const found = [
-        plane.external ? undefined : ofMembership(plane, host, now),
-        ofPeerUrl(plane, host),
-        ofMachine(plane, host, now),
-      ];
-      return found.flatMap((mismatch) => (mismatch ? { object: objectOf(host), ...mismatch } : []));
-    }),
-  ),
+  ...inspect('etcd-membership', (plane, { now }) => {
+    // Every other finding would depend on which list is believed.
+    if (plane.contested) return [{ severity: 'error', object: 'etcd', ...describeOtherClusters(plane) }];
+    return [...ofClusterElsewhere(plane), ...plane.hosts.flatMap((host) => ofHost(plane, host, now))];
+  }),
 };
+
+function ofHost(plane: ControlPlane, host: Host, now: number): DiagnosisBody[] {
+  if (isDeleting(host)) return [];
+  if (isOrphanNode(plane, host)) return [orphanNode(host)];
+  const found = [
+    plane.external ? undefined : ofMembership(plane, host, now),
+    ofPeerUrl(plane, host),
+    ofMachine(plane, host, now),
+  ];
+  return found.flatMap((mismatch) => (mismatch ? { object: objectOf(host), ...mismatch } : []));
+}
+
+/** One that runs on a host is reported with that host. */
+function ofClusterElsewhere(plane: ControlPlane): DiagnosisBody[] {
+  const etcd = plane.view.evidence.controlPlane?.etcd;
+  if (!etcd?.otherClusters || plane.hosts.some(({ addresses }) => hasOtherClusterAt(etcd, addresses))) return [];
+  return [{ severity: 'warning', object: 'etcd', ...describeOtherClusters(plane) }];
+}
 
 /** Cluster API tries to delete a Machine's Node for 10 s only, and then leaves it. */
 function isOrphanNode({ hosts, listed, external }: ControlPlane, { node, machine, member }: Host): boolean {
@@ -62,7 +74,8 @@ function orphanNode(host: Host): DiagnosisBody {
 
 function ofMembership(plane: ControlPlane, host: Host, now: number): Mismatch {
   const foreign = foreignStatusOn(plane, host);
-  if (foreign) return { severity: 'error', ...describeForeignMember(host, foreign) };
+  const isListedApart = hasOtherClusterAt(plane.view.evidence.controlPlane?.etcd, host.addresses);
+  if (foreign || isListedApart) return { severity: 'error', ...describeForeignMember(host, foreign) };
   if (host.member && mayBeNewMachine(plane, host, now) && (host.member.name === '' || isHostless(plane, host))) {
     const message = `the etcd member for ${host.name} is joining: a new Machine has no Node yet.`;
     return { severity: 'info', message, remedy: 'None while it is joining.' };

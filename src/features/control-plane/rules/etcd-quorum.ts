@@ -2,7 +2,7 @@ import { count } from '../../../base/text.ts';
 import type { Context, DiagnosisBody, FindingBody, Rule } from '../../../engine/rule.ts';
 import { quorumOf } from '../../../etcd/quorum.ts';
 import { isTrue } from '../../../kube/objects/fields.ts';
-import { NOT_ASKED } from '../../../topology/answers.ts';
+import { NOT_ASKED, REJECTED } from '../../../topology/answers.ts';
 import type { ControlPlane } from '../../../topology/host.ts';
 import type { Member } from '../../../topology/member.ts';
 import { isDeleting, type Removal } from '../../../topology/removal.ts';
@@ -25,6 +25,7 @@ import {
 } from '../messages.ts';
 import {
   hostOfMember,
+  isAwayAsPlanned,
   isQuorumLossProven,
   isRebooting,
   isRestarting,
@@ -137,7 +138,7 @@ function cureFor(plane: ControlPlane, alarm: string, member: Member | undefined)
     alarm === 'NOSPACE'
       ? [
           'Delete what fills the database or raise --quota-backend-bytes. Then defragment each member, and disarm the alarm:',
-          ...plane.members.filter(({ down }) => !down).map(defragCommand),
+          ...new Set(plane.members.filter(({ down }) => !down).map(defragCommand)),
         ]
       : [
           'Confirm which member differs from the others:',
@@ -160,6 +161,8 @@ function reports(plane: ControlPlane, { now }: Context): DiagnosisBody[] {
     const message = `${storeOf(plane)}, so no member is guarded. ${faultsOf(plane, down, now)}`;
     return [info(message.trim(), 'Watch it with its own tools.'), ...alarms(plane)];
   }
+  // etcd-membership reports it.
+  if (plane.contested) return alarms(plane);
   const doubt = plane.spare === undefined ? healthInDoubt(plane, now) : undefined;
   if (doubt)
     return [
@@ -194,6 +197,10 @@ function faults(plane: ControlPlane, now: number): DiagnosisBody[] {
     .filter(({ down }) => down)
     .map((member): DiagnosisBody => {
       const object = objectOfMember(plane, member);
+      if (member.unplaced) {
+        const message = `the member that answered on loopback, ${member.name}, ${member.down}.`;
+        return { severity: 'error', object, message, remedy: accessRemedy(plane) };
+      }
       if (spare < 0 && !member.learner) {
         return {
           severity: 'error',
@@ -204,7 +211,8 @@ function faults(plane: ControlPlane, now: number): DiagnosisBody[] {
       }
       const host = hostOfMember(plane, member);
       const isLeaving = host !== undefined && isDeleting(host);
-      const isReturning = isRebooting(plane, member, now) || isRestarting(plane, host, now);
+      const isReturning =
+        isRebooting(plane, member, now) || isRestarting(plane, host, now) || isAwayAsPlanned(host, now);
       return {
         severity: member.learner || isLeaving || isReturning ? 'warning' : 'error',
         object,
@@ -219,8 +227,10 @@ function doubts(plane: ControlPlane, now: number): DiagnosisBody[] {
     if (!host.member?.unknown) return [];
     // The member may be well, but a host that serves nothing is not.
     const isIdle = (host.apiServer ?? runsApiServer(host.node)) && !isServing(plane, host);
-    const failing = isIdle && !isDeleting(host) && !isRestarting(plane, host, now);
-    const unasked = host.member.unknown === NOT_ASKED && (!host.node || isTrue(host.node.status.conditions, 'Ready'));
+    const failing = isIdle && !isDeleting(host) && !isRestarting(plane, host, now) && !isAwayAsPlanned(host, now);
+    const unasked =
+      [NOT_ASKED, REJECTED].includes(host.member.unknown) &&
+      (!host.node || isTrue(host.node.status.conditions, 'Ready'));
     const concern = failing ? 'error' : 'warning';
     const severity = isElsewhere(plane, host) || unasked ? 'info' : concern;
     const message = `${faultsOf(plane, [host.member], now)} Its vote cannot be counted on.${inference(plane)}`;

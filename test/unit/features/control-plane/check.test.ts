@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { viewOf } from '../../../support/view.ts';
-import { checked, clusterOf, healthy } from './fixtures.ts';
+import { checked, clusterOf, crashLooping, healthy, NOW, using } from './fixtures.ts';
 
 const down = { down: true };
 const hashed = (hash, more) => ({ hash: { hash, ...more } });
@@ -10,6 +10,17 @@ const answers = (...versions) => ({
     url: `https://192.0.2.1${index + 1}:6443`,
     answer: { object: 'lease/kube-system/witness', resourceVersion },
   })),
+});
+const minutesAgo = (minutes) => new Date(NOW - minutes * 60_000).toISOString();
+const restarted = (restartCount, crashedAgo, memberStartedAgo) => ({
+  containers: [
+    {
+      name: 'kube-apiserver',
+      restartCount,
+      lastState: { terminated: { exitCode: 1, finishedAt: minutesAgo(crashedAgo) } },
+    },
+    { name: 'etcd', state: { running: { startedAt: minutesAgo(memberStartedAgo) } } },
+  ],
 });
 const problems = (...args) =>
   checked(...args)
@@ -32,6 +43,17 @@ const ROWS = [
   ['a member down, its API server routed', healthy(3, { 3: { down: true, routed: true } }), ['etcd-quorum node/cp-3', 'apiserver-rotation node/cp-3']],
   ['the same on OpenShift, which uses every member', healthy(3, { 3: { down: true, routed: true } }), ['etcd-quorum node/cp-3'], { flavour: 'openshift' }],
   ['a pod down, while etcd cannot be asked', healthy(3, { 3: down }), ['etcd-quorum node/cp-3'], { etcd: false, evidence: { etcdFailure: 'no answer' } }],
+  ['two API servers crash-loop', healthy(3, { 2: crashLooping, 3: crashLooping }), ['apiserver-rotation node/cp-2', 'apiserver-rotation node/cp-3']],
+  ['one is Ready between two crashes', healthy(3, { 3: restarted(40, 2, 600) }), ['apiserver-rotation node/cp-3']],
+  ['one crashed long ago', healthy(3, { 3: restarted(40, 300, 600) }), []],
+  ['one has crashed once', healthy(3, { 3: restarted(1, 2, 600) }), []],
+  ['one crashed while its host started', healthy(3, { 3: restarted(40, 2, 3) }), []],
+  ['one crashes for want of its member', healthy(3, { 3: { ...down, ...crashLooping } }), ['etcd-quorum node/cp-3']],
+  ['every API server names every member', Array(3).fill(using(1, 2, 3)), []],
+  ['each names a balancer', Array(3).fill(using('192.0.2.200')), []],
+  ['each names its own member, and the others on another network', Array(3).fill(using('127.0.0.1', '10.0.0.2')), []],
+  ['each names a member that is gone', Array(3).fill(using(1, 2, 9)), ['apiserver-rotation node/cp-1']],
+  ['each names the first member only', Array(3).fill(using(1)), ['apiserver-rotation node/cp-2']],
   ['an alarm', healthy(3, { 2: { alarm: 'NOSPACE' } }), ['etcd-quorum node/cp-2']],
   ['an alarm in a status', healthy(3, { 1: { status: { errors: ['memberID:9223372036854775810 alarm:NOSPACE '] } } }), ['etcd-quorum node/cp-2']],
   ['a member without a host', healthy(4, { 4: { down: true, noNode: true, noMachine: true } }), ['etcd-quorum member/cp-4', 'etcd-membership member/cp-4']],

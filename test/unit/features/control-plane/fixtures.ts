@@ -25,7 +25,7 @@ const ready = (yes, no = 'False') => [{ type: 'Ready', status: yes ? 'True' : no
 
 /**
  * Host n is cp-n. Each is healthy, unless it says: down, learner, unstarted, noMember, noNode, noMachine, noNodeRef,
- * noHook, deleting, cordoned, unrouted, silent, leaseAge, alarm, version, status, hash, machine.
+ * noHook, deleting, cordoned, unrouted, silent, leaseAge, alarm, version, status, hash, machine, flags, containers.
  */
 export const healthy = (count, changes = {}) => Array.from({ length: count }, (_, index) => changes[index + 1] ?? {});
 
@@ -94,6 +94,15 @@ export const kcpOf = ({ spec, status, metadata, config } = {}) => ({
   status,
 });
 
+/** A host whose API server names these hosts' members, or other addresses. */
+export const using = (...servers) => ({
+  flags: [`--etcd-servers=${servers.map((one) => `https://${typeof one === 'number' ? ipOf(one) : one}:2379`)}`],
+});
+
+export const crashLooping = {
+  containers: [{ name: 'kube-apiserver', restartCount: 2000, state: { waiting: { reason: 'CrashLoopBackOff' } } }],
+};
+
 function podsOf(n, host, { flavour, external, etcdVersion = '3.5.26' }) {
   if (flavour === 'k3s' || host.noNode) return [];
   const pod = (component, working, container) => ({
@@ -106,7 +115,12 @@ function podsOf(n, host, { flavour, external, etcdVersion = '3.5.26' }) {
         : { namespace: 'kube-system', labels: { component } }),
     },
     spec: { nodeName: `cp-${n}`, containers: [{ name: component, ...container }] },
-    status: { podIP: ipOf(n), hostIP: ipOf(n), conditions: ready(working && !host.silent) },
+    status: {
+      podIP: ipOf(n),
+      hostIP: ipOf(n),
+      conditions: ready(working && !host.silent),
+      containerStatuses: host.containers,
+    },
   });
   const servers = `--etcd-servers=https://${external ? '198.51.100.1' : '127.0.0.1'}:2379`;
   const apiServer = pod('kube-apiserver', !host.down, { command: [servers, ...(host.flags ?? [])] });

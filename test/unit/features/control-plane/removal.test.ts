@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { parsed } from '../../../support/view.ts';
-import { clusterOf, healthy, judged, machineOf, nodeOf, NOW, removal } from './fixtures.ts';
+import { clusterOf, crashLooping, healthy, judged, machineOf, nodeOf, NOW, removal, using } from './fixtures.ts';
 
 const down = { down: true };
 const odd = { hash: { hash: 2 } };
@@ -50,6 +50,19 @@ const ROWS = [
   ['the last API server in rotation', MACHINE, healthy(3, { 1: { unrouted: true }, 3: { unrouted: true } }), 'deny', ROTATION],
   ['the other in rotation has no member', MACHINE, healthy(4, { 1: { unrouted: true }, 3: { unrouted: true }, 4: { noMember: true } }), 'deny', ROTATION],
   ['the other in rotation is not ready', MACHINE, healthy(2), 'deny', ROTATION, { evidence: { apiServers: [{ url: 'https://192.0.2.11:6443', ready: false }] } }],
+  ['the others in rotation keep crashing', OFF, healthy(3, { 1: crashLooping, 3: crashLooping }), 'deny', ROTATION],
+  ['every API server names only its member', OFF, Array(3).fill(using(2)), 'deny', ROTATION],
+  ['the same, from the pods', OFF, Array(3).fill(using(2)), 'deny', ROTATION, { etcd: false }],
+  ['they also name addresses that have no member', MACHINE, Array(3).fill(using(2, 8, 9)), 'deny', ROTATION],
+  ['they also name a member that is down', OFF, [using(2, 5), using(2, 5), using(2, 5), using(2, 5), down], 'deny', ROTATION],
+  ['one of two names only its member', OFF, healthy(3, { 1: using(2) }), 'warn'],
+  ['they name another member too', OFF, Array(3).fill(using(1, 2, 9)), 'allow'],
+  ['they also have a name that may be a balancer', OFF, Array(3).fill(using(2, 'etcd.example.test')), 'allow'],
+  ['a dead host, powered off without quorum', OFF, healthy(3, { 2: down, 3: down }), 'allow'],
+  ['the dead one of two, powered off', OFF, healthy(2, { 2: down }), 'allow'],
+  ['a dead host, cordoned while the others disagree', CORDON, healthy(3, { 2: down, 3: odd }), 'allow'],
+  ['a member without a leader is not dead', OFF, healthy(3, { 1: down, 2: { status: { leader: 0n } }, 3: down }), 'deny', QUORUM],
+  ['a host is not dead on old evidence', OFF, healthy(3, { 2: down }), 'unknown', QUORUM, { live: true, etcd: { at: NOW - 3000 } }],
   ['a good member, beside an odd one', MACHINE, healthy(3, { 3: odd }), 'deny', DIVERGENCE],
   ['the odd member', MACHINE, healthy(3, { 2: odd }), 'allow'],
   ['the odd member, while a good one is cordoned', CORDON, healthy(3, { 2: odd, 3: { cordoned: true } }), 'wait', BUDGET],

@@ -1,0 +1,24 @@
+// Saved member lists that share no member. A host that was wiped founds an etcd cluster of its own, and so does a restore.
+import { hostnamesOf } from '../base/urls.ts';
+import type { EtcdEvidence, ListedMember } from '../etcd/evidence.ts';
+import type { Member } from './member.ts';
+
+export function addressesOf({ peerUrls, clientUrls }: ListedMember): string[] {
+  return hostnamesOf([...peerUrls, ...clientUrls]);
+}
+
+/** Whether a member of another cluster runs at one of these addresses. */
+export function hasOtherClusterAt(etcd: EtcdEvidence | undefined, addresses: readonly string[]): boolean {
+  const foreign = etcd?.otherClusters?.flat().flatMap(addressesOf) ?? [];
+  return foreign.some((address) => addresses.includes(address));
+}
+
+/** Nothing shows that `members`, the longest list, is the cluster's own. */
+export function isContested(etcd: EtcdEvidence | undefined, members: readonly Member[], onHosts: boolean): boolean {
+  const [rival] = etcd?.otherClusters ?? [];
+  if (!rival) return false;
+  if (!onHosts || rival.length >= members.length) return true;
+  // The longer list may be from before a restore.
+  const isSuperseded = members.some(({ addresses }) => hasOtherClusterAt(etcd, addresses));
+  return isSuperseded && !members.some(({ status }) => status);
+}
