@@ -3,6 +3,7 @@ import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { etcd35Folder } from '../lab/debian.ts';
 import { insideSandbox, runInSandbox } from '../lab/sandbox.ts';
+import { archives } from './measures/archives.ts';
 import { bulk } from './measures/bulk.ts';
 import { calls } from './measures/calls.ts';
 import { commands } from './measures/commands.ts';
@@ -10,7 +11,6 @@ import { hashes } from './measures/hashes.ts';
 import { idle } from './measures/idle.ts';
 import { latency } from './measures/latency.ts';
 import { namespaces } from './measures/namespaces.ts';
-import { overload } from './measures/overload.ts';
 import { plan } from './measures/plan.ts';
 import { scale } from './measures/scale.ts';
 import { services } from './measures/services.ts';
@@ -20,7 +20,6 @@ import { workloads } from './measures/workloads.ts';
 import { publish, render, type Result } from './report.ts';
 
 const MEASURES: Record<string, () => Promise<Result>> = {
-  overload,
   latency,
   calls,
   idle,
@@ -32,6 +31,7 @@ const MEASURES: Record<string, () => Promise<Result>> = {
   hashes,
   soak,
   commands,
+  archives,
   services,
   plan,
 };

@@ -26,7 +26,7 @@ export async function startBareWebhook(lab: Lab): Promise<Peer> {
 }
 
 /** Posts one review, and resolves with whether it was allowed. */
-export async function post(url: string, ca: string, review: object): Promise<{ allowed: boolean }> {
+async function post(url: string, ca: string, review: object): Promise<{ allowed: boolean }> {
   const client = Api.connect(url, ca, { token: 'none' });
   try {
     const answer = await client.request<{ response: { allowed: boolean } }>('POST', '', { body: review });

@@ -1,6 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { REPOSITORY } from '../lab/index.ts';
+import { figure, median, ratios } from './stats.ts';
 
 export interface Target {
   target: string;
@@ -15,6 +16,12 @@ export interface Result {
 }
 
 const PAGE = join(REPOSITORY, 'docs', 'contributing', 'figures.md');
+
+/** The median of the rounds' ratios, held to a bound. */
+export function atMost(target: string, samples: number[], beside: number[], most: number): Target {
+  const ratio = median(ratios(samples, beside));
+  return { target: `${target} at most ${most}×`, measured: `${figure(ratio, 1)}×`, met: ratio <= most };
+}
 
 export function render({ tables, targets }: Result): string {
   const verdicts = targets.map(({ target, measured, met }) => [target, measured, met ? 'met' : '**missed**']);

@@ -1,4 +1,4 @@
-import type { V1Pod, V1ValidatingWebhookConfiguration } from '@kubernetes/client-node';
+import type { V1Pod } from '@kubernetes/client-node';
 import {
   type Backend,
   type BackendOptions,
@@ -46,39 +46,6 @@ export async function firstPod(backend: Backend): Promise<V1Pod> {
   const [pod] = await backend.pods();
   if (!pod) throw new Error(`${backend.reference} has no pod.`);
   return pod;
-}
-
-/** Where the API server sends its reviews, and the CA that it trusts there. */
-export async function registered(lab: Lab): Promise<{ url: string; ca: string }> {
-  const configuration = await lab.api.get<V1ValidatingWebhookConfiguration>(
-    'ValidatingWebhookConfiguration',
-    'kube-interlock',
-  );
-  const { url, caBundle } = configuration?.webhooks?.[0]?.clientConfig ?? {};
-  if (!url || !caBundle) throw new Error('The guard has not registered.');
-  return { url, ca: Buffer.from(caBundle, 'base64').toString() };
-}
-
-/** The review that the API server sends for deleting this pod. */
-export function deletionOf(pod: V1Pod): object {
-  const kind = { group: '', version: 'v1', kind: 'Pod' };
-  const resource = { group: '', version: 'v1', resource: 'pods' };
-  return {
-    kind: 'AdmissionReview',
-    apiVersion: 'admission.k8s.io/v1',
-    request: {
-      uid: crypto.randomUUID(),
-      ...{ kind, resource, requestKind: kind, requestResource: resource },
-      name: pod.metadata?.name,
-      namespace: pod.metadata?.namespace,
-      operation: 'DELETE',
-      userInfo: { username: 'kubernetes-admin', groups: ['kubeadm:cluster-admins', 'system:authenticated'] },
-      object: null,
-      oldObject: { apiVersion: 'v1', kind: 'Pod', ...pod },
-      dryRun: false,
-      options: { kind: 'DeleteOptions', apiVersion: 'meta.k8s.io/v1', propagationPolicy: 'Background' },
-    },
-  };
 }
 
 /** Runs `work` for each index below `count`, `width` at a time. */
