@@ -54,6 +54,7 @@ export function readEtcdctlText(text: string): { output: TextOutput; unclear: bo
   const lines = text.split('\n').map((line) =>
     line
       .replaceAll('\u00a0', ' ')
+      .replaceAll('\0', '')
       .replace(/^[\s>]+/, '')
       .trimEnd(),
   );

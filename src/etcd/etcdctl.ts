@@ -117,8 +117,16 @@ export function readEtcdctl(document: unknown): EtcdctlPart | undefined {
   return bare ? { alarms: [] } : undefined;
 }
 
-const OPENING =
-  /^[[\s]*\{\s*"(?:header"\s*:\s*\{\s*"cluster_id|Endpoint"[^{}]*"(?:Status|HashKV)|endpoint"[^{}]*"health|(?:members|alarms)"[^{]*\{\s*"(?:ID|memberID|alarm))"/;
+/** The first keys of each document, in etcdctl's order or in one that a tool has made. */
+const OPENINGS = [
+  String.raw`header"\s*:\s*\{\s*"(?:cluster_id|member_id|raft_term)`,
+  String.raw`Endpoint"[^{}]*"(?:Status|HashKV)`,
+  String.raw`(?:Status|HashKV)"\s*:\s*\{[^]*"(?:header|dbSize|dbSizeInUse|raftIndex|compact_revision)`,
+  String.raw`endpoint"[^{}]*"health`,
+  String.raw`(?:error|took|health)"[^{}]*"(?:health"[^{}]*"endpoint|endpoint"[^{}]*"(?:health|took))`,
+  String.raw`(?:members|alarms)"[^{]*\{\s*"(?:ID|memberID|alarm|clientURLs|peerURLs|isLearner)`,
+];
+const OPENING = new RegExp(String.raw`^[[\s]*\{\s*"(?:${OPENINGS.join('|')})"`);
 
 export function etcdctlReader(): OutputReader {
   const kept: { part: EtcdctlPart; savedAt: number }[] = [];

@@ -44,6 +44,7 @@ const COMMAND =
 /** How a line of YAML or JSON may begin in the first column. */
 const STRUCTURE = /^(?:[\s#%{}\],"'&-]|\.\.\.|\[\s*(?:[{"]|$)|[\w./-]+:(?:\s|$))/;
 const MOST_STRAY_LINES = 2;
+const MOST_STRAY_NULS = 8;
 
 /** What kubectl writes to stderr, which `2>&1` and a terminal mix with its output. */
 export const KUBECTL_NOISE =
@@ -69,6 +70,14 @@ export function isProse(text: string): boolean {
   const isStray = (line: string): boolean => !STRUCTURE.test(line);
   if (!isStray(lines[0] ?? ' ')) return false;
   return !STORED.test(text) || lines.filter(isStray).length > MOST_STRAY_LINES;
+}
+
+/** A terminal's recording may hold a few NULs, and a file that a crash cut short may end in many. */
+export function isBinary(start: string): boolean {
+  if (!start.includes('\0')) return false;
+  const isText = !start.includes('\ufffd') && start.split('\0', MOST_STRAY_NULS + 2).length <= MOST_STRAY_NULS + 1;
+  // A snapshot of etcd holds objects too, but does not begin with one.
+  return !isText && (!isOfReadKind(start) || isProse(start));
 }
 
 export function showsCommand(text: string): boolean {

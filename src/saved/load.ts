@@ -3,7 +3,7 @@ import { InputError } from '../base/errors.ts';
 import { count } from '../base/text.ts';
 import { unpacked } from './archives.ts';
 import { Collector, type SavedCluster, type SavedFormat } from './collector.ts';
-import { isOfReadKind } from './content.ts';
+import { isBinary } from './content.ts';
 import { findFiles, readWhole, type SavedFile, type Skip } from './files.ts';
 import { HEAD_BYTES, Malformed } from './limits.ts';
 import { DOUBTS, readContent, reasonToSkip } from './read-file.ts';
@@ -55,7 +55,7 @@ async function* filesIn(dir: string, skip: Skip): AsyncGenerator<SavedFile> {
 async function readFile(file: SavedFile, collector: Collector): Promise<ReadonlySet<string>> {
   const head = await file.bytes.start(HEAD_BYTES);
   const start = decodeText(head);
-  if (start.includes('\0') && !isOfReadKind(start)) return new Set(['not text, nor a tar, gzip or zip archive']);
+  if (isBinary(start)) return new Set(['not text, nor a tar, gzip or zip archive']);
   const isLong = head.length === HEAD_BYTES;
   const reason = isLong ? reasonToSkip(start) : undefined;
   if (reason) return new Set([reason]);

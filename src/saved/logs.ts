@@ -24,7 +24,7 @@ const LOG_LINES = new RegExp(`^(?:${BEGINNINGS.join('|')}).*`, 'gm');
 const CLIENT_SOURCES =
   'request|memcache|round_trippers|loader|cached_discovery|shortcut|discovery|helpers|warnings|envvar|cert_rotation|exec|gcp|azure';
 const OF_CLIENT = new RegExp(
-  String.raw`^\S+ \S+ +\d+ (?:${CLIENT_SOURCES})\.go:\d+\]|retrying of unary invoker failed`,
+  String.raw`^\S+ \S+ +\d+ (?:${CLIENT_SOURCES})\.go:\d+\]|retrying\sof\sunary\sinvoker\sfailed`,
 );
 
 export function isLog(text: string): boolean {

@@ -46,6 +46,25 @@ describe('content decides, not the name', () => {
     expect(namesIn(cluster)).toEqual(['a']);
   });
 
+  test('a snapshot of etcd is no text, although it holds objects', async () => {
+    const snapshot = Buffer.concat([Buffer.alloc(4096), Buffer.from(`\xed\xda${JSON.stringify(pod('b'))}`, 'latin1')]);
+    const notes = [];
+    const cluster = await load({ 'a.json': pod('a'), 'b.json': snapshot }, (line) => notes.push(line));
+    expect(namesIn(cluster)).toEqual(['a']);
+    expect(notes).toEqual([expect.stringContaining('b.json: not text')]);
+  });
+
+  test("etcdctl's JSON is read with its keys in another order", async () => {
+    const { etcd } = contentsOf('field-second-client-url', 'down');
+    const reversed = (_, value) =>
+      value?.constructor === Object ? Object.fromEntries(Object.entries(value).reverse()) : value;
+    const files = Object.entries(etcd).filter(([path]) => path.startsWith('etcd_info'));
+    const shortened = (text) => JSON.parse(text.replace(/(\d{15})\d+/g, '$1'));
+    const saved = (replacer) =>
+      Object.fromEntries(files.map(([path, text]) => [path, JSON.stringify(shortened(text), replacer)]));
+    expect((await load(saved(reversed))).evidence).toEqual((await load(saved())).evidence);
+  });
+
   test('member ids keep all 64 bits', async () => {
     const { evidence } = await load(contentsOf('hosts-healthy').etcd);
     expect(evidence.controlPlane.etcd.members[0].id).toBe(14796873091936494099n);
