@@ -22,7 +22,10 @@ export function unpacked(file: SavedFile, skip: Skip): AsyncGenerator<SavedFile>
 
   async function* visit(outer: SavedFile, depth: number): AsyncGenerator<SavedFile> {
     const unpack = unpackerFor(await outer.bytes.start(TAR_HEADER_BYTES));
-    if (!unpack) return yield outer;
+    if (!unpack) {
+      yield outer;
+      return;
+    }
     if (depth === MOST_ARCHIVE_DEPTH) {
       throw new InputError(`${outer.path}: nested deeper than the limit of ${MOST_ARCHIVE_DEPTH} layers of archives`);
     }

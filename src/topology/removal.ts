@@ -1,9 +1,11 @@
 import type { Change, HostRemoval } from '../kube/change.ts';
 import { isKind } from '../kube/kinds.ts';
-import type { KubeObject } from '../kube/objects/fields.ts';
+import { conditionOf, type KubeObject } from '../kube/objects/fields.ts';
 import type { AnyMachine, Node } from '../kube/objects/hosts.ts';
+import type { Pod } from '../kube/objects/workloads.ts';
 import { COLLECTORS } from '../kube/system-users.ts';
 import type { ClusterView } from '../kube/view.ts';
+import { isSilent } from './answers.ts';
 import { DISTRIBUTIONS } from './distributions/index.ts';
 import type { ControlPlane, Host } from './host.ts';
 import { type ClusterRef, clusterRefOf, controlPlaneIn, controlPlaneOfCluster, kcpOf, ownCluster } from './locate.ts';
@@ -84,6 +86,21 @@ export function isInitialized({ kcp, hosts }: ControlPlane): boolean {
 
 export function isDeleting({ machine, node }: Host): boolean {
   return (machine?.metadata.deletionTimestamp ?? node?.metadata.deletionTimestamp) !== undefined;
+}
+
+/** Its Node is not Ready, and etcd's clients or its own pod show that its member has stopped too. */
+function isDead({ member, node, etcdPod, apiServer }: Host): boolean {
+  const isUnready = (object: Node | Pod | undefined): boolean => {
+    const ready = conditionOf(object?.status.conditions ?? [], 'Ready');
+    return ready !== undefined && ready.status !== 'True';
+  };
+  if (!member?.down || member.status || apiServer?.probe?.ready) return false;
+  return isUnready(node) && (isSilent(member) || isUnready(etcdPod));
+}
+
+/** Taking a dead host down changes nothing. Deleting it does: its copy of the data may be needed. */
+export function costsNothing({ host, step }: Removal): boolean {
+  return (step === 'cordon' || step === 'drain' || step === 'power-off') && isDead(host);
 }
 
 function ofNode(view: ClusterView, step: Removal['step'], node: Node): Removal | undefined {

@@ -4,10 +4,9 @@ import type { RuleId } from '../../config/config.ts';
 import type { CheckContext, Context, DiagnosisBody, FindingBody, Rule } from '../../engine/rule.ts';
 import type { ControlPlane } from '../../topology/host.ts';
 import { controlPlaneIn } from '../../topology/locate.ts';
-import { type Removal, removalOf } from '../../topology/removal.ts';
+import { costsNothing, type Removal, removalOf } from '../../topology/removal.ts';
 import { GRANT_SECRETS } from '../../topology/secret-access.ts';
 import { describeOtherClusters } from './divergence.ts';
-import { costsNothing } from './health.ts';
 import { hostRemovalMatches } from './matches.ts';
 import { accessRemedy, inference, isRetired, retiredNote } from './messages.ts';
 

@@ -1,9 +1,5 @@
 // How healthy a host is, and whether it is on its way out.
-import { conditionOf } from '../../kube/objects/fields.ts';
-import type { Node } from '../../kube/objects/hosts.ts';
-import type { Pod } from '../../kube/objects/workloads.ts';
 import { divergenceOf } from '../../topology/agreement.ts';
-import { isSilent } from '../../topology/answers.ts';
 import type { ControlPlane, Host } from '../../topology/host.ts';
 import { isLeftOver, needsOwnMember } from '../../topology/inference.ts';
 import type { Member } from '../../topology/member.ts';
@@ -26,21 +22,6 @@ export function isExpendable(plane: ControlPlane, host: Host): boolean {
   if (plane.spare === undefined) return false;
   const { member } = host;
   return !isVoting(member) || !isSound(member) || (divergenceOf(plane)?.odd.includes(member) ?? false);
-}
-
-/** Its Node is not Ready, and etcd's clients or its own pod show that its member has stopped too. */
-export function isDead({ member, node, etcdPod, apiServer }: Host): boolean {
-  const isUnready = (object: Node | Pod | undefined): boolean => {
-    const ready = conditionOf(object?.status.conditions ?? [], 'Ready');
-    return ready !== undefined && ready.status !== 'True';
-  };
-  if (!member?.down || member.status || apiServer?.probe?.ready) return false;
-  return isUnready(node) && (isSilent(member) || isUnready(etcdPod));
-}
-
-/** Taking a dead host down changes nothing. Deleting it does: its copy of the data may be needed. */
-export function costsNothing({ host, step }: Removal): boolean {
-  return (step === 'cordon' || step === 'drain' || step === 'power-off') && isDead(host);
 }
 
 /** Cluster API neither drains nor deletes such a Machine, and whatever updates it may restart the host. */
