@@ -80,6 +80,10 @@ export function isBinary(start: string): boolean {
   return !isText && (!isOfReadKind(start) || isProse(start));
 }
 
+export function beginsWithStoredObjects(text: string): boolean {
+  return STORED.test(text) && !isProse(text);
+}
+
 export function showsCommand(text: string): boolean {
   return !commandsIn(text).next().done;
 }

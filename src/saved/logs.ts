@@ -27,11 +27,16 @@ const OF_CLIENT = new RegExp(
   String.raw`^\S+ \S+ +\d+ (?:${CLIENT_SOURCES})\.go:\d+\]|retrying\sof\sunary\sinvoker\sfailed`,
 );
 
-export function isLog(text: string): boolean {
-  for (const [line] of text.matchAll(LOG_LINES)) {
-    if (!OF_CLIENT.test(line)) return true;
+/** The offset of the first line of a log, if there is one. */
+export function startOfLog(text: string): number | undefined {
+  for (const line of text.matchAll(LOG_LINES)) {
+    if (!OF_CLIENT.test(line[0])) return line.index;
   }
-  return false;
+  return undefined;
+}
+
+export function isLog(text: string): boolean {
+  return startOfLog(text) !== undefined;
 }
 
 /** Lines keep their numbers. */

@@ -1,5 +1,6 @@
 import type { Collector, Origin } from './collector.ts';
 import {
+  beginsWithStoredObjects,
   isOfReadKind,
   isProse,
   isTemplate,
@@ -13,7 +14,7 @@ import {
 import { isRecord, type SavedDocument } from './document.ts';
 import { jsonDocumentAt, jsonDocuments } from './json.ts';
 import { lineAt, Malformed } from './limits.ts';
-import { isLog, withoutLogLines } from './logs.ts';
+import { isLog, startOfLog, withoutLogLines } from './logs.ts';
 import { yamlDocuments } from './yaml.ts';
 
 const UNCLEAR = "it seems to quote etcdctl's output, in a form that cannot be read";
@@ -62,9 +63,21 @@ export function readContent(content: string, savedAt: number, collector: Collect
 }
 
 function readSection(text: string, origin: Origin, collector: Collector): FileOutcome[] {
-  // People paste a few lines of etcd's log under etcdctl's output.
-  if (isLog(text)) return [...readOutput(withoutLogLines(text), origin, collector), 'a log'];
-  return mayHoldObjects(text) ? readObjects(text, origin, collector) : readOutput(text, origin, collector);
+  const logAt = startOfLog(text);
+  if (logAt === undefined) {
+    return mayHoldObjects(text) ? readObjects(text, origin, collector) : readOutput(text, origin, collector);
+  }
+  // People paste a log under what kubectl or etcdctl printed.
+  const above = text.slice(0, logAt);
+  if (!beginsWithStoredObjects(above)) return [...readOutput(withoutLogLines(text), origin, collector), 'a log'];
+  const below = readOutput(withoutLogLines(text.slice(logAt)), origin, collector);
+  try {
+    // More objects may follow the log's lines, so the report must admit the doubt.
+    return [...readObjects(above, origin, collector), ...below, QUOTED];
+  } catch (error) {
+    if (!(error instanceof Malformed)) throw error;
+    return [...below, QUOTED];
+  }
 }
 
 function readObjects(section: string, origin: Origin, collector: Collector): FileOutcome[] {

@@ -38,7 +38,7 @@ export interface ControlPlane extends Membership {
   hosts: Host[];
   /** etcd runs elsewhere, so removing a host costs no member. */
   external: boolean;
-  /** The member lists of several etcd clusters were saved, and nothing shows which is this control plane's. */
+  /** The save shows several etcd clusters, and nothing shows which is this control plane's. */
   contested: boolean;
   voters: Member[];
   /** How many more voters may surely fail; negative once quorum is lost, and unset if nothing shows their health. */

@@ -14,7 +14,7 @@ import type { ControlPlane, Host } from './host.ts';
 import { inferHealth } from './inference.ts';
 import type { Member } from './member.ts';
 import { hexId, membershipOf } from './members.ts';
-import { isContested } from './other-clusters.ts';
+import { isContested, isMinorityList } from './other-clusters.ts';
 import { CONTROL_PLANE_NODES, distributionOf } from './roles.ts';
 import { apiServerFlag } from './static-pods.ts';
 
@@ -43,9 +43,10 @@ export function joinHosts(view: ClusterView, machines: readonly AnyMachine[], kc
   const membership = membershipOf(view, etcdPods, declared);
   const placeable = membership.members.filter(({ unplaced }) => !unplaced);
   const seemsExternal = isExternal(view, distribution, hosts, placeable, kcp);
-  const isOnHosts =
-    hosts.length === 0 || placeable.some((member) => hosts.some((host) => isOn(distribution, host, member)));
-  const contested = isContested(evidence?.etcd, placeable, isOnHosts);
+  const isListed = (host: Host): boolean => placeable.some((member) => isOn(distribution, host, member));
+  const isOnHosts = hosts.length === 0 || hosts.some(isListed);
+  const unlisted = hosts.filter((host) => !isListed(host));
+  const contested = isContested(evidence?.etcd, placeable, isOnHosts) || isMinorityList(evidence?.etcd, unlisted);
   const external = seemsExternal && !contested;
   if (!external) placeMembers(distribution, hosts, placeable);
   placeApiServers(hosts, apiServerUrls(view), evidence?.apiServers ?? []);

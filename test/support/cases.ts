@@ -29,7 +29,9 @@ export function filesOf(name, saved) {
   const paths = readdirSync(folder, { recursive: true }).filter((path) => statSync(join(folder, path)).isFile());
   return paths.sort().map((path) => {
     const text = readFileSync(join(folder, path), 'utf8');
-    const documents = path.endsWith('objects.yaml') ? loadAll(text, undefined, { schema: CORE_SCHEMA }) : undefined;
+    const documents = /objects\.yaml$|core\/.*\.yaml$/.test(path)
+      ? loadAll(text, undefined, { schema: CORE_SCHEMA })
+      : undefined;
     return { path, text, objects: documents?.filter(Boolean).flatMap((document) => document.items ?? document) };
   });
 }

@@ -53,10 +53,16 @@ export function describeForeignMember({ name }: Host, status?: MemberStatus): { 
   };
 }
 
-/** For saved member lists that share no member. */
+/** For a save that shows several etcd clusters. */
 export function describeOtherClusters({ view }: ControlPlane): { message: string; remedy: string } {
   const { members = [], otherClusters = [] } = view.evidence.controlPlane?.etcd ?? {};
   const lists = [members, ...otherClusters].map((list) => listOf(list.map(({ name, id }) => name || hexId(id))));
+  if (otherClusters.length === 0) {
+    return {
+      message: `the saved member list has only ${lists.join()}, yet etcd works on more hosts than that, so there may be two etcd clusters.`,
+      remedy: 'Remove nothing. Save the list on each host:\netcdctl member list -w json > "members-$(hostname).json"',
+    };
+  }
   return {
     message: `the saved member lists are of ${lists.length} etcd clusters that share no member: ${lists.sort().join('; ')}.`,
     remedy:

@@ -7,6 +7,7 @@ import type { Pod } from '../../kube/objects/workloads.ts';
 import { isLeaderless, isSilent } from '../../topology/answers.ts';
 import type { ControlPlane, Host } from '../../topology/host.ts';
 import type { Member } from '../../topology/member.ts';
+import { runsEtcd } from '../../topology/other-clusters.ts';
 import { isDeleting } from '../../topology/removal.ts';
 import { isHostless } from './health.ts';
 import { accessRemedy, forgetRemedy, isRetired, namesOf, replaceCommand, restoreRemedy } from './messages.ts';
@@ -84,6 +85,8 @@ export function hasNoMember(plane: ControlPlane, host: Host, now: number): boole
     !host.member &&
     host.node !== undefined &&
     !isJoining(host, now) &&
+    // A working etcd there may be of the right cluster, and the saved list of the wrong one.
+    (isFirstHand(plane) || !runsEtcd(host)) &&
     !plane.hosts.some((other) => isHostless(plane, other))
   );
 }

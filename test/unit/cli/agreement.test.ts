@@ -39,49 +39,54 @@ const ADMISSION_CODES = { allow: undefined, deny: 403, wait: 429, unknown: 429 }
 const RULE_ID = /^([a-z]+(?:-[a-z]+)+): /gm;
 
 // The files-* cases are about reading, and hold the same clusters as others.
-describe.each(CASES.filter((name) => !name.startsWith('files-')))('can-remove and the webhook on %s', (name) => {
-  const kinds = Object.keys(REQUESTS).filter((kind) => contentsOf(name).objects.some((one) => one.kind === kind));
+describe.each(CASES.filter((name) => !name.startsWith('files-') && contentsOf(name).objects.length > 0))(
+  'can-remove and the webhook on %s',
+  (name) => {
+    const has = (kind) => contentsOf(name).objects.some((one) => one.kind === kind);
+    // With no Service saved, a pod's verdict is unknown, which the webhook only warns of.
+    const kinds = Object.keys(REQUESTS).filter((kind) => has(kind) && (kind !== 'Pod' || has('Service')));
 
-  test.each(kinds)('agree on every %s', async (kind) => {
-    const cluster = await openCluster({ from: clusterOf(name) }, FEATURES);
-    const view = await cluster.read();
-    const { objects, etcd } = contentsOf(name);
-    const hosts = objects.filter(({ metadata }) => 'node-role.kubernetes.io/control-plane' in (metadata.labels ?? {}));
-    const members = (etcd['etcd-members.json'] ? JSON.parse(etcd['etcd-members.json']).members : hosts).length;
-    for (const object of objects.filter((one) => one.kind === kind)) {
-      const { namespace = '', name: objectName } = object.metadata;
-      const { target, findings } = await askRemoval(cluster, { kind, namespace, name: objectName });
-      const review = REQUESTS[kind](object);
-      const validation = validateOffline(RULES, view, cluster.config, cluster.now(), review);
-      const { status, warnings = [] } = validationResponse(review.uid, review.change, validation);
-      // A cordon is about the host alone; its pods come later, as evictions.
-      const ofDrain = kind === 'Node' ? judgeDrain(cluster, view, view.get('Node', '', objectName)) : [];
-      const isOfDrain = ({ message }) => ofDrain.some((finding) => finding.message === message);
-      const against = findings.filter(
-        (finding) => finding.object === target && !isOfDrain(finding) && finding.verdict !== 'allow',
+    test.each(kinds)('agree on every %s', async (kind) => {
+      const cluster = await openCluster({ from: clusterOf(name) }, FEATURES);
+      const view = await cluster.read();
+      const { objects } = contentsOf(name);
+      const hosts = objects.filter(
+        ({ metadata }) => 'node-role.kubernetes.io/control-plane' in (metadata.labels ?? {}),
       );
-      const asked = {
-        target,
-        code: ADMISSION_CODES[against[0]?.verdict],
-        rules: new Set(against.map(({ rule }) => rule)),
-      };
-      const admitted = {
-        target,
-        code: status?.code,
-        rules: new Set([...(status?.message.matchAll(RULE_ID) ?? [])].map(([, id]) => id)),
-      };
+      const members = (view.evidence.controlPlane?.etcd?.members ?? hosts).length;
+      for (const object of objects.filter((one) => one.kind === kind)) {
+        const { namespace = '', name: objectName } = object.metadata;
+        const { target, findings } = await askRemoval(cluster, { kind, namespace, name: objectName });
+        const review = REQUESTS[kind](object);
+        const validation = validateOffline(RULES, view, cluster.config, cluster.now(), review);
+        const { status, warnings = [] } = validationResponse(review.uid, review.change, validation);
+        // A cordon is about the host alone; its pods come later, as evictions.
+        const against = findings.filter(
+          (finding) => finding.object === target && finding.rule !== 'drain-blocker' && finding.verdict !== 'allow',
+        );
+        const asked = {
+          target,
+          code: ADMISSION_CODES[against[0]?.verdict],
+          rules: new Set(against.map(({ rule }) => rule)),
+        };
+        const admitted = {
+          target,
+          code: status?.code,
+          rules: new Set([...(status?.message.matchAll(RULE_ID) ?? [])].map(([, id]) => id)),
+        };
 
-      if (kind === 'Node' && members <= 2 && against.length > 0) {
-        // With one or two members no host can go down safely, so a cordon is only warned about.
-        expect(status).toBeUndefined();
-        for (const rule of asked.rules) expect(warnings.join()).toContain(rule);
-      } else if (kind === 'Pod' && against.length === 0 && status) {
-        // A pod that only has to be withdrawn first may begin to go.
-        expect(admitted).toEqual({ target, code: 429, rules: new Set(['endpoint-withdrawal']) });
-        expect(findings).toContainEqual(expect.objectContaining({ rule: 'endpoint-withdrawal', verdict: 'allow' }));
-      } else {
-        expect(admitted).toEqual(asked);
+        if (kind === 'Node' && members <= 2 && against.length > 0) {
+          // With one or two members no host can go down safely, so a cordon is only warned about.
+          expect(status).toBeUndefined();
+          for (const rule of asked.rules) expect(warnings.join()).toContain(rule);
+        } else if (kind === 'Pod' && against.length === 0 && status) {
+          // A pod that only has to be withdrawn first may begin to go.
+          expect(admitted).toEqual({ target, code: 429, rules: new Set(['endpoint-withdrawal']) });
+          expect(findings).toContainEqual(expect.objectContaining({ rule: 'endpoint-withdrawal', verdict: 'allow' }));
+        } else {
+          expect(admitted).toEqual(asked);
+        }
       }
-    }
-  });
-});
+    });
+  },
+);

@@ -46,6 +46,7 @@ const ROWS = [
   ['two lists in one file', [`${each(member, [1, 2])}on cp-3\n${member(3, { id: 'b3' })}${each(status, [1, 2])}`], 'up up none', 'deny'],
   ['a wiped member is still listed', [members + each(status, [1, 2]), member(3, { id: 'b3' }) + status(3, { id: 'b3' })], 'up up down', 'deny'],
   ['each host has a cluster of its own', ALL.map((n) => member(n) + status(n)), undefined, 'unknown'],
+  ['only the wiped host was asked', [member(3) + status(3)], 'none none ?', 'unknown'],
   ['the longer list is from before a restore', [members, member(1, { id: 'b1' }) + status(1, { id: 'b1' })], '? ? ?', 'unknown'],
 ];
 

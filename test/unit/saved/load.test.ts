@@ -180,6 +180,12 @@ describe('a log is no saved object, broken or not', () => {
     expect(namesIn(await load({ out: `${line}\n${dump(pod('a'))}` }))).toEqual(['a']);
   });
 
+  test('stored objects with a log pasted under them are read, with a doubt', async () => {
+    const cluster = await load({ out: `${dump(pod('a', { uid: '1' }))}2026-01-05T09:00:01Z got ${manifest}` });
+    expect(namesIn(cluster)).toEqual(['a']);
+    expect(cluster.gaps).toContainEqual(expect.objectContaining({ cause: 'it quotes objects among other text' }));
+  });
+
   test('a stored object under a title is a broken file', async () => {
     const { message } = await failureOf({ out: `My pod\n${dump(pod('a', { uid: '1' }))}` });
     expect(message).toContain('out:2: not valid YAML');

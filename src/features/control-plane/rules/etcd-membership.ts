@@ -1,7 +1,7 @@
 import { listOf, shellWord } from '../../../base/text.ts';
 import { hostnamesOf } from '../../../base/urls.ts';
 import type { DiagnosisBody, Rule } from '../../../engine/rule.ts';
-import { conditionOf } from '../../../kube/objects/fields.ts';
+import { conditionOf, isTrue } from '../../../kube/objects/fields.ts';
 import { foreignStatusOn } from '../../../topology/agreement.ts';
 import type { ControlPlane, Host } from '../../../topology/host.ts';
 import { hasOtherClusterAt } from '../../../topology/other-clusters.ts';
@@ -98,6 +98,8 @@ function withoutMember(plane: ControlPlane, host: Host, now: number): Mismatch {
   if (!hasNoMember(plane, host, now)) {
     return { severity: 'error', message, remedy: `See that no member is its own under another name. ${rejoin}` };
   }
+  // A Node that works only has to join again.
+  if (!machine && isTrue(node?.status.conditions ?? [], 'Ready')) return { severity: 'error', message, remedy: rejoin };
   const remove = deleteMachineCommand(host) ?? `kubectl delete node ${shellWord(name)}`;
   return {
     severity: 'error',
