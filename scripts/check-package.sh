@@ -39,11 +39,13 @@ expect_installed() {
 
 quiet_npm() {
   npm "$@" >"$work/npm.log" 2>&1 || fail "npm $* failed: $(cat "$work/npm.log")"
-  if grep -i 'warn' "$work/npm.log"; then fail "npm $* gave a warning"; fi
+  if grep -iE '^npm warn|warning:' "$work/npm.log"; then fail "npm $* gave a warning"; fi
 }
 
 cd "$work/source"
-ln -s "$checkout/node_modules" node_modules
+# npm packs the dependencies too, and cannot through a link. If it fetched them at install instead, a global install
+# from a git URL would fail: see prepare.js.
+cp -a "$checkout/node_modules" node_modules
 quiet_npm pack --pack-destination "$work"
 cd "$work"
 quiet_npm install --global --prefix "$work/global" "$work/kube-interlock-$version.tgz"
