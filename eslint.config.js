@@ -74,6 +74,15 @@ export default defineConfig(
   { files: ['src/**'], rules: { 'no-void': ['error', { allowAsStatement: true }], 'no-nested-ternary': 'error' } },
   ...layers,
   {
+    files: ['src/features/**'],
+    rules: {
+      'no-restricted-syntax': [
+        'error',
+        { selector: 'TSModuleDeclaration', message: 'Use evidencePart or sectionReader.' },
+      ],
+    },
+  },
+  {
     files: ['src/features/*/rules/**'],
     rules: {
       'no-restricted-properties': ['error', { object: 'Date', property: 'now', message: 'Rules are given the time.' }],

@@ -18,10 +18,10 @@ export async function targetsLike(typed: string, flags: OpenFlags, features: Fea
   const namespace = kind === 'Node' ? undefined : typedNamespace;
   const spell = ({ metadata }: { metadata: { namespace: string; name: string } }): string =>
     [word, path.length === 1 && flags.namespace ? '' : metadata.namespace, metadata.name].filter(Boolean).join('/');
-  if (flags.from !== undefined)
-    return loadSaved(flags.from, savedFormatOf(features), () => undefined)
-      .list(kind, namespace)
-      .map(spell);
+  if (flags.from !== undefined) {
+    const saved = await loadSaved(flags.from, savedFormatOf(features), () => undefined);
+    return saved.list(kind, namespace).map(spell);
+  }
 
   // Pods are completed in two steps, so that a large cluster is never asked for all of them.
   const firstStep = kind === 'Pod' && namespace === undefined;

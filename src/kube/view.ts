@@ -1,8 +1,25 @@
 import type { Kind, ObjectOf } from './kinds.ts';
 
-/** What probes found, as opposed to what objects say. A feature adds its part with `declare module`. */
+/** What probes found, as opposed to what objects say. A feature keeps its own in an `EvidencePart`. */
 // eslint-disable-next-line @typescript-eslint/no-empty-object-type
 export interface Evidence {}
+
+/** One feature's evidence. Only code that may import this value can see it, or its type. */
+export interface EvidencePart<T> {
+  in(view: ClusterView): T | undefined;
+  set(view: ClusterView, value: T): void;
+}
+
+/** `key` is the part's name in a dump, as in `Feature.evidence`. */
+export function evidencePart<T>(key: string): EvidencePart<T> {
+  const partsOf = (view: ClusterView): Record<string, T | undefined> => view.evidence as Record<string, never>;
+  return {
+    in: (view) => partsOf(view)[key],
+    set(view, value) {
+      partsOf(view)[key] = value;
+    },
+  };
+}
 
 /** Something that could not be read, for `check` to report. */
 export interface Gap {

@@ -14,8 +14,8 @@ import type { Basics, Service } from './service.ts';
 const CERTIFICATE_REVIEW_MS = 2000;
 
 /** The webhooks over a saved cluster, on /validate and /mutate. It registers nothing and writes nothing. */
-export function savedService(dir: string, { flags, features, settings, metrics, log }: Basics): Service {
-  const view = loadSaved(dir, savedFormatOf(features), (line) => log.warn(line));
+export async function savedService(dir: string, { flags, features, settings, metrics, log }: Basics): Promise<Service> {
+  const view = await loadSaved(dir, savedFormatOf(features), (line) => log.warn(line));
   const advertised = flags.advertiseUrl === undefined ? [] : [hostOf(parseAddress(flags.advertiseUrl), '')];
   const certDir = flags.certDir ?? 'certs';
   const config = (): Config => settings.current;

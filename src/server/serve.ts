@@ -19,7 +19,7 @@ export async function serve(flags: ServeFlags, features: Features): Promise<void
   const service =
     flags.from === undefined
       ? await (await import('./live.ts')).liveService(basics)
-      : (await import('./saved.ts')).savedService(flags.from, basics);
+      : await (await import('./saved.ts')).savedService(flags.from, basics);
 
   const host = service.inCluster ? '' : '127.0.0.1';
   const webhooks = parseSocket('--listen', flags.listen ?? `${host}:8443`);

@@ -1,5 +1,5 @@
 import { httpsUrl } from '../base/urls.ts';
-import { type Container, flagOf } from '../kube/objects/containers.ts';
+import { type Container, flagOf, releaseOf } from '../kube/objects/containers.ts';
 import type { Pod } from '../kube/objects/workloads.ts';
 
 export function apiServerFlag(pod: Pod | undefined, flag: string): string | undefined {
@@ -14,7 +14,7 @@ export function mainContainer(pod: Pod | undefined, name: 'etcd' | 'kube-apiserv
 
 /** The release in its image's tag, without a `v`. An image that is named by its digest alone shows none. */
 export function imageVersionOf(pod: Pod | undefined, name: 'etcd' | 'kube-apiserver'): string | undefined {
-  return /:v?(\d+\.\d+\.\d+)[^/]*$/.exec(mainContainer(pod, name)?.image ?? '')?.[1];
+  return releaseOf(mainContainer(pod, name));
 }
 
 export function etcdFlag(pod: Pod | undefined, flag: string): string | undefined {

@@ -47,7 +47,9 @@ export function workloadClients(management: KubeClient): WorkloadClients {
       const { value: source = '' } = await readClusterSecret(management, { namespace, name }, 'kubeconfig', signal);
       const known = clients.get(key);
       const client =
-        known?.source === source ? known.client : new KubeClient(kubeConfigFrom(source, `${key}-kubeconfig`));
+        known?.source === source
+          ? known.client
+          : new KubeClient(kubeConfigFrom(source, `${key}-kubeconfig`), management.options);
       if (known && known.client !== client) drop(key);
       // A Map keeps the order of insertion, so the first key is the one read longest ago.
       clients.delete(key);

@@ -6,6 +6,7 @@ import { isLive, type Pod } from '../../kube/objects/workloads.ts';
 import { selects } from '../../kube/selectors.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { type AddressCopy, addressInEnvironment, lastWriteOf, type Role } from './copies.ts';
+import { ADDRESSES } from './evidence.ts';
 import { recordOn } from './repair-record.ts';
 import { isSilent, probeOf, type Site } from './site.ts';
 
@@ -46,7 +47,7 @@ export function lastChange(view: ClusterView, copy: AddressCopy): number {
   if (record?.phase === 'rolled-back' && record.from === url) return NaN;
   if (record && record.phase !== 'rolled-back' && record.to === url) return Date.parse(record.at);
   // Both times are in whole seconds. A pod from the same second counts only if the address is known to have changed.
-  const known = view.evidence.addresses?.formerly?.[nameOf(copy.object)] !== undefined;
+  const known = ADDRESSES.in(view)?.formerly?.[nameOf(copy.object)] !== undefined;
   return Date.parse(lastWriteOf(copy)?.time ?? '') + (known ? 1000 : 0);
 }
 
@@ -82,7 +83,7 @@ export function formerUrl(view: ClusterView, copy: AddressCopy): string | undefi
   const inPod = copy.role === 'cilium' && staleConsumers(view, copy)[0]?.spec.containers;
   return [
     inPod ? addressInEnvironment(inPod)?.address?.url : undefined,
-    view.evidence.addresses?.formerly?.[nameOf(copy.object)],
+    ADDRESSES.in(view)?.formerly?.[nameOf(copy.object)],
     record?.to === copy.address?.url ? record?.from : undefined,
   ].find((url) => url !== undefined && url !== copy.address?.url);
 }
@@ -91,9 +92,7 @@ export function formerUrl(view: ClusterView, copy: AddressCopy): string | undefi
 export function lacksWitness({ view, copies }: Site, address: Address): boolean {
   const wasRepaired = copies.some(({ object }) => recordOn(object)?.from === address.url);
   return (
-    probeOf(view, address) !== undefined &&
-    !wasRepaired &&
-    view.evidence.addresses?.corroborated?.[address.url] !== true
+    probeOf(view, address) !== undefined && !wasRepaired && ADDRESSES.in(view)?.corroborated?.[address.url] !== true
   );
 }
 

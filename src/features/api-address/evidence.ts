@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { expectedName } from '../../base/address.ts';
 import { listOf } from '../../base/text.ts';
 import { hostnameOf } from '../../base/urls.ts';
+import { evidencePart } from '../../kube/view.ts';
 
 const PROBE_RESULTS = ['good', 'no-such-host', 'refused', 'timeout', 'wrong-ca', 'wrong-name'] as const;
 
@@ -57,8 +58,4 @@ export function explainProbe(probe: Probe): string | undefined {
   }
 }
 
-declare module '../../kube/view.ts' {
-  interface Evidence {
-    addresses?: AddressEvidence;
-  }
-}
+export const ADDRESSES = evidencePart<AddressEvidence>('addresses');

@@ -16,7 +16,7 @@ import type { Store } from '../../kube/store.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { daemonSetOf, formerUrl, isCutOff, isOnNode, staleConsumers } from './consumers.ts';
 import { type AddressCopy, copyInSecret, KUBECONFIG_SUFFIX } from './copies.ts';
-import type { AddressEvidence } from './evidence.ts';
+import { type AddressEvidence, ADDRESSES } from './evidence.ts';
 import type { Prober } from './prober.ts';
 import { ROOT_CA } from './queries.ts';
 import { chosenAt, probeOf, type Site, wantedAt } from './site.ts';
@@ -25,7 +25,7 @@ import { chosenAt, probeOf, type Site, wantedAt } from './site.ts';
 const WITNESSES = 3;
 
 export function addEvidence(view: Store, more: Partial<AddressEvidence>): void {
-  view.evidence.addresses = { probes: [], ...view.evidence.addresses, ...more };
+  ADDRESSES.set(view, { probes: [], ...ADDRESSES.in(view), ...more });
 }
 
 /** The cluster's CA: the one that its pods are given, else the one that `client` trusts, and any that a copy carries. */
@@ -50,7 +50,7 @@ export async function probeInto(
       addresses.findIndex((one) => sameAddress(one, address)) === index,
   );
   const probes = await Promise.all(open.map((address) => prober.probe(address, authority, signal)));
-  addEvidence(view, { probes: [...(view.evidence.addresses?.probes ?? []), ...probes.flatMap((one) => one ?? [])] });
+  addEvidence(view, { probes: [...(ADDRESSES.in(view)?.probes ?? []), ...probes.flatMap((one) => one ?? [])] });
 }
 
 /** Probes all that is needed to judge and repair a site, whose view is `view`. */
@@ -118,7 +118,7 @@ export async function readConsumers(
   const sample = staleConsumers(view, copy).slice(0, WITNESSES);
   const urls = await Promise.all(sample.map((pod) => failingUrlInLog(client, pod, signal)));
   const url = urls.find((one) => one !== undefined && one !== copy.address?.url);
-  if (url) addEvidence(view, { formerly: { ...view.evidence.addresses?.formerly, [nameOf(copy.object)]: url } });
+  if (url) addEvidence(view, { formerly: { ...ADDRESSES.in(view)?.formerly, [nameOf(copy.object)]: url } });
 }
 
 /** The second witness that an address is dead: kube-proxy says so in its log, or a network plugin is not ready on it. */

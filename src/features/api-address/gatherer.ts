@@ -9,6 +9,7 @@ import type { Store } from '../../kube/store.ts';
 import { clusterConcerned, type ClusterRef, isSelfHosted, workloadKey } from '../../topology/locate.ts';
 import { removalOf } from '../../topology/removal.ts';
 import type { Sources } from '../../topology/sources.ts';
+import { ADDRESSES } from './evidence.ts';
 import {
   addEvidence,
   authorityOf,
@@ -107,7 +108,7 @@ export class AddressGatherer implements Gatherer {
     await this.#probe(place, signal);
     await read(async (client) => {
       const corroborated: Record<string, boolean> = {};
-      for (const { url } of view.evidence.addresses?.probes.filter((probe) => isSilent(view, probe)) ?? []) {
+      for (const { url } of ADDRESSES.in(view)?.probes.filter((probe) => isSilent(view, probe)) ?? []) {
         corroborated[url] = await consumersFailOn(url, place.site(), client, signal);
       }
       addEvidence(view, { corroborated });

@@ -2,7 +2,7 @@ import type { Release } from '../../engine/feature.ts';
 import { ignoring } from '../../kube/api/errors.ts';
 import { pathOf } from '../../kube/api/paths.ts';
 import { nameOf } from '../../kube/objects/fields.ts';
-import { snapshot } from '../../kube/read.ts';
+import { requireNoGaps, snapshot } from '../../kube/read.ts';
 import { addressQueries } from './queries.ts';
 import { isUnderWay, recordOn, REPAIR_RECORD } from './repair-record.ts';
 import { RECORD_MANAGER } from './repair/stored-copy.ts';
@@ -29,5 +29,6 @@ export const releaseAddresses: Release = async (sources) => {
       lines.push(`${nameOf(object)}: removed the record of its repair from ${from} to ${to} (${phase})`);
     }
   }
+  requireNoGaps(view);
   return lines;
 };

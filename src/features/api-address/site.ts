@@ -8,7 +8,7 @@ import { Store } from '../../kube/store.ts';
 import type { ClusterView } from '../../kube/view.ts';
 import { type ClusterRef, kcpOf, ownCluster, viewOfCluster } from '../../topology/locate.ts';
 import { ADDRESS_CONFIG_MAPS, type AddressCopy, copyIn, KUBECONFIG_SUFFIX, type Role } from './copies.ts';
-import { explainProbe, type Probe } from './evidence.ts';
+import { explainProbe, type Probe, ADDRESSES } from './evidence.ts';
 import { addressSettingsIn } from './settings.ts';
 
 /** One cluster, as far as its address goes. */
@@ -77,7 +77,7 @@ function declaredFor(cluster: Cluster | undefined, configured: string | undefine
 }
 
 function secretCopy(view: ClusterView, { metadata: { namespace, name } }: Cluster): AddressCopy | undefined {
-  const known = view.evidence.addresses?.kubeconfigSecret;
+  const known = ADDRESSES.in(view)?.kubeconfigSecret;
   if (!known) return undefined;
   const { address, problem = '', proxied, annotations } = known;
   const metadata = { namespace, name: name + KUBECONFIG_SUFFIX, annotations };
@@ -90,7 +90,7 @@ function secretCopy(view: ClusterView, { metadata: { namespace, name } }: Cluste
 }
 
 export function probeOf(view: ClusterView, address: Address): Probe | undefined {
-  return view.evidence.addresses?.probes.find((probe) => sameAddress(probe, address));
+  return ADDRESSES.in(view)?.probes.find((probe) => sameAddress(probe, address));
 }
 
 export function isGood(view: ClusterView, address: Address): boolean {

@@ -1,6 +1,7 @@
 // The links between an API server and a backend: Service, port, endpoints, pods.
 import { count, listOf, shellWord } from '../../base/text.ts';
 import type { Diagnosis } from '../../engine/rule.ts';
+import { isReady } from '../../kube/disruption.ts';
 import { isTrue, nameOf } from '../../kube/objects/fields.ts';
 import type { Service } from '../../kube/objects/networking.ts';
 import type { Pod } from '../../kube/objects/workloads.ts';
@@ -108,10 +109,6 @@ function portNamesOf(view: ClusterView, { namespace, name }: Backend): string[] 
     .filter(({ metadata }) => metadata.labels[SERVICE_NAME_LABEL] === name);
   const subsets = view.get('Endpoints', namespace, name)?.subsets ?? [];
   return [...slices, ...subsets].flatMap(({ ports }) => ports.map((port) => port.name ?? ''));
-}
-
-function isReady({ metadata, status }: Pod): boolean {
-  return !metadata.deletionTimestamp && isTrue(status.conditions, 'Ready');
 }
 
 function stateOf({ metadata, spec, status }: Pod): string {

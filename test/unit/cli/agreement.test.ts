@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { openCluster } from '../../../src/cli/open.ts';
 import { validateOffline } from '../../../src/engine/validate.ts';
 import { FEATURES } from '../../../src/features/index.ts';
-import { askRemoval, judgeDrain } from '../../../src/features/maintenance/can-remove.ts';
+import { askRemoval } from '../../../src/features/maintenance/can-remove.ts';
 import { validationResponse } from '../../../src/webhook/answer.ts';
 import { parseReview } from '../../../src/webhook/review.ts';
 import { CASES, clusterOf, contentsOf } from '../../support/cases.ts';

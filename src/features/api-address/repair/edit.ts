@@ -4,7 +4,7 @@ import type { Mutation } from '../../../engine/feature.ts';
 import { findEndpoint, findServer } from '../../../kube/objects/documents.ts';
 import { type AddressCopy, addressInVariables, HOST_VARIABLE, PORT_VARIABLE } from '../copies.ts';
 import { REPAIR_RECORD, type RepairRecord } from '../repair-record.ts';
-import { splice } from './splice.ts';
+import { splice } from '../../../kube/objects/splice.ts';
 
 export type Patch = Mutation['patch'];
 

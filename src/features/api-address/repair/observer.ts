@@ -8,7 +8,7 @@ import type { ClusterRef } from '../../../topology/locate.ts';
 import type { Sources } from '../../../topology/sources.ts';
 import { staleConsumers } from '../consumers.ts';
 import { type AddressCopy, lastWriteOf } from '../copies.ts';
-import type { AddressEvidence, Probe } from '../evidence.ts';
+import { type AddressEvidence, type Probe, ADDRESSES } from '../evidence.ts';
 import {
   addEvidence,
   authorityOf,
@@ -112,13 +112,13 @@ export class AddressObserver {
     for (const copy of copies) {
       await readConsumers(view, client, copy, signal);
       const name = nameOf(copy.object);
-      const former = view.evidence.addresses?.formerly?.[name];
+      const former = ADDRESSES.in(view)?.formerly?.[name];
       if (former && staleConsumers(view, copy).length > 0) this.#formerly[name] = former;
       else delete this.#formerly[name];
     }
     const stale = copies.flatMap((copy) => staleConsumers(view, copy));
     const until = stale.length > 0 || this.workload ? now() + RECHECK_MS : Infinity;
-    this.#details = { fingerprint, until, stale, secret: view.evidence.addresses?.kubeconfigSecret };
+    this.#details = { fingerprint, until, stale, secret: ADDRESSES.in(view)?.kubeconfigSecret };
   }
 
   /** Pods are asked only about an address that would otherwise be replaced, and once in every `failingFor`. */
@@ -163,7 +163,7 @@ export class AddressObserver {
 }
 
 function failingProbesIn(view: Store): Probe[] {
-  const probes = view.evidence.addresses?.probes ?? [];
+  const probes = ADDRESSES.in(view)?.probes ?? [];
   return probes.filter(({ result }) => result !== 'good');
 }
 

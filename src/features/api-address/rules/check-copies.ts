@@ -5,6 +5,7 @@ import { nameOf } from '../../../kube/objects/fields.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import { daemonSetOf, failedConsumers, formerUrl, isCutOff, isDoubtful, staleConsumers } from '../consumers.ts';
 import { type AddressCopy, lastWriteOf, type Role } from '../copies.ts';
+import { ADDRESSES } from '../evidence.ts';
 import { hasYielded, isUnderWay, recordOn } from '../repair-record.ts';
 import { failureOf, isGood, type Site, siteOf, type Wanted, wantedAt } from '../site.ts';
 import { repairCommand, whereToDeclare } from './advice.ts';
@@ -87,7 +88,7 @@ function checkCopy(site: Site, copy: AddressCopy, wanted: Wanted | undefined, no
 /** What the nodes say of an address that only the probe found dead. Kubelets join through the chosen one, and keep it. */
 function witnessOf({ view }: Site, { url }: Address, wanted?: Wanted): { fine: boolean; says: string } | undefined {
   if (wanted) {
-    const asked = view.evidence.addresses?.corroborated?.[url] === false;
+    const asked = ADDRESSES.in(view)?.corroborated?.[url] === false;
     return asked
       ? { fine: false, says: ' No pod shows that it fails from the nodes too, so it is not repaired unasked.' }
       : undefined;
@@ -179,7 +180,7 @@ function checkRestarts({ view }: Site, copy: AddressCopy): Diagnosis[] {
 
 function checkSignatures(view: ClusterView): Diagnosis[] {
   const about = { rule, object: 'configmap/kube-public/cluster-info' } as const;
-  switch (view.evidence.addresses?.signatures) {
+  switch (ADDRESSES.in(view)?.signatures) {
     case 'invalid': {
       const message =
         "a bootstrap token's signature is missing or does not match the kubeconfig, so kubeadm join fails with that token.";

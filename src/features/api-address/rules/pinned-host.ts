@@ -8,7 +8,7 @@ import { nameOf } from '../../../kube/objects/fields.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import type { Host } from '../../../topology/host.ts';
 import { clusterConcerned } from '../../../topology/locate.ts';
-import { type Removal, removalOf } from '../../../topology/removal.ts';
+import { costsNothing, type Removal, removalOf } from '../../../topology/removal.ts';
 import { daemonSetOf } from '../consumers.ts';
 import type { AddressCopy, Role } from '../copies.ts';
 import { failureOf, probeOf, type Site, siteFor, siteOf } from '../site.ts';
@@ -31,7 +31,7 @@ export function judgePinnedHost(view: ClusterView, change: Change, settings: Set
   const urls = listOf(pinned.flatMap(({ address }) => address?.url ?? []));
   // Keeping a host that no longer serves helps no copy, and would block its replacement.
   const lost =
-    host.apiServer?.ready === false || pinned.every(({ address }) => address && failureOf(site.view, address));
+    host.apiServer?.ready === false || costsNothing(removal) || pinned.every(({ address }) => address && failureOf(site.view, address));
   // The host comes back, and until then only joins and upgrades are held up.
   const paused =
     ['cordon', 'drain', 'power-off'].includes(step) && pinned.every((copy) => isReadOnDemand(site.view, copy));

@@ -4,17 +4,14 @@ import { checkServerIdentity, connect } from 'node:tls';
 import * as z from 'zod';
 import { hostnameOf, isLoopback, portOf } from '../../../base/urls.ts';
 import { within } from '../../../base/waiting.ts';
+import { evidencePart } from '../../../kube/view.ts';
 import type { ControlPlane } from '../../../topology/host.ts';
 
 export const certificateEvidence = z.array(z.object({ url: z.string(), notBefore: z.string(), notAfter: z.string() }));
 type Served = z.output<typeof certificateEvidence>;
 
-declare module '../../../kube/view.ts' {
-  interface Evidence {
-    /** Those that API servers and members present. */
-    certificates?: Served;
-  }
-}
+/** Those that API servers and members present. */
+export const CERTIFICATES = evidencePart<Served>('certificates');
 
 const HANDSHAKE_MS = 1500;
 

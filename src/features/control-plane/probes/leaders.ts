@@ -6,18 +6,14 @@ import { getObject } from '../../../kube/api/get.ts';
 import type { Lease } from '../../../kube/objects/hosts.ts';
 import { gapFor, type Reader } from '../../../kube/read.ts';
 import type { Store } from '../../../kube/store.ts';
-import type { ClusterView, Derivation } from '../../../kube/view.ts';
+import { type ClusterView, type Derivation, evidencePart } from '../../../kube/view.ts';
 import { type ControllerName, CONTROLLERS, type Distribution } from '../../../topology/distributions/distribution.ts';
 import { distributionOf } from '../../../topology/roles.ts';
 
 /** By the name of each Lease that exists: for how many milliseconds it has been expired. 0 while it is held. */
 export const leaderlessEvidence = z.record(z.string(), z.number());
 
-declare module '../../../kube/view.ts' {
-  interface Evidence {
-    leaderless?: z.output<typeof leaderlessEvidence>;
-  }
-}
+export const LEADERLESS = evidencePart<z.output<typeof leaderlessEvidence>>('leaderless');
 
 /** A standby looks every 2 to 4.4 s, so it sees both the last renewal and the expiry late. */
 const TAKEN_WITHIN_MS = 10_000;
@@ -46,7 +42,7 @@ export async function readLeaders(view: Store, reader: Reader, signal: AbortSign
     }
   };
   await Promise.all(CONTROLLERS.map(readOne));
-  view.evidence.leaderless = leaderless;
+  LEADERLESS.set(view, leaderless);
 }
 
 /** For how long it has had no leader: 0 if it has one, and undefined if no Lease shows that. */
@@ -56,7 +52,8 @@ export function leaderlessFor(
   name: ControllerName,
   now: number,
 ): number | undefined {
-  if (view.evidence.leaderless) return view.evidence.leaderless[name];
+  const read = LEADERLESS.in(view);
+  if (read) return read[name];
   const lease = view.saved ? view.get('Lease', leaseOf(distribution, name).namespace, name) : undefined;
   if (!lease?.spec.renewTime) return undefined;
   // Leases are saved together, and other files may be from much later.

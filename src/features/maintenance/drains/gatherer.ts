@@ -11,7 +11,7 @@ import { selectorText } from '../../../kube/selectors.ts';
 import type { Store } from '../../../kube/store.ts';
 import { clusterRefOf, workloadKey } from '../../../topology/locate.ts';
 import type { Sources } from '../../../topology/sources.ts';
-import { GRANT } from './evidence.ts';
+import { GRANT, DRAINS } from './evidence.ts';
 import { homeOf } from './machines.ts';
 import { mayBePeer, operatorOf } from './operators.ts';
 import { BUDGETS, silentSince } from './pods.ts';
@@ -28,7 +28,7 @@ export function drainGatherer(sources: Sources): Gatherer {
       if (question.type === 'machine-drain') await readMachine(view, sources, question.machine, signal);
       if (question.type === 'plan') {
         const isRead = view.covers('Pod') && view.covers('PodDisruptionBudget');
-        view.evidence.drains = isRead ? {} : { failure: 'permission denied' };
+        DRAINS.set(view, isRead ? {} : { failure: 'permission denied' });
       }
       // A volume can tie its pod to one Node.
       if (['survey', 'drain-node', 'plan'].includes(question.type) && hasVolumes(view)) {
@@ -46,9 +46,9 @@ async function readDrains(
 ): Promise<void> {
   try {
     await work((queries) => readBeside(view, reader, queries, signal));
-    view.evidence.drains = {};
+    DRAINS.set(view, {});
   } catch (error) {
-    view.evidence.drains = { failure: causeOf(error) };
+    DRAINS.set(view, { failure: causeOf(error) });
     view.gaps.push({ what: 'what blocks a drain', cause: causeOf(error), remedy: GRANT });
   }
 }

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { editOf } from '../../../../src/features/api-address/repair/edit.ts';
-import { splice } from '../../../../src/features/api-address/repair/splice.ts';
+import { splice } from '../../../../src/kube/objects/splice.ts';
 import { findServer, loadDocument, redactKubeconfig } from '../../../../src/kube/objects/documents.ts';
 import { copyIn, copyInSecret } from '../../../../src/features/api-address/copies.ts';
 import { normalUrl } from '../../../../src/base/address.ts';

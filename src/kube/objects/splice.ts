@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isNode, parseAllDocuments } from 'yaml';
-import { type Entry, loadDocument } from '../../../kube/objects/documents.ts';
+import { type Entry, loadDocument } from './documents.ts';
 
 /**
  * YAML or JSON with the one value at `entry` replaced, and every other byte as it was. One parser finds the place and
