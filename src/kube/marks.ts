@@ -25,8 +25,8 @@ export const PREFIX = 'kube-interlock.dev/';
 
 /** What the guard itself writes under that prefix. */
 const OWN_KEYS = new Set(
-  `address-repair asked audit certificate-expires cordon-refused drained hold host image in-rotation managed modes
-   namespace no-sleep nudge override-by reservation retired retirement retirement-state self-test template
+  `address-repair asked audit borrowing certificate-expires cordon-refused drained hold host image in-rotation managed modes
+   namespace no-sleep nudge override-by reservation retired retirement retirement-state roll self-test template
    unreadable-secrets`
     .split(/\s+/)
     .map((name) => PREFIX + name),

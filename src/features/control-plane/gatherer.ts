@@ -28,7 +28,7 @@ import { removalOf } from '../../topology/removal.ts';
 import { CONTROL_PLANE_MACHINE, isControlPlaneNode } from '../../topology/roles.ts';
 import type { Sources } from '../../topology/sources.ts';
 import { recordedHashes } from './members/hash-record.ts';
-import { readCertificates } from './probes/certificates.ts';
+import { readCertificates, CERTIFICATES } from './probes/certificates.ts';
 import { Inspector, reviewTimeouts, SURVEY_TIMEOUTS } from './probes/inspector.ts';
 import { readLeaders } from './probes/leaders.ts';
 import { minorUpgradeOf, rolloutOf, WORKER_MACHINES } from './rollout.ts';
@@ -200,7 +200,7 @@ async function survey(sources: Sources, inspector: Inspector, view: Store, signa
   };
   await Promise.all(workloadClustersOf(view).map((cluster) => limit(takeTurn, cluster)));
   await Promise.all(started);
-  view.evidence.certificates = await readCertificates(controlPlaneIn(view), signal);
+  CERTIFICATES.set(view, await readCertificates(controlPlaneIn(view), signal));
 }
 
 /** A workload cluster's objects, with those that other features read. */

@@ -1,7 +1,11 @@
 import type { V1LocalObjectReference, V1Pod } from '@kubernetes/client-node';
+import { InputError } from '../../base/errors.ts';
+import type { Settings } from '../../config/config.ts';
 import type { Runtime } from '../../engine/feature.ts';
 import { ignoring } from '../../kube/api/errors.ts';
 import { pathTo } from '../../kube/api/paths.ts';
+import type { ClusterView } from '../../kube/view.ts';
+import { replicasIn } from './guard-pods/wanted.ts';
 import { controlPlaneSettingsIn } from './settings.ts';
 
 /** What the pods that the guard makes run. All but `image` holds only in the guard's own namespace. */
@@ -18,4 +22,11 @@ export async function helperImage({ config, client, namespace, podName }: Runtim
   const image = controlPlaneSettingsIn(config()).helperImage ?? container?.image;
   if (!image) throw new Error("the guard's own image is not known: set controlPlane.helperImage");
   return { image, imagePullPolicy: container?.imagePullPolicy, imagePullSecrets, priorityClassName };
+}
+
+/** For the pods that a command makes. */
+export function imageForCommand(view: ClusterView, settings: Settings, asked: string | undefined): string {
+  const image = asked ?? controlPlaneSettingsIn(settings).helperImage ?? replicasIn(view)[0]?.spec.containers[0]?.image;
+  if (!image) throw new InputError("no guard runs here to take the image from. Pass --image, with this product's image");
+  return image;
 }

@@ -62,7 +62,7 @@ export function retiredNote({ name }: Host): string {
   return `${name} is retired. To bring it back, run: ${restoreCommand(name)}`;
 }
 
-function restoreCommand(node: string): string {
+export function restoreCommand(node: string): string {
   return `kubectl interlock restore ${shellWord(`node/${node}`)}`;
 }
 

@@ -4,6 +4,7 @@ import { stopSignal, untilStopped } from '../../base/signals.ts';
 export const POD_PROGRAMS = new Map<string, (args: string[]) => Promise<void>>([
   ['guard-pod', runGuardPod],
   ['install-helper', async (args) => (await import('./retirement/programs.ts')).runInstaller(args)],
+  ['try-helper', async (args) => (await import('./retirement/programs.ts')).runTrial(args)],
   ['keep-retired', async (args) => (await import('./retirement/programs.ts')).runHelper(args)],
 ]);
 

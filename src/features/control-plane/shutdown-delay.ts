@@ -6,7 +6,7 @@ import { apiServerFlag } from '../../topology/static-pods.ts';
 import type { Rollout } from './rollout.ts';
 
 export const SHUTDOWN_DELAY = 'shutdown-delay-duration';
-const ADVISED = '10s';
+export const ADVISED_DELAY = '10s';
 const API_SERVER_PATH = ['spec', 'kubeadmConfigSpec', 'clusterConfiguration', 'apiServer'];
 
 /** Whether a value of the flag gives any notice. */
@@ -21,11 +21,11 @@ export function missingShutdownDelay({ plane, specs, edit }: Rollout): FindingBo
   const isRunning = plane.hosts.some(({ apiServer }) => isDelay(apiServerFlag(apiServer?.pod, SHUTDOWN_DELAY)));
   if (isRunning && !isDelay(declaredDelay(specs.before))) return undefined;
 
-  const flag = JSON.stringify({ name: SHUTDOWN_DELAY, value: ADVISED });
+  const flag = { name: SHUTDOWN_DELAY, value: ADVISED_DELAY };
   const how =
     edit.of === 'control-plane'
-      ? `\n${patchCommand(specs.after, edit.apiServerArgs)}`
-      : ` put ${flag} in apiServer.extraArgs of the ClusterClass's control-plane template.`;
+      ? `\n${flagsPatchCommand(specs.after, edit.apiServerArgs, [flag])}`
+      : ` put ${JSON.stringify(flag)} in apiServer.extraArgs of the ClusterClass's control-plane template.`;
   return {
     verdict: 'allow',
     warning: true,
@@ -39,18 +39,23 @@ function declaredDelay({ spec }: KubeadmControlPlane): string | undefined {
 }
 
 /** The flags are a map in v1beta1 and a list in v1beta2. A merge patch would replace a list, and lose the others. */
-function patchCommand({ apiVersion, metadata }: KubeadmControlPlane, args: unknown): string {
+export function flagsPatchCommand(
+  { apiVersion, metadata }: KubeadmControlPlane,
+  args: unknown,
+  flags: readonly { name: string; value: string }[],
+): string {
   const [group, version] = apiVersion.split('/');
-  const flag = { name: SHUTDOWN_DELAY, value: ADVISED };
   let type = 'merge';
   let patch: unknown;
   if (Array.isArray(args)) {
-    const index = args.findLastIndex((arg: { name?: string }) => arg.name === SHUTDOWN_DELAY);
-    const path = `/${API_SERVER_PATH.join('/')}/extraArgs/${index < 0 ? '-' : index}`;
     type = 'json';
-    patch = [{ op: index < 0 ? 'add' : 'replace', path, value: flag }];
+    patch = flags.map((flag) => {
+      const index = args.findLastIndex((arg: { name?: string }) => arg.name === flag.name);
+      const path = `/${API_SERVER_PATH.join('/')}/extraArgs/${index < 0 ? '-' : index}`;
+      return { op: index < 0 ? 'add' : 'replace', path, value: flag };
+    });
   } else {
-    const extraArgs = version === 'v1beta1' ? { [SHUTDOWN_DELAY]: ADVISED } : [flag];
+    const extraArgs = version === 'v1beta1' ? Object.fromEntries(flags.map(({ name, value }) => [name, value])) : flags;
     patch = API_SERVER_PATH.reduceRight<object>((inner, key) => ({ [key]: inner }), { extraArgs });
   }
   const target = `kubeadmcontrolplanes.${version}.${group}/${metadata.name}`;

@@ -39,9 +39,17 @@ const kubeconfig = z.object({
 /** Without any password that a URL holds. */
 const endpoints = z.array(z.string().transform((url) => httpsUrl(hostnameOf(url), portOf(url))));
 
+/** Only their names. They are a map up to v1beta3, and a list from v1beta4. */
+const extraArgs = z.union([
+  z.array(z.object({ name: z.string() })),
+  z.record(z.string(), z.unknown()).transform((args) => Object.keys(args).map((name) => ({ name }))),
+]);
+
 /** All that is kept of a ClusterConfiguration: its flags and variables may hold passwords. */
 const clusterConfiguration = z.object({
+  kind: text,
   controlPlaneEndpoint: text,
+  apiServer: maybe(z.object({ extraArgs: maybe(extraArgs) })).catch(undefined),
   etcd: maybe(z.object({ external: maybe(z.object({ endpoints: endpoints.optional().catch(undefined) })) })),
 });
 
@@ -100,6 +108,13 @@ export function findExternalEtcd(source: string): string[] | undefined {
   const result = read(clusterConfiguration, source);
   const external = 'document' in result ? result.document.etcd?.external : undefined;
   return external && (external.endpoints ?? []);
+}
+
+/** The names in `apiServer.extraArgs`. Undefined if they are not known, as in a dump that kept neither them nor the kind. */
+export function findApiServerArgs(source: string): string[] | undefined {
+  const result = read(clusterConfiguration, source);
+  if ('problem' in result || result.document.kind === undefined) return undefined;
+  return result.document.apiServer?.extraArgs?.map(({ name }) => name) ?? [];
 }
 
 /** A kubeconfig that gives the same answers and holds no credential. */

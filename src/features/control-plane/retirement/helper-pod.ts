@@ -21,10 +21,16 @@ export interface HelperTask {
   heirs: string[];
   /** The cluster's address. */
   address?: string;
+  /** In place of stopping the API server, give it these members. */
+  borrow?: string;
+  /** Start the API server again with these flags, and keep them if it becomes ready at `server`. */
+  trial?: { flags: Record<string, string>; server: string };
 }
 
-export interface InstallerState {
+export interface PodState {
   phase?: string;
+  /** Why its container has not started. */
+  reason?: string;
   hasEnded: boolean;
   /** An earlier release's helper has the same name. Deleting it would start the API server again. */
   isEarlierHelper: boolean;
@@ -38,26 +44,45 @@ function installerName(node: string): string {
 
 /** Creates a pod that gives the host its static helper, and ends. */
 export async function createInstaller(client: KubeClient, task: HelperTask, image: string): Promise<void> {
-  const { node, peers, heirs, member, address } = task;
+  const { node, peers, heirs, member, address, borrow, trial } = task;
   const flags = [`--root=${MOUNT}`, `--node=${node}`];
   for (const peer of peers) flags.push(`--peer=${peer}`);
   for (const heir of heirs) flags.push(`--heir=${heir}`);
   if (member) flags.push(`--member=${member}`);
   if (address) flags.push(`--address=${address}`);
+  if (borrow) flags.push(`--borrow=${borrow}`);
+  if (trial) flags.push(`--server=${trial.server}`);
+  for (const [name, value] of Object.entries(trial?.flags ?? {})) flags.push(`--flag=${name}=${value}`);
   const helper = podOnHost(HELPER_POD, image, ['keep-retired', ...flags], { restartPolicy: 'Always' });
   const args = ['install-helper', MOUNT, JSON.stringify(helper)];
   const installer = podOnHost(installerName(node), image, args, { nodeName: node, restartPolicy: 'Never' });
   await client.create(pathTo('Pod', NAMESPACE), installer).catch(ignoring(409));
 }
 
-export async function installerState(client: KubeClient, node: string): Promise<InstallerState | undefined> {
-  const pod = await client.get<V1Pod>(pathTo('Pod', NAMESPACE, installerName(node))).catch(ignoring(404));
+/** Starts as the helper would, changes nothing, and ends. */
+export function trialPod(node: string, image: string): V1Pod {
+  const name = nameAfter(`${GUARD_NAME}-trial-`, node);
+  return podOnHost(name, image, ['try-helper', MOUNT, node], { nodeName: node, restartPolicy: 'Never' });
+}
+
+export function installerState(client: KubeClient, node: string): Promise<PodState | undefined> {
+  return podState(client, NAMESPACE, installerName(node));
+}
+
+/** By its mirror pod, so this says nothing while its kubelet has no API server. */
+export async function isHelperOn(client: KubeClient, node: string): Promise<boolean> {
+  return (await podState(client, NAMESPACE, `${HELPER_POD}-${node}`)) !== undefined;
+}
+
+export async function podState(client: KubeClient, namespace: string, name: string): Promise<PodState | undefined> {
+  const pod = await client.get<V1Pod>(pathTo('Pod', namespace, name)).catch(ignoring(404));
   if (!pod) return undefined;
   const { phase, message, containerStatuses } = pod.status ?? {};
   const { terminated, waiting } = containerStatuses?.[0]?.state ?? {};
   const said = terminated?.message ?? waiting?.message ?? message;
   const isEarlierHelper = pod.spec?.restartPolicy === 'OnFailure';
-  return { phase, hasEnded: phase === 'Succeeded' || phase === 'Failed', isEarlierHelper, said: said?.trim() };
+  const hasEnded = phase === 'Succeeded' || phase === 'Failed';
+  return { phase, reason: waiting?.reason, hasEnded, isEarlierHelper, said: said?.trim() };
 }
 
 /** At once: its kubelet may have no API server left to confirm the deletion to. */

@@ -5,8 +5,7 @@ import { formatDuration, parseDuration } from '../../../base/duration.ts';
 import { causeOf } from '../../../base/errors.ts';
 import { compare } from '../../../base/text.ts';
 import { hostnameOf } from '../../../base/urls.ts';
-import type { Clock } from '../../../base/waiting.ts';
-import type { Settings } from '../../../config/config.ts';
+import { clientUrlOf } from '../../../etcd/endpoints.ts';
 import type { KubeClient } from '../../../kube/api/client.ts';
 import { getObject } from '../../../kube/api/get.ts';
 import { divergenceOf } from '../../../topology/agreement.ts';
@@ -17,29 +16,24 @@ import { apiServerFlag } from '../../../topology/static-pods.ts';
 import { isRotationKnown, isServing, isSound } from '../health.ts';
 import { controlPlaneSettingsIn } from '../settings.ts';
 import { SHUTDOWN_DELAY } from '../shutdown-delay.ts';
-import { createInstaller, deleteInstaller, type HelperTask, installerState } from './helper-pod.ts';
-import { UNSERVED_MS } from './helper.ts';
+import { deleteInstaller, type HelperTask, installerState } from './helper-pod.ts';
+import { UNSERVED_MS } from './helper-options.ts';
+import { HelperInstallation, type HelperSettings, type Unfinished } from './installation.ts';
 import { markRetired, retiredOf, unmarkRetired } from './retired.ts';
 
-export interface RetirementOptions {
-  /** Of the cluster that the host belongs to. */
-  client: KubeClient;
-  now: Clock;
-  settings: Settings;
-  image: string;
+export interface RetirementOptions extends HelperSettings {
+  /** Flags that the API server is to start again with. */
+  flags?: Record<string, string>;
 }
 
-export type RetirementState = { state: 'retired' } | { state: 'waiting' | 'failed'; message: string };
+export type RetirementState = { state: 'retired' } | Unfinished;
 
-/** A kubelet reads its folder of manifests at least every 20 s. */
-const INSTALL_AGAIN_MS = 30_000;
 const ANSWER_MS = 3000;
 const VIP_LEASE = { namespace: 'kube-system', name: 'plndr-cp-lock' };
 
 /** It keeps only times in memory. One that is begun again, by anyone, carries on where the cluster shows it to be. */
 export class Retirement {
-  #startedAt: number | undefined;
-  #installedAt: number | undefined;
+  readonly #installation: HelperInstallation;
   #stoppedAt: number | undefined;
 
   private constructor(
@@ -49,7 +43,9 @@ export class Retirement {
     readonly graceMs: number,
     /** The cluster's address, if it answered beforehand. */
     readonly address: string | undefined,
-  ) {}
+  ) {
+    this.#installation = new HelperInstallation(options);
+  }
 
   /** Changes nothing. */
   static async prepare(options: RetirementOptions, removal: Removal): Promise<Retirement> {
@@ -84,32 +80,12 @@ export class Retirement {
     await Promise.all([unmarkRetired(client, this.node), deleteInstaller(client, this.node)]);
   }
 
-  async #stop(removal: Removal): Promise<RetirementState> {
-    const { client, now, settings, image } = this.options;
-    const { node } = this;
-    this.#startedAt ??= now();
-    const installer = await installerState(client, node);
-    const because = installer?.said ? `: ${installer.said}` : '';
-    if (installer?.phase === 'Failed' && this.#installedAt !== undefined) {
-      return { state: 'failed', message: `the helper could not be installed${because}` };
-    }
-    const { helperTimeout } = controlPlaneSettingsIn(settings);
-    if (now() - this.#startedAt > helperTimeout) {
-      const message = `the API server of ${node} did not stop within ${formatDuration(helperTimeout)}${because}`;
-      return { state: 'failed', message };
-    }
-
-    // An installer that has ended may be from before a reboot.
-    const isInstallDue = this.#installedAt === undefined || now() - this.#installedAt > INSTALL_AGAIN_MS;
-    if (isInstallDue && (!installer || installer.hasEnded)) {
-      const task = this.#taskFor(removal);
-      // This client's connections may lead to the server that is about to stop.
-      if (task.peers[0]) client.detourTo(task.peers[0]);
-      if (installer) await deleteInstaller(client, node);
-      await createInstaller(client, task, image);
-      this.#installedAt = now();
-    }
-    return { state: 'waiting', message: `the API server of ${node} is still in rotation${because}` };
+  #stop(removal: Removal): Promise<Unfinished> {
+    const { flags } = this.options;
+    const server = removal.host.apiServer?.url;
+    const trial = flags && server ? { flags, server } : undefined;
+    const task = { ...helperTaskFor(removal), address: this.address, trial };
+    return this.#installation.advance(task, { waiting: 'is still in rotation', failed: 'did not stop' });
   }
 
   async #settle(): Promise<RetirementState> {
@@ -132,18 +108,17 @@ export class Retirement {
     if (installer && !installer.isEarlierHelper) await deleteInstaller(client, node);
     return { state: 'retired' };
   }
+}
 
-  #taskFor(removal: Removal): HelperTask {
-    const { host } = removal;
-    return {
-      node: this.node,
-      peers: peersOf(removal),
-      // Only a member that runs as a pod keeps its client certificate where the helper looks.
-      member: host.etcdPod && host.member?.clientUrls[0],
-      heirs: heirsOf(removal).flatMap(({ member }) => member?.clientUrls[0] ?? []),
-      address: this.address,
-    };
-  }
+export function helperTaskFor(removal: Removal): HelperTask {
+  const { host } = removal;
+  return {
+    node: host.name,
+    peers: peersOf(removal),
+    // Only a member that runs as a pod keeps its client certificate where the helper looks.
+    member: host.etcdPod && clientUrlOf(host.member?.clientUrls ?? []),
+    heirs: heirsOf(removal).flatMap(({ member }) => clientUrlOf(member?.clientUrls ?? []) ?? []),
+  };
 }
 
 /** The own addresses of the other API servers that are serving. */

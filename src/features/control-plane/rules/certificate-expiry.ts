@@ -5,6 +5,7 @@ import type { ControlPlane, Host } from '../../../topology/host.ts';
 import { isDeleting } from '../../../topology/removal.ts';
 import { inspect } from '../gate.ts';
 import { objectOf } from '../messages.ts';
+import { CERTIFICATES } from '../probes/certificates.ts';
 
 const NOTICE_MS = 28 * 24 * 3_600_000;
 /** A short-lived certificate is renewed by something, and is overdue only this late in its life. */
@@ -46,7 +47,7 @@ function reportOn(plane: ControlPlane, host: Host, now: number): DiagnosisBody |
 }
 
 function expiriesOn({ view }: ControlPlane, { apiServer, member, machine }: Host, now: number): Expiry[] {
-  const served = (view.evidence.certificates ?? []).flatMap(({ url, notBefore, notAfter }): Expiry[] => {
+  const served = (CERTIFICATES.in(view) ?? []).flatMap(({ url, notBefore, notAfter }): Expiry[] => {
     const of = url === apiServer?.url ? 'API server' : member?.clientUrls.includes(url) && 'etcd member';
     const life = Date.parse(notAfter) - Date.parse(notBefore);
     return of ? [{ of, leftMs: Date.parse(notAfter) - now, noticeMs: Math.min(NOTICE_MS, life * NOTICE_SHARE) }] : [];

@@ -14,7 +14,7 @@ import { clusterOf } from '../../../topology/ownership.ts';
 import { isDeleting } from '../../../topology/removal.ts';
 import { isControlPlaneMachine } from '../../../topology/roles.ts';
 import { conditionsOf } from '../hook/conditions.ts';
-import { machineWords } from '../messages.ts';
+import { machineWords, restoreCommand } from '../messages.ts';
 import { retiredOf } from '../retirement/retired.ts';
 
 const rule = 'rollout-progress';
@@ -96,7 +96,7 @@ function leftCordoned(host: Host, now: number): DiagnosisBody | undefined {
   const cordonedMs = cordonedFor(node, now);
   if (!(cordonedMs > CORDON_MS)) return undefined;
   const command = retiredOf(node)
-    ? `kubectl interlock restore ${shellWord(`node/${name}`)}`
+    ? restoreCommand(name)
     : `kubectl uncordon ${shellWord(name)}`;
   return {
     severity: 'warning',
