@@ -4,6 +4,8 @@ import type { Summary } from '../src/audit/summary.ts';
 import type { DumpResult } from '../src/cli/commands/dump.ts';
 import type { RuleDescription } from '../src/cli/commands/explain.ts';
 import type { OverrideResult } from '../src/cli/commands/override.ts';
+import type { PrepareResult } from '../src/cli/commands/prepare.ts';
+import type { RollResult } from '../src/cli/commands/roll.ts';
 import type { JobOutput } from '../src/cli/node-job.ts';
 import type { Report } from '../src/cli/report.ts';
 import type { Status } from '../src/cli/status.ts';
@@ -32,6 +34,8 @@ export type ExplainOutput = RuleDescription | { rules: RuleDescription[] };
 export type OverrideOutput = OverrideResult;
 /** The output of `interlock plan -o json`. */
 export type PlanOutput = Plan;
+/** The output of `interlock prepare -o json`. */
+export type PrepareOutput = PrepareResult;
 /** The output of `interlock repair -o json`. */
 export type RepairOutput = RepairResult;
 /** The output of `interlock restore -o json`. */
@@ -40,6 +44,8 @@ export type RestoreOutput = JobOutput;
 export type RetireOutput = JobOutput;
 /** The output of `interlock review`. */
 export type ReviewOutput = { apiVersion: string; kind: 'AdmissionReview'; response: AdmissionResponse };
+/** The output of `interlock roll -o json`. With `--dry-run` it is that of `plan`, and `steps`. */
+export type RollOutput = RollResult;
 /** The output of `interlock status -o json`. */
 export type StatusOutput = Status;
 /** The output of `interlock uninstall -o json`. */

@@ -2,12 +2,18 @@ import { parseDuration } from '../base/duration.ts';
 import { InputError } from '../base/errors.ts';
 import { didYouMean } from '../base/suggest.ts';
 import type { RuleId } from '../config/config.ts';
-import type { LabelSelector } from '../kube/objects/fields.ts';
+import type { KubeObject } from '../kube/objects/fields.ts';
+import { selects } from '../kube/selectors.ts';
 
 export function durationFlag(flag: string, text: string): number {
   const ms = parseDuration(text);
   if (ms === undefined) throw new InputError(`${flag} takes a duration with a unit, such as 90s or 30m, not "${text}"`);
   return ms;
+}
+
+export function countFlag(flag: string, text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InputError(`${flag} takes a whole number from 1 up, not "${text}"`);
+  return Number(text);
 }
 
 /** A time given as how long ago it was, as a date (in UTC), or in RFC 3339. */
@@ -36,7 +42,7 @@ const REQUIREMENTS: [RegExp, string][] = [
 ];
 
 /** A label selector as kubectl takes it. */
-export function selectorFlag(text: string): LabelSelector {
+export function selectorFlag(text: string): (object: KubeObject) => boolean {
   const requirements = text.trim() === '' ? [] : text.split(/,(?![^(]*\))/);
   const matchExpressions = requirements.map((requirement) => {
     for (const [pattern, operator] of REQUIREMENTS) {
@@ -45,5 +51,5 @@ export function selectorFlag(text: string): LabelSelector {
     }
     throw new InputError(`--selector takes labels such as "pool=a,!patched" or "zone in (a,b)", not "${requirement}"`);
   });
-  return { matchLabels: {}, matchExpressions };
+  return ({ metadata }) => selects({ matchLabels: {}, matchExpressions }, metadata.labels);
 }

@@ -31,6 +31,10 @@ export function declarations(): Declaration[] {
   const guardNamespace = new Option('-n, --namespace <name>', own);
   // Without -n, which on these commands would read as "look only at this namespace".
   const guardNamespaceLong = new Option('--namespace <name>', own);
+  const image = new Option('--image <image>', "this product's image (default: controlPlane.helperImage, or the guard's)");
+  const url = repeatable('--url <url>', 'probe this too');
+  const report = repeatable('--report <file>', 'write the receipt as JSON or, to FILE.html, as a page');
+  const maxParallel = new Option('--max-parallel <n>', 'the most workers in one wave').default('1');
   const timeout = new Option('--timeout <duration>', 'how long to wait').default('10m');
   return [
     {
@@ -68,7 +72,7 @@ export function declarations(): Declaration[] {
       options: [
         from,
         output,
-        new Option('--max-parallel <n>', 'the most workers in one wave').default('1'),
+        maxParallel,
         new Option('-l, --selector <labels>', 'plan only the Nodes with these labels'),
         guardNamespaceLong,
       ],
@@ -76,16 +80,52 @@ export function declarations(): Declaration[] {
       load: () => import('./commands/plan.ts'),
     },
     {
-      usage: 'retire <node> [name]',
-      summary: "After a drain, stop a host's API server cleanly",
+      usage: 'roll [command...]',
+      summary: 'Patch or upgrade every Node in turn, with a receipt',
       details:
-        'Waits until the Node may go down, moves etcd leadership, stops the API server, and returns once nothing ' +
-        'routes to it. On a worker it only waits. Exits 1 if the host must not go down.',
+        'Drains and retires each Node, runs the command after "--" with its name as the last argument, and brings ' +
+        'it back. Run again, it resumes. Exits 0 only if every Node is done.',
+      options: [
+        output,
+        new Option('--in-place', "only the control plane: the command restarts a host's components"),
+        new Option('-l, --selector <labels>', 'only the Nodes with these labels'),
+        maxParallel,
+        new Option('--reboot-wait <duration>', 'how long a host may take to begin its restart').default('2m'),
+        new Option('--timeout <duration>', 'how long each step may wait').default('15m'),
+        new Option('--dry-run', 'show the waves and the steps'),
+        new Option('--abandon', 'give up an unfinished roll').conflicts('dryRun'),
+        new Option('--no-probe', 'send nothing through protected Services'),
+        url,
+        report,
+        image,
+      ],
+      examples: ['roll --max-parallel 5 -- ./patch-and-reboot', 'roll --in-place -- ./upgrade-host', 'roll --dry-run'],
+      load: () => import('./commands/roll.ts'),
+    },
+    {
+      usage: 'prepare',
+      summary: 'Show what kubeadm lacks for unnoticed maintenance',
+      details: 'With --yes, restarts the API servers with those flags, one at a time, and records them for kubeadm.',
+      options: [
+        output,
+        new Option('--yes', 'apply it'),
+        timeout,
+        image,
+      ],
+      examples: ['prepare', 'prepare --yes'],
+      load: () => import('./commands/prepare.ts'),
+    },
+    {
+      usage: 'retire <node> [name]',
+      summary: "After a drain, leave nothing serving on a Node",
+      details:
+        "Evicts the pods of protected DaemonSets. On a control-plane host it moves etcd leadership and stops the API " +
+        'server. Exits 1 if the Node is not drained, or must not go down.',
       options: [
         output,
         new Option('--for <duration>', 'the host starts the server again after this, or a reboot').default('30m'),
         timeout,
-        new Option('--image <image>', "this product's image (default: controlPlane.helperImage, or the guard's)"),
+        image,
       ],
       examples: ['retire node/cp-2 && ssh cp-2 sudo reboot', 'retire node/cp-2 --for 2h'],
       load: () => import('./commands/retire.ts'),
@@ -106,10 +146,10 @@ export function declarations(): Declaration[] {
         "Exits with the command's own code if that is not 0, else 1 if a request failed or the cluster never answered.",
       options: [
         output,
-        repeatable('--url <url>', 'probe this too'),
+        url,
         new Option('--probe', 'send requests through the protected Services, from pods that it removes again'),
         new Option('--image <image>', "this product's image, for --probe (default: the guard's)"),
-        repeatable('--report <file>', 'write the receipt as JSON or, to FILE.html, as a page'),
+        report,
       ],
       examples: [
         'watch --probe -- kubectl drain worker-2 --ignore-daemonsets',
@@ -175,7 +215,7 @@ export function declarations(): Declaration[] {
     {
       usage: 'repair',
       summary: 'Show the repair of stale API addresses',
-      details: 'Exits 1 if a repair fails, or if the wanted address is not good.',
+      details: 'Exits 1 if a repair fails, the wanted address is not good, or something could not be checked.',
       options: [
         output,
         new Option('--yes', 'apply it'),

@@ -1,11 +1,11 @@
 // What `check` finds, as `-o json` prints it. The text is drawn from this alone.
-import { compare, shellWord } from '../base/text.ts';
+import { compare } from '../base/text.ts';
 import { type ClusterDiagnosis, diagnose, workloadContexts } from '../engine/diagnose.ts';
 import type { Features } from '../engine/features.ts';
 import type { GuardEvidence } from '../engine/installation/evidence.ts';
 import type { CheckContext, Context } from '../engine/rule.ts';
 import { type Inventory, inventoryOf } from '../features/api-address/index.ts';
-import { retiredOf } from '../features/control-plane/index.ts';
+import { restoreRemedy, retiredOf } from '../features/control-plane/index.ts';
 import { conditionOf } from '../kube/objects/fields.ts';
 import { apiServerUrls } from '../kube/routing.ts';
 import type { ClusterView } from '../kube/view.ts';
@@ -117,7 +117,7 @@ export function retiredNodes({ view, hosts }: ControlPlane): RetiredNode[] {
     .sort(compare)
     .map((node) => ({
       node,
-      remedy: `Once the work on it is done:\nkubectl interlock restore ${shellWord(`node/${node}`)}`,
+      remedy: restoreRemedy([node]),
     }));
 }
 

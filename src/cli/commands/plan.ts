@@ -1,8 +1,7 @@
-import { InputError } from '../../base/errors.ts';
 import type { OpenFlags } from '../../engine/cluster/cluster.ts';
 import type { Features } from '../../engine/features.ts';
 import { planOf } from '../../features/maintenance/index.ts';
-import { selectorFlag } from '../flags.ts';
+import { countFlag, selectorFlag } from '../flags.ts';
 import { openCluster } from '../open.ts';
 import { type OutputFlags, print, printJson } from '../output.ts';
 import { planText } from '../text/plan.ts';
@@ -14,10 +13,7 @@ interface Flags extends OpenFlags, OutputFlags {
 }
 
 export async function run(_args: string[], flags: Flags, features: Features): Promise<number> {
-  if (!/^[1-9]\d*$/.test(flags.maxParallel)) {
-    throw new InputError(`--max-parallel takes a whole number from 1 up, not "${flags.maxParallel}"`);
-  }
-  const options = { maxParallel: Number(flags.maxParallel), selector: selectorFlag(flags.selector ?? '') };
+  const options = { maxParallel: countFlag('--max-parallel', flags.maxParallel), isWanted: selectorFlag(flags.selector ?? '') };
   const cluster = await openCluster(flags, features);
   try {
     const plan = await planOf(cluster, options);

@@ -84,7 +84,7 @@ function section(title: string, headings: string[], rows: Part[][]): Part {
 }
 
 /** A row for each target, under one for what happened. */
-export function timelineOf(receipt: Receipt): Html {
+function timelineOf(receipt: Receipt): Html {
   const { targets, happenings } = receipt;
   const [start, span] = [Date.parse(receipt.from), Math.max(1, lengthOf(receipt))];
   const x = (time: string): number => Math.round(LABELS + ((Date.parse(time) - start) / span) * (WIDTH - LABELS - 4));

@@ -1,19 +1,19 @@
 import { InputError } from '../../../base/errors.ts';
-import { listOf, shellWord } from '../../../base/text.ts';
+import { listOf } from '../../../base/text.ts';
 import type { Settings } from '../../../config/config.ts';
 import type { OpenCluster } from '../../../engine/cluster/cluster.ts';
 import { type Verdict, worstOf } from '../../../engine/rule.ts';
-import { type LabelSelector, nameOf } from '../../../kube/objects/fields.ts';
+import { nameOf } from '../../../kube/objects/fields.ts';
 import type { Node } from '../../../kube/objects/hosts.ts';
 import { isOpen } from '../../../kube/scheduling.ts';
-import { selects } from '../../../kube/selectors.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import type { ControlPlane } from '../../../topology/host.ts';
 import { controlPlaneIn } from '../../../topology/locate.ts';
 import { isControlPlaneNode } from '../../../topology/roles.ts';
-import { isExpendable, retiredOf } from '../../control-plane/index.ts';
+import { isExpendable, restoreCommand, retiredOf } from '../../control-plane/index.ts';
 import { allProtected, sleeplessWorkloads } from '../../pods/index.ts';
 import { answer, judgeDrain, powerOff, type RemovalAnswer, worstFirst } from '../can-remove.ts';
+import { DRAINS } from '../drains/evidence.ts';
 import { candidatesOf } from './limits.ts';
 import { shortagesOf } from './room.ts';
 import { packWaves } from './waves.ts';
@@ -31,19 +31,18 @@ export interface Plan {
 
 export interface PlanOptions {
   maxParallel: number;
-  selector: LabelSelector;
+  isWanted: (node: Node) => boolean;
 }
 
 const DRAINED_KINDS = ['Pod', 'PodDisruptionBudget'] as const;
 const NAMES = new Intl.Collator('en', { numeric: true });
 
 /** A Node is blocked unless `can-remove` would allow it now. Each wave is judged with the earlier ones back. */
-export async function planOf(cluster: OpenCluster, { maxParallel, selector }: PlanOptions): Promise<Plan> {
+export async function planOf(cluster: OpenCluster, { maxParallel, isWanted }: PlanOptions): Promise<Plan> {
   // A large cluster takes long enough to read for its first lists to look stale at the end.
   const started = cluster.now();
   const objects = await cluster.look({ type: 'plan' }, await cluster.lookAtGuard(DRAINED_KINDS));
-  const all = nodesIn(objects, cluster.name);
-  const nodes = all.filter(({ metadata }) => selects(selector, metadata.labels));
+  const nodes = nodesIn(objects, cluster.name).filter(isWanted);
   const hostNames = new Set(controlPlaneIn(objects).hosts.map(({ name }) => name));
   const isHost = (node: Node): boolean => hostNames.has(node.metadata.name) || isControlPlaneNode(node);
 
@@ -77,7 +76,7 @@ export async function planOf(cluster: OpenCluster, { maxParallel, selector }: Pl
       maxParallel,
     ),
   ];
-  const isDump = objects.saved && objects.evidence.drains !== undefined;
+  const isDump = objects.saved && DRAINS.in(objects) !== undefined;
   return {
     waves: waves.map((wave) => ({
       nodes: wave.map(({ metadata }) => metadata.name),
@@ -85,17 +84,25 @@ export async function planOf(cluster: OpenCluster, { maxParallel, selector }: Pl
       warnings: [...wave.flatMap((node) => remarks.get(node) ?? []), ...(isDump ? [] : shortagesOf(objects, wave))],
     })),
     blocked,
-    kubeletVersions: Object.fromEntries(
-      nodes.map(({ metadata, status }) => [metadata.name, status.nodeInfo.kubeletVersion ?? 'unknown']),
-    ),
-    retired: all.filter(retiredOf).map(({ metadata: { name } }) => ({
-      node: name,
-      remedy: `kubectl interlock restore ${shellWord(`node/${name}`)}`,
-    })),
+    ...stateOfNodes(objects, nodes),
     notes: [
       ...(isDump ? ['A dump holds only some of the pods, so room for the evicted ones was not checked.'] : []),
       ...restartNotes(objects, cluster.config),
     ],
+  };
+}
+
+export function stateOfNodes(view: ClusterView, planned: readonly Node[]): Pick<Plan, 'kubeletVersions' | 'retired'> {
+  const versions = planned.map(
+    ({ metadata, status }) => [metadata.name, status.nodeInfo.kubeletVersion ?? 'unknown'] as const,
+  );
+  const retired = view
+    .list('Node')
+    .filter(retiredOf)
+    .map(({ metadata }) => metadata.name);
+  return {
+    kubeletVersions: Object.fromEntries(versions),
+    retired: retired.map((node) => ({ node, remedy: restoreCommand(node) })),
   };
 }
 

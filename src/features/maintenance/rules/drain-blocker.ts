@@ -10,7 +10,7 @@ import { evictedBy, isEvicted } from '../../../topology/drained-pods.ts';
 import { isEvictionAssisted } from '../../pods/index.ts';
 import { blockersOf } from '../drains/blockers.ts';
 import { neverAllows, overlapOf, standingIn } from '../drains/budgets.ts';
-import { GRANT } from '../drains/evidence.ts';
+import { GRANT, DRAINS } from '../drains/evidence.ts';
 import { despiteTimeout, lostVolumes } from '../drains/machines.ts';
 import { operatorOf } from '../drains/operators.ts';
 import { budgetName, BUDGETS, meetsBudgets, PODS_BY_BUDGET } from '../drains/pods.ts';
@@ -43,7 +43,7 @@ export const drainBlocker: Rule = {
 
 /** A cluster may have no budgets and a Node no pods, so a save that lacks them is only remarked on. */
 function unseen(view: ClusterView, drain: Drain): FindingBody[] {
-  const { drains } = view.evidence;
+  const drains = DRAINS.in(view);
   if (drains?.failure) {
     const message = `the pods and budgets that a drain would meet could not be read: ${drains.failure}.`;
     return [{ verdict: 'unknown', message, remedy: GRANT }];

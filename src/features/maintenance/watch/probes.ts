@@ -117,11 +117,18 @@ export class Probes {
     return within(TIMEOUT_MS, undefined, async (signal) => {
       let retried = false;
       try {
-        const response = await send(connection, signal).catch((error: unknown) => {
-          if (!wasKept || !isCleanClose(error)) throw error;
+        const sendAgain = (): Promise<IncomingMessage> => {
           retried = true;
           return send('new', signal);
+        };
+        let response = await send(connection, signal).catch((error: unknown) => {
+          if (!wasKept || !isCleanClose(error)) throw error;
+          return sendAgain();
         });
+        if (wasKept && !retried && isGoodbye(response)) {
+          response.destroy();
+          response = await sendAgain();
+        }
         const { socket, statusCode = 0 } = response;
         const body = await beginningOf(response);
         if (connection === 'reused' && !retried) this.#keptFor(origin).push(socket);
@@ -154,6 +161,11 @@ export class Probes {
 function isCleanClose(error: unknown): boolean {
   const cause = error instanceof Unreachable ? error.cause : error;
   return codeOf(cause) === 'EPIPE' || (codeOf(cause) === 'ECONNRESET' && !Object.hasOwn(cause as Error, 'syscall'));
+}
+
+/** How an API server that is shutting down closes a kept connection: it asks the client to come again on another. */
+function isGoodbye({ statusCode = 0, headers }: IncomingMessage): boolean {
+  return [429, 503].includes(statusCode) && headers['retry-after'] !== undefined;
 }
 
 /** Reads it to its end. */

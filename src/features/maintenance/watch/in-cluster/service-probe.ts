@@ -12,7 +12,7 @@ import { GUARD_NAME } from '../../../../kube/marks.ts';
 import { nameOf } from '../../../../kube/objects/fields.ts';
 import type { Service } from '../../../../kube/objects/networking.ts';
 import type { ClusterView } from '../../../../kube/view.ts';
-import { controlPlaneSettingsIn, replicasIn } from '../../../control-plane/index.ts';
+import { imageForCommand, replicasIn } from '../../../control-plane/index.ts';
 import { allProtected } from '../../../pods/index.ts';
 import { ROUND_MS, timeOf } from '../receipt.ts';
 import type { Sample } from '../tally.ts';
@@ -86,6 +86,8 @@ export class ServiceProbe {
     void this.#keepAlive();
     void this.#keepReading();
     await this.#untilWarm(nodes.length);
+    // A pod's clock is known only to within one read, so its first requests may seem that much later.
+    await sleep(READ_EVERY_MS, this.#stopping.signal);
   }
 
   /** Why a Service gets no request that counts. */
@@ -139,8 +141,7 @@ export class ServiceProbe {
   async #image(): Promise<Pick<ProbeSpec, 'image' | 'imagePullSecrets'>> {
     const { client, view, config, image: asked } = this.options;
     const [replica] = replicasIn(view);
-    const image = asked ?? controlPlaneSettingsIn(config).helperImage ?? replica?.spec.containers[0]?.image;
-    if (!image) throw new Error("no guard runs here to take the image from. Pass --image, with this product's image");
+    const image = imageForCommand(view, config, asked);
     // The view keeps no pull secrets.
     const whole = replica && (await client.get<V1Pod>(pathTo('Pod', this.#namespace, replica.metadata.name)));
     return { image, imagePullSecrets: whole?.spec?.imagePullSecrets };
