@@ -9,21 +9,27 @@ import { Balancer } from './balancer.ts';
 import { Cluster } from './cluster.ts';
 import { initConfig, joinConfig, KUBEADM_CONFIG } from './host-files.ts';
 import { Host } from './host.ts';
-import { API_PORT, HOST_NAMES, INSIDE } from './layout.ts';
-import { adaptCorefile, bundlePodPrograms, createNetwork, installHost, progress } from './set-up.ts';
+import { API_PORT, HOST_NAMES, INSIDE, UPGRADE } from './layout.ts';
+import { adaptCorefile, bundlePodPrograms, createNetwork, giveRelease, installHost, progress } from './set-up.ts';
 
 async function create(productTag: string): Promise<void> {
   console.error('Starting three control-plane hosts and two workers with kubeadm.');
   await createNetwork();
   await Balancer.forApi(API_PORT);
 
+  const isForUpgrade = existsSync(INSIDE.releases);
   const version = outputOf(await run('kubeadm', ['version', '-o', 'short'])).trim();
   const hex = (bytes: number): string => randomBytes(bytes).toString('hex');
   const secrets = { token: `${hex(3)}.${hex(8)}`, certificateKey: hex(32) };
   const powerOn = async (host: Host): Promise<void> => {
-    const isFirst = host.name === 'cp-1';
-    host.write(KUBEADM_CONFIG, isFirst ? initConfig(host.name, version, secrets) : joinConfig(host.name, secrets));
-    await installHost(host, [join(INSIDE.images, host.isControlPlane ? 'control-plane' : 'workers')]);
+    // An upgrade would leave a pinned image as it is.
+    const init = isForUpgrade
+      ? initConfig(host.name, UPGRADE.from, secrets, {})
+      : initConfig(host.name, version, secrets);
+    host.write(KUBEADM_CONFIG, host.name === 'cp-1' ? init : joinConfig(host.name, secrets));
+    const usual = [join(INSIDE.images, host.isControlPlane ? 'control-plane' : 'workers')];
+    const next = host.isControlPlane ? [join(INSIDE.releases, UPGRADE.to, 'control-plane')] : [];
+    await installHost(host, isForUpgrade ? [...giveRelease(host, UPGRADE.from), ...next] : usual);
   };
 
   const first = new Host('cp-1');

@@ -84,7 +84,14 @@ export class Comparison<A extends string> {
       await stop();
       throw error;
     }
-    return stop();
+    const results = await stop();
+    for (const arm of arms) {
+      const counts = callers.map(
+        (caller) => `${caller} ${results[arm][caller].failed} of ${results[arm][caller].sent}`,
+      );
+      console.error(`${maintenance.name}, ${apps[arm].kind} ${arm}: failed ${counts.join(', ')}`);
+    }
+    return results;
   }
 
   async remove(): Promise<void> {

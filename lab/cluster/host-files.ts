@@ -68,8 +68,15 @@ export function routeToPods(host: HostName): string {
 const KUBEADM = 'kubeadm.k8s.io/v1beta4';
 export const nodeRegistration = { imagePullPolicy: 'Never', ignorePreflightErrors: ['all'] };
 
+const PINNED_IMAGES = { etcd: { local: { imageTag: ETCD_TAG } }, dns: { imageTag: COREDNS_TAG } };
+
 /** For a cluster's first host. With `secrets`, others can join it behind the balancer. */
-export function initConfig(host: HostName, kubernetesVersion: string, secrets?: JoinSecrets): string {
+export function initConfig(
+  host: HostName,
+  kubernetesVersion: string,
+  secrets?: JoinSecrets,
+  images: object = PINNED_IMAGES,
+): string {
   const documents = [
     {
       apiVersion: KUBEADM,
@@ -88,8 +95,7 @@ export function initConfig(host: HostName, kubernetesVersion: string, secrets?: 
       networking: { podSubnet: POD_SUBNET, serviceSubnet: SERVICE_SUBNET },
       // Each host has a fixed part of the pod network, so that its routes are there as soon as it starts.
       controllerManager: { extraArgs: [{ name: 'allocate-node-cidrs', value: 'false' }] },
-      etcd: { local: { imageTag: ETCD_TAG } },
-      dns: { imageTag: COREDNS_TAG },
+      ...images,
     },
   ];
   return [...documents.map((document) => stringify(document)), COMPONENT_CONFIG].join('---\n');

@@ -10,8 +10,12 @@ export const INSIDE = {
   scripts: '/scripts',
   kubeconfig: '/state/admin.conf',
   managementKubeconfig: '/state/management.conf',
-  /** Only in Cluster API's lab: its manifests and images, `clusterctl`, and each Kubernetes release. */
+  /** Only in Cluster API's lab: its manifests and images, and `clusterctl`. */
   clusterApi: '/cluster-api',
+  /** Only there and in the upgrade's lab: each Kubernetes release. */
+  releases: '/releases',
+  /** For `ssh`, and for the `sudo`, `apt-get` and `systemctl` that the guides run through it. */
+  standIns: '/shared/stand-ins',
   productArchive: '/shared/product.tar',
   /** With CLUSTER_RELEASED=COMMIT, that commit's `manifests`, its `image.tar` and that image's `tag`. */
   released: '/shared/released',
@@ -59,9 +63,10 @@ export const NGINX_IMAGE = 'localhost/nginx:bookworm';
 export const PRODUCT_REPOSITORY = 'localhost/kube-interlock';
 export const CONTROLLER_REPOSITORY = 'localhost/cluster-api';
 
-/** What a Machine can run. Each etcd has the tag that kubeadm asks for, and is the later patch of its Go module. */
+/** What a host can run. The tags are those that kubeadm asks for. Each etcd is the later patch of its Go module. */
 export const RELEASES = {
-  'v1.33.4': { etcdTag: '3.5.21-0', etcdModule: 'etcd-3.5' },
-  'v1.34.3': { etcdTag: '3.6.5-0', etcdModule: 'etcd-3.6' },
+  'v1.33.4': { etcdTag: '3.5.21-0', etcdModule: 'etcd-3.5', corednsTag: 'v1.12.0', pauseTag: '3.10' },
+  'v1.34.3': { etcdTag: '3.6.5-0', etcdModule: 'etcd-3.6', corednsTag: 'v1.12.1', pauseTag: '3.10.1' },
 };
 export type Release = keyof typeof RELEASES;
+export const UPGRADE = { from: 'v1.33.4', to: 'v1.34.3' } satisfies Record<string, Release>;

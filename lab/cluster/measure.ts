@@ -1,5 +1,5 @@
 // Usage: npm run measure:cluster -- [--runs N] [SCENARIO...]
-// Prints a table of docs/contributing/figures.md, and exits 1 if the guard lost a request on a new connection.
+// Prints a table of failed requests, and exits 1 if the guard lost a request on a new connection.
 import { parseArgs } from 'node:util';
 import { messageOf } from '../wait.ts';
 import type { AppOptions } from './app.ts';

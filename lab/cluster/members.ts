@@ -47,6 +47,12 @@ export async function replaceHost(cluster: Cluster, host: Host): Promise<void> {
     async () => (await cluster.kubectl(deletion, { via: survivor.name })).code === 0,
     90_000,
   );
+  await joinAnew(cluster, host);
+}
+
+/** Wipes a host that is powered off, and joins it to the control plane. */
+export async function joinAnew(cluster: Cluster, host: Host): Promise<void> {
+  const survivor = survivorOf(cluster, host);
   for (const path of ['/etc/kubernetes', '/var/lib/etcd', '/var/lib/kubelet']) {
     rmSync(host.path(path), { recursive: true, force: true });
   }

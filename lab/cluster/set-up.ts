@@ -1,14 +1,14 @@
 // The steps that both labs of real hosts begin with.
 import type { V1ConfigMap } from '@kubernetes/client-node';
 import { build } from 'esbuild';
-import { writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Api } from '../api.ts';
 import { outputOf, run } from '../process.ts';
 import { hostFiles, routeToPods } from './host-files.ts';
-import { BRIDGE, type Host } from './host.ts';
-import { ALL_HOST_NAMES, GATEWAY, INSIDE } from './layout.ts';
+import { BRIDGE, type Host, OWN_PROGRAMS } from './host.ts';
+import { ALL_HOST_NAMES, GATEWAY, INSIDE, type Release } from './layout.ts';
 import { NGINX_CONFIG, NGINX_CONFIG_FILE } from './pods/nginx.ts';
 
 export function progress(what: string): void {
@@ -28,11 +28,24 @@ export async function installHost(host: Host, imageFolders: string[]): Promise<v
   for (const folder of [join(INSIDE.images, 'all'), ...imageFolders]) await host.importImages(folder);
 }
 
-/** conda-forge's CoreDNS is older than the cache plugin's `disable`. */
+/** Gives a host that release's kubeadm and kubelet, and returns the folders of the images that go with them. */
+export function giveRelease(host: Host, version: Release): string[] {
+  mkdirSync(host.path(OWN_PROGRAMS), { recursive: true });
+  for (const program of ['kubeadm', 'kubelet']) {
+    symlinkSync(join(INSIDE.releases, version, 'bin', program), host.path(join(OWN_PROGRAMS, program)));
+  }
+  const ofControlPlane = host.isControlPlane ? [join(INSIDE.releases, version, 'control-plane')] : [];
+  return [join(INSIDE.releases, 'all'), ...ofControlPlane];
+}
+
+/**
+ * conda-forge's CoreDNS is older than the cache plugin's `disable`. With `log`, an upgrade no longer takes the file for
+ * a default that it may overwrite.
+ */
 export async function adaptCorefile(api: Api): Promise<void> {
   const config = await api.get<V1ConfigMap>('ConfigMap', 'kube-system/coredns');
   if (!config) throw new Error('kubeadm has not added CoreDNS yet.');
-  const Corefile = config.data?.Corefile?.replace(/^ *disable .*\n/gm, '');
+  const Corefile = config.data?.Corefile?.replace(/^ *disable .*\n/gm, '').replace(/^( *)errors\n/m, '$&$1log\n');
   await api.patch('ConfigMap', 'kube-system/coredns', { data: { Corefile } });
 }
 
@@ -40,5 +53,6 @@ export async function bundlePodPrograms(): Promise<void> {
   const entryPoints = ['client', 'server'].map((name) => fileURLToPath(new URL(`pods/${name}.ts`, import.meta.url)));
   const outExtension = { '.js': '.mjs' };
   await build({ entryPoints, outdir: INSIDE.shared, outExtension, bundle: true, format: 'esm', platform: 'node' });
+  cpSync(fileURLToPath(new URL('stand-ins', import.meta.url)), INSIDE.standIns, { recursive: true });
   writeFileSync(NGINX_CONFIG_FILE, NGINX_CONFIG);
 }

@@ -21,7 +21,7 @@ export async function withQuorumKept(cluster, work) {
   expect(await quorumLossesDuring(cluster, work)).toEqual([]);
 }
 
-/** Upgrades to 1.34 under reads and writes, and prints a row of docs/contributing/figures.md, and the failures. */
+/** Upgrades to 1.34 under reads and writes, and prints the failures. */
 export async function upgradeUnderTraffic(cluster, title) {
   const before = await cluster.machines();
   const startedAt = Date.now();

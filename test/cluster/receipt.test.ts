@@ -8,7 +8,7 @@ import { deployForTest, useCluster } from './support.ts';
 
 const cluster = useCluster();
 
-const RESTART = [process.execPath, '--import=tsx', join(REPOSITORY, 'lab/cluster/restart-host.ts')];
+const RESTART = [process.execPath, '--import=tsx', join(REPOSITORY, 'lab/cluster/power.ts'), 'reboot'];
 
 const leftOfProbe = () =>
   cluster.must(['get', 'jobs,daemonsets,pods', '-A', '-l', 'app.kubernetes.io/component=probe', '-o', 'name']);
@@ -27,7 +27,7 @@ test("the receipt shows what a DaemonSet's clients lose to a plain reboot, and t
   const loads = await Promise.all([agent, bystander].map((app) => client.load(app.stream('new', 10))));
 
   // One of the probe's own pods is on that worker.
-  const command = ['sh', '-c', '"$@" && sleep 25', 'sh', ...RESTART, 'worker-1'];
+  const command = ['sh', '-c', '"$@" && sleep 25', 'sh', ...RESTART, 'w-1'];
   const { code, stderr } = await cluster.interlock(['watch', '--probe', '--report', report, '--', ...command], {
     timeoutMs: 150_000,
   });

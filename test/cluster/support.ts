@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { beforeAll, beforeEach, onTestFinished } from 'vitest';
 import { Comparison } from '../../lab/cluster/compare.ts';
 import { Cluster } from '../../lab/cluster/index.ts';
@@ -39,4 +40,13 @@ export async function problems(cluster, ...flags) {
 export async function hostWithoutReplica(cluster) {
   const taken = (await cluster.guard.replicas()).map((pod) => pod.spec.nodeName);
   return cluster.controlPlane.find(({ name }) => !taken.includes(name));
+}
+
+export const manifestOf = (host, pod = 'kube-apiserver') =>
+  readFileSync(host.path(`/etc/kubernetes/manifests/${pod}.yaml`), 'utf8');
+
+/** Of the API server's process, whatever its manifest says. */
+export async function etcdServersOf(host) {
+  const { stdout } = await host.run(['pgrep', '--list-full', '--exact', 'kube-apiserver']);
+  return /--etcd-servers=(\S+)/.exec(stdout)?.[1];
 }

@@ -36,16 +36,18 @@ beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(lab.diagnostic
 const PAGES = {
   'quick-start.md': { prints: /may be removed now.*Wave 4 {2}worker-1, worker-2.*No outage/s },
   'guides/diagnose.md': { prints: /Cluster evidence.*Cluster saved.*3 of 3 voters healthy/s },
-  'guides/patch.md': { prints: /none blocked.*worker-2 drained/s },
   'guides/move-address.md': { prints: /\+.*new-api\.lab\.test.*--yes/s },
   'guides/adopt.md': { prints: /Would have been refused.*has been upgraded.*uninstalled/s },
   'guides/cluster-api.md': { prints: /prod annotated/, given: () => installClusterApi(lab, { controllers: false }) },
   'guides/break-glass.md': { prints: /is overridden.*is working.*is uninstalled/s, given: () => lab.startGuard() },
 };
 
+/** These restart hosts, so the tests of the real cluster run them. */
+const ON_REAL_HOSTS = ['patch', 'upgrade', 'certificates', 'replace-host'].map((name) => `guides/${name}.md`);
+
 test('every guide is run', () => {
   const guides = readdirSync(join(REPOSITORY, 'docs/guides')).map((name) => `guides/${name}`);
-  expect(Object.keys(PAGES)).toEqual(expect.arrayContaining(guides));
+  expect([...Object.keys(PAGES), ...ON_REAL_HOSTS]).toEqual(expect.arrayContaining(guides));
 });
 
 test.each(Object.entries(PAGES))('the commands of %s work', async (page, { prints, given }) => {

@@ -1,12 +1,12 @@
 // cloud-init's part: a host is made from the bootstrap provider's files and commands.
-import { mkdirSync, rmSync, symlinkSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'yaml';
 import { outputOf } from '../../process.ts';
 import { COMPONENT_CONFIG } from '../host-files.ts';
-import { type Host, OWN_PROGRAMS } from '../host.ts';
+import type { Host } from '../host.ts';
 import { INSIDE, type Release } from '../layout.ts';
-import { installHost } from '../set-up.ts';
+import { giveRelease, installHost } from '../set-up.ts';
 import { PROVIDER_ID } from './objects.ts';
 
 interface CloudConfig {
@@ -15,11 +15,8 @@ interface CloudConfig {
 }
 
 export async function bootMachine(host: Host, version: Release, data: string, providerId: string): Promise<void> {
-  const release = join(INSIDE.clusterApi, version);
-  mkdirSync(host.path('/opt'), { recursive: true });
-  symlinkSync(join(release, 'bin'), host.path(OWN_PROGRAMS));
-  const ofControlPlane = host.isControlPlane ? [join(release, 'control-plane'), join(INSIDE.clusterApi, 'images')] : [];
-  await installHost(host, [join(INSIDE.clusterApi, 'proxies'), ...ofControlPlane]);
+  const ofControlPlane = host.isControlPlane ? [join(INSIDE.clusterApi, 'images')] : [];
+  await installHost(host, [...giveRelease(host, version), ...ofControlPlane]);
   await host.importImage(INSIDE.productArchive);
 
   const cloudConfig = parse(data.replaceAll(PROVIDER_ID, providerId)) as CloudConfig;

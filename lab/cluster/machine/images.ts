@@ -26,20 +26,22 @@ const SHELL_LINKS = Object.fromEntries(
 /** Image archives: those in `all/` are for every host, and the others for `control-plane/` hosts or `workers/` alone. */
 export function systemImages(): string {
   const version = kubeadmVersion();
-  const coredns = fromCondaForge('coredns', [`coredns=${COREDNS_TAG.slice(1)}`], 'install conda');
   const images: Record<string, Image> = {
     'all/pause': { name: PAUSE_IMAGE, entrypoint: ['sleep', 'infinity'] },
     'all/node': nodeImage(),
     'all/kube-proxy': proxyImage(version, kubeProgram('kube-proxy')),
-    'all/coredns': {
-      name: `${KUBEADM_REPOSITORY}/coredns:${COREDNS_TAG}`,
-      files: { coredns: join(coredns, 'coredns') },
-      entrypoint: ['/coredns'],
-    },
+    'all/coredns': corednsImage(COREDNS_TAG),
     'workers/nginx': { name: NGINX_IMAGE, packages: ['nginx', 'libnginx-mod-http-echo', 'libnginx-mod-stream'] },
     ...controlPlaneImages(version, kubeProgram, { tag: ETCD_TAG, folder: etcd35Folder() }),
   };
   return cached('cluster-images', images, (folder) => packImages(images, folder));
+}
+
+/** Whatever its tag, it is the one release that conda-forge has. */
+export function corednsImage(tag: string): Image {
+  const folder = fromCondaForge('coredns', [`coredns=${COREDNS_TAG.slice(1)}`], 'install conda');
+  const files = { coredns: join(folder, 'coredns') };
+  return { name: `${KUBEADM_REPOSITORY}/coredns:${tag}`, files, entrypoint: ['/coredns'] };
 }
 
 export function proxyImage(version: string, program: string): Image {

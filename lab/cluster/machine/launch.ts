@@ -11,7 +11,11 @@ import { FIRST_ID, type LabKind, Sandbox } from './sandbox.ts';
 const COPIED =
   'dist docs examples lab manifests scripts test README.md package.json tsconfig.json vitest.config.js'.split(' ');
 
-const BOOT = { kubeadm: 'lab/cluster/boot.ts', 'cluster-api': 'lab/cluster/capi/boot.ts' };
+const BOOT = {
+  kubeadm: 'lab/cluster/boot.ts',
+  upgrade: 'lab/cluster/boot.ts',
+  'cluster-api': 'lab/cluster/capi/boot.ts',
+};
 
 /**
  * Runs a command beside the cluster, in a copy of the checkout, and resolves to its exit code. It uses the cluster that

@@ -10,6 +10,7 @@ import { INSIDE } from '../layout.ts';
 import { clusterApiFolder } from './cluster-api.ts';
 import { systemImages } from './images.ts';
 import { hostUsr, nodePrefix } from './programs.ts';
+import { releasesFolder } from './releases.ts';
 
 /** Root in the sandbox is this user of the machine. */
 export const FIRST_ID = 200_000;
@@ -17,8 +18,8 @@ export const FIRST_ID = 200_000;
 const SCRIPTS = join(REPOSITORY, 'lab', 'cluster', 'scripts');
 const PASSED_ON = /^(CI|NO_COLOR|TERM|CLUSTER_.*)$/;
 
-/** kubeadm sets up the hosts of the one, and Cluster API those of the other. */
-export type LabKind = 'kubeadm' | 'cluster-api';
+/** Who sets up the hosts. `upgrade` is kubeadm too, with the release before. */
+export type LabKind = 'kubeadm' | 'upgrade' | 'cluster-api';
 
 function recordOf(kind: LabKind): string {
   return join(CACHE, `cluster-${digestOf([REPOSITORY, kind])}.json`);
@@ -41,6 +42,7 @@ export class Sandbox {
       images: systemImages(),
       node: nodePrefix(),
       node_modules: join(REPOSITORY, 'node_modules'),
+      ...(kind !== 'kubeadm' && { releases: releasesFolder() }),
       ...(kind === 'cluster-api' && { 'cluster-api': clusterApiFolder() }),
     };
     const confine = [join(SCRIPTS, 'confine.sh'), String(FIRST_ID), SCRIPTS];

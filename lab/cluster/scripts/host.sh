@@ -6,7 +6,7 @@ name=$1 address=$2
 
 furnish "/state/$name" "$name"
 for folder in /usr /images /shared; do lend "$folder" "$folder"; done
-if [ -d /cluster-api ]; then lend /cluster-api /cluster-api; fi
+for folder in /cluster-api /releases; do if [ -d $folder ]; then lend $folder $folder; fi; done
 echo "$outer_pid" >"/state/$name.pid"
 enter_root
 

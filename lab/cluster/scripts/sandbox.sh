@@ -7,7 +7,7 @@ mount -n -t tmpfs -o mode=755,size=75% disks /run/root
 furnish /run/root sandbox
 for name in usr images scripts node_modules; do lend "/run/$name" "/$name"; done
 lend /run/node /opt/node
-if [ -d /run/cluster-api ]; then lend /run/cluster-api /cluster-api; fi
+for folder in /cluster-api /releases; do if [ -d /run$folder ]; then lend /run$folder $folder; fi; done
 mkdir state shared
 enter_root
 ip link set lo up

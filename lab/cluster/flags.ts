@@ -1,41 +1,17 @@
-// Restarting control-plane hosts as an operator would, and what the API's clients see of it.
 import type { V1Pod } from '@kubernetes/client-node';
 import { readFileSync, renameSync } from 'node:fs';
 import { parse, stringify } from 'yaml';
-import { outputOf } from '../process.ts';
 import { sleep, until } from '../wait.ts';
 import type { Cluster } from './cluster.ts';
 import type { Host } from './host.ts';
 
-export type Reboot = (cluster: Cluster, host: Host) => Promise<void>;
-
 type Flags = Record<string, string | undefined>;
 
 const MANIFEST = '/etc/kubernetes/manifests/kube-apiserver.yaml';
-const PATIENCE = { timeoutMs: 240_000 };
 
-export const plainReboot: Reboot = async (cluster, host) => {
-  await drainHost(cluster, host);
-  await host.restart();
-  await cluster.untilWhole();
-  await cluster.must(['uncordon', host.name]);
-};
-
-export const retiredReboot: Reboot = async (cluster, host) => {
-  const node = `node/${host.name}`;
-  await drainHost(cluster, host);
-  outputOf(await cluster.interlock(['retire', node, '--image', cluster.guard.image], PATIENCE));
-  await host.restart();
-  outputOf(await cluster.interlock(['restore', node], PATIENCE));
-};
-
-async function drainHost(cluster: Cluster, { name }: Host): Promise<void> {
-  await cluster.must(['drain', name, '--ignore-daemonsets', '--timeout=100s']);
-}
-
-/** Restarts every API server at once with these flags, or without those that are undefined, unless it has them. */
-export async function setApiServerFlags(cluster: Cluster, flags: Flags): Promise<void> {
-  await Promise.all(cluster.controlPlane.map((host) => restartWith(cluster, host, flags)));
+/** Restarts these hosts' API servers at once, with these flags, or without those that are undefined, unless it has them. */
+export async function setApiServerFlags(cluster: Cluster, hosts: readonly Host[], flags: Flags): Promise<void> {
+  await Promise.all(hosts.map((host) => restartWith(cluster, host, flags)));
   await cluster.untilWhole();
   // For haproxy's checks.
   await sleep(4000);
