@@ -1,5 +1,6 @@
 import { afterEach, expect, onTestFinished, test } from 'vitest';
 import { sleep } from '../../lab/cluster/index.ts';
+import { slow } from '../support/slow.ts';
 import { hostWithoutReplica, useCluster } from './support.ts';
 
 const cluster = useCluster();
@@ -9,7 +10,7 @@ afterEach(() => cluster.recover());
 const drain = (name, timeout, options) =>
   cluster.kubectl(['drain', name, '--ignore-daemonsets', `--timeout=${timeout}`], options);
 
-test('with one host dead, the drain of a healthy one fails and says why, and the dead one drains', async () => {
+slow('with one host dead, the drain of a healthy one fails and says why, and the dead one drains', async () => {
   await cluster.guard.untilHostsGuarded();
   const dead = await hostWithoutReplica(cluster);
   const [via, other] = cluster.controlPlane.filter((host) => host !== dead).map(({ name }) => name);

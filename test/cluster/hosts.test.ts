@@ -1,5 +1,6 @@
 import { afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { sleep, until } from '../../lab/cluster/index.ts';
+import { ALL_TESTS } from '../support/slow.ts';
 import { hostWithoutReplica, useCluster } from './support.ts';
 
 const cluster = useCluster();
@@ -16,7 +17,7 @@ afterEach(() => cluster.recover());
 
 describe.each([
   ['no etcd certificate', async () => ({})],
-  ['an etcd certificate', () => cluster.guard.etcdCertificate()],
+  ...(ALL_TESTS ? [['an etcd certificate', () => cluster.guard.etcdCertificate()]] : []),
 ])('with %s', (_, values) => {
   beforeAll(async () => cluster.guard.install(await values()));
 

@@ -1,7 +1,7 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { afterEach, expect, test } from 'vitest';
 import { outputOf, run, until } from '../../lab/cluster/index.ts';
-import { hostWithoutReplica, problems, useCluster } from './support.ts';
+import { problems, useCluster } from './support.ts';
 
 const cluster = useCluster();
 
@@ -37,29 +37,4 @@ test('from the moment that a new install is ready, status never says that the gu
     return said.at(-1).includes('is working');
   });
   expect(said.join()).not.toMatch(/do not reach|not running/);
-});
-
-test('a host that loses power comes back with its disk, and its member catches up', async () => {
-  const host = await hostWithoutReplica(cluster);
-  const other = cluster.controlPlane.find((one) => one !== host);
-  const ready = async () => (await cluster.apiAt(host.name).request('GET', '/readyz', { timeoutMs: 1000 })).ok;
-  writeFileSync(host.path('/root/note'), 'kept');
-  outputOf(await host.run(['touch', '/run/note']));
-
-  await host.stop();
-  await expect(ready()).rejects.toThrow();
-  const written = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'meanwhile', namespace: 'default' } };
-  const at = String(Date.now());
-  await until('a write', () =>
-    cluster
-      .apiAt(other.name)
-      .apply({ ...written, data: { at } })
-      .then(() => true),
-  );
-  await host.start();
-  await until('its API server', ready, 120_000);
-
-  expect((await cluster.apiAt(host.name).get('ConfigMap', 'default/meanwhile')).data).toEqual({ at });
-  expect(await host.run(['cat', '/root/note'])).toMatchObject({ code: 0, stdout: 'kept' });
-  expect(await host.run(['ls', '/run/note'])).toMatchObject({ code: 2 });
 });

@@ -45,7 +45,7 @@ test('an aggregated API answers throughout a drain while the endpoint controller
   expect(unguarded.api.failed).toBeGreaterThan(5);
 });
 
-test("Debian's nginx loses nothing to a drain under a Local policy", async () => {
+slow("Debian's nginx loses nothing to a drain under a Local policy", async () => {
   const comparison = await compareForTest(cluster, ['guarded'], { server: 'nginx', expose: 'local-balancer' });
   const { guarded } = await comparison.measure(drain, 1, ['new']);
 

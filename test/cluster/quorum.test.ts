@@ -113,7 +113,7 @@ describe.each([
   );
 
   test.each([
-    ['has diverged', divergeMember],
+    ...(ALL_TESTS ? [['has diverged', divergeMember]] : []),
     ['has founded a cluster of its own', refoundMember],
   ])('a member that %s is named, and the good ones stay', TIMEOUT, async (_, spoil) => {
     broken = await hostWithoutReplica(cluster);

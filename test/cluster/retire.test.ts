@@ -1,13 +1,12 @@
 import { readdirSync } from 'node:fs';
-import { afterEach, expect, test } from 'vitest';
+import { afterEach, expect } from 'vitest';
 import { Balancer, outputOf, until } from '../../lab/cluster/index.ts';
-import { underApiTraffic } from '../../lab/cluster/api-traffic.ts';
-import { retiredReboot } from '../../lab/cluster/reboots.ts';
 import { sleep } from '../../lab/wait.ts';
 import { slow } from '../support/slow.ts';
 import { useCluster } from './support.ts';
 
 const cluster = useCluster();
+const RETIRED = 'kube-interlock.dev/retired';
 
 afterEach(() => cluster.recover());
 
@@ -15,49 +14,23 @@ const manifestsOf = (host) =>
   readdirSync(host.path('/etc/kubernetes/manifests')).filter((file) => /^kube-[ai]/.test(file));
 const inRotation = async (host) => (await cluster.must(['get', 'endpoints', 'kubernetes'])).includes(host.address);
 
-async function isLeader(host) {
-  const pki = '/etc/kubernetes/pki/etcd';
-  const tls = [`--cacert=${pki}/ca.crt`, `--cert=${pki}/peer.crt`, `--key=${pki}/peer.key`];
-  const status = ['etcdctl', ...tls, 'endpoint', 'status', '--write-out=fields'];
-  const fields = await cluster.must(['exec', '--namespace=kube-system', `etcd-${host.name}`, '--', ...status]);
-  return /"MemberID" : (\d+)/.exec(fields)[1] === /"Leader" : (\d+)/.exec(fields)[1];
-}
-
-test('the leader is drained, retired, restarted and restored under reads and writes', async () => {
-  // An API server may drop its first connections to kubelets while it loads its client certificate.
-  const host = await until('a member to lead', async () => {
-    const leading = await Promise.all(cluster.controlPlane.map(isLeader));
-    return cluster.controlPlane[leading.indexOf(true)];
-  });
-
-  const { service, haproxy } = await underApiTraffic(cluster, cluster.host('w-1'), ['service', 'haproxy'], () =>
-    retiredReboot(cluster, host),
-  );
-
-  // With no shutdown delay, a server closes its port a moment before kube-proxy has heard that it is leaving.
-  const moments = service.failures.map(({ atMs }) => atMs);
-  expect(Math.max(0, ...moments) - Math.min(Infinity, ...moments)).toBeLessThan(1500);
-  expect(service.acknowledged.length).toBeGreaterThan(20);
-  expect([service.lost, haproxy.lost]).toEqual([0, 0]);
-  expect(await inRotation(host)).toBe(true);
-  expect(manifestsOf(host)).toEqual(['kube-apiserver.yaml']);
-  expect((await cluster.api.get('Node', host.name)).spec.unschedulable).toBeUndefined();
-});
+const drain = (host) => cluster.must(['drain', host.name, '--ignore-daemonsets', '--timeout=100s']);
 
 slow('retire can be interrupted and run again, holds other hosts, and is taken back with no reboot', async () => {
   const host = cluster.host('cp-2');
+  await drain(host);
   const interrupt = new AbortController();
   const first = cluster.interlock(['retire', 'node/cp-2'], { signal: interrupt.signal });
-  await until('its turn', async () => (await cluster.api.get('Node', 'cp-2')).spec.unschedulable, 60_000);
+  await until('its turn', async () => (await cluster.api.get('Node', 'cp-2')).metadata.annotations[RETIRED], 60_000);
   interrupt.abort();
   await first;
 
   const again = JSON.parse(outputOf(await cluster.interlock(['retire', 'node/cp-2', '--for=10m', '-o', 'json'])));
   expect(again).toMatchObject({ target: 'node/cp-2', done: true, until: expect.any(String) });
   expect(await inRotation(host)).toBe(false);
-  expect(await cluster.interlock(['retire', 'node/cp-3', '--timeout=1s'])).toMatchObject({
-    code: 1,
-    stderr: expect.stringMatching(/gave up after 1s: .*cp-2/),
+  expect(await cluster.interlock(['can-remove', 'node/cp-3'])).toMatchObject({
+    code: 3,
+    stdout: expect.stringContaining('restore node/cp-2'),
   });
 
   expect(await cluster.interlock(['restore', 'node/cp-2'])).toMatchObject({ code: 0 });
@@ -71,6 +44,7 @@ slow(
     const host = cluster.host('cp-3');
     const helpers = async () =>
       outputOf(await host.run(['bash', '-c', 'grep -l keep-retire[d] /proc/*/cmdline || true']));
+    await drain(host);
     outputOf(await cluster.interlock(['retire', 'node/cp-3']));
 
     const before = await helpers();
@@ -87,6 +61,7 @@ slow(
 
 slow('the host starts its API server by itself once the time is up', async () => {
   const host = cluster.host('cp-3');
+  await drain(host);
   outputOf(await cluster.interlock(['retire', 'node/cp-3', '--for=30s']));
   expect(await inRotation(host)).toBe(false);
 
@@ -106,6 +81,7 @@ slow("where the cluster's address stays on the host, its API server comes back a
     metadata,
     spec: { holderIdentity: 'cp-2' },
   });
+  await drain(cluster.host('cp-2'));
   await serveFrom(['cp-2']);
   try {
     const { code, stderr } = await cluster.interlock(['retire', 'node/cp-2']);

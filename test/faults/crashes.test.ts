@@ -1,10 +1,10 @@
-import { afterAll, beforeAll, beforeEach, expect } from 'vitest';
+import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { referenceTo, startLab, until } from '../../lab/index.ts';
 import { KubeProxy } from '../../lab/kube-proxy.ts';
 import { untilNothingHeld } from '../support/install.ts';
 import { giveSleeps, holdOn } from '../support/pod-lab.ts';
 import { crashAtEveryStep, Tap } from '../support/tap.ts';
-import { askingGuard, essential, thorough, underLoad } from './trial.ts';
+import { askingGuard, underLoad } from './trial.ts';
 
 const pods = { settle: '500ms' };
 
@@ -17,7 +17,7 @@ beforeAll(async () => {
     lab.deployAggregatedApi({ name: 'sleepless' }),
     lab.deployAggregatedApi({ name: 'single', replicas: 1 }),
   ]);
-  guard = await lab.startGuard({ config: { pods }, server: tap.url });
+  guard = await lab.startGuard({ config: { pods }, server: tap.url, pinned: true });
   await lab.untilGuarded(sleepless.namespace);
   backends = { sleepless, single: await giveSleeps(lab, single, 1) };
 });
@@ -85,17 +85,17 @@ const holding =
     });
   };
 
-essential(
+test(
   'killed at each step of a withdrawal by label',
   holding('sleepless', (hold) => hold?.unroutedAt),
 );
 
-thorough(
+test(
   'killed at each step of detaching a last backend',
   holding('single', (hold) => hold?.detached),
 );
 
-thorough('killed at each step of an address repair', async ({ task }) => {
+test('killed at each step of an address repair', async ({ task }) => {
   const proxy = new KubeProxy(lab);
   const dead = `https://${lab.site.address()}:6443`;
   guard.configure({ rules: { 'api-address': 'audit' } });

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { connect } from 'node:tls';
-import { afterAll, beforeAll, beforeEach, expect } from 'vitest';
+import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import {
   Authority,
   base64,
@@ -25,7 +25,7 @@ import {
 } from '../support/install.ts';
 import { evictUntilGone, giveSleeps, holdOn, sleepOf } from '../support/pod-lab.ts';
 import { Tap } from '../support/tap.ts';
-import { essential, evictSafely, thorough, underLoad } from './trial.ts';
+import { evictSafely, underLoad } from './trial.ts';
 
 const CONFIG = { pods: { settle: '500ms', putBackAfter: '6s' } };
 
@@ -100,7 +100,7 @@ async function addProtectedService(namespace) {
     );
 }
 
-essential(
+test(
   'all replicas down',
   trial(async ({ guardDown }) => {
     await detachOne(lab, single);
@@ -114,7 +114,7 @@ essential(
   }),
 );
 
-thorough(
+test(
   'all replicas hung',
   trial(async ({ guardDown }) => {
     await detachOne(lab, single);
@@ -128,7 +128,7 @@ thorough(
   }),
 );
 
-essential(
+test(
   'its registration edited by someone else',
   trial(async ({ guardDown }) => {
     const webhooks = async () => (await registrations(lab)).map((found) => found.webhooks);
@@ -161,7 +161,7 @@ essential(
   }),
 );
 
-essential(
+test(
   'certificate rotation',
   trial(async () => {
     const bundle = async () => Buffer.from((await registrations(lab))[0].webhooks[0].clientConfig.caBundle, 'base64');
@@ -197,7 +197,7 @@ essential(
   }),
 );
 
-essential(
+test(
   'leader change',
   trial(async ({ guardDown }) => {
     const first = await untilLeader();
@@ -206,7 +206,6 @@ essential(
     const second = await untilLeader();
     await first.restart();
     expect((await reviews.stop()).failures).toEqual([]);
-    if (process.env.FAULTS === 'short') return;
 
     await guardDown(() => second.kill());
     await evictSafely(lab, backend);
@@ -215,7 +214,7 @@ essential(
   }),
 );
 
-essential(
+test(
   'API server restart',
   trial(async ({ apiDown }) => {
     await detachOne(lab, single);
@@ -227,7 +226,7 @@ essential(
   }),
 );
 
-thorough(
+test(
   'a compacted watch',
   trial(async ({ apiDown }) => {
     const expired = tap.expiredWatches;
@@ -243,7 +242,7 @@ thorough(
   }),
 );
 
-thorough(
+test(
   'a watch that goes silent',
   trial(async () => {
     const [last, other] = await backend.untilSettled();
@@ -263,7 +262,7 @@ thorough(
   }),
 );
 
-thorough(
+test(
   'a permission revoked',
   trial(async () => {
     const binding = await lab.api.get('ClusterRoleBinding', NAME);
@@ -284,7 +283,7 @@ thorough(
   }),
 );
 
-thorough(
+test(
   'a CRD installed and removed while running',
   trial(async () => {
     const capi = await installClusterApi(lab, { controllers: false });
@@ -300,7 +299,7 @@ thorough(
   }),
 );
 
-thorough(
+test(
   'clock skew between replicas',
   trial(async ({ guardDown }) => {
     await guardDown(async () => {
@@ -324,7 +323,7 @@ thorough(
   }),
 );
 
-thorough(
+test(
   'cold start of the cluster with the guard down',
   trial(async ({ guardDown, apiDown }) => {
     await detachOne(lab, single);
@@ -344,7 +343,7 @@ thorough(
   }),
 );
 
-thorough("the guard's own node drained", async (context) => {
+test("the guard's own node drained", async (context) => {
   await guard.stop();
   await deployGuard(lab);
   await lab.untilGuarded(backend.namespace);

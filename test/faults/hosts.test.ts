@@ -1,11 +1,11 @@
-import { afterAll, beforeAll, beforeEach, expect } from 'vitest';
+import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { installClusterApi, Load, QUICK, sleep, startLab, until } from '../../lab/index.ts';
 import { ApiTraffic } from '../../lab/api-traffic.ts';
 import { HOOK_VERSION } from '../../lab/rollout.ts';
 import { detachOne } from '../support/install.ts';
 import { giveSleeps } from '../support/pod-lab.ts';
 import { crashAtEveryStep, Tap } from '../support/tap.ts';
-import { askingGuard, essential, thorough, underLoad } from './trial.ts';
+import { askingGuard, underLoad } from './trial.ts';
 
 /** A removal may rest on member health that is this old. */
 const HEALTH_LASTS_MS = 2000;
@@ -42,7 +42,7 @@ function insist(task, ask) {
   };
 }
 
-essential('an etcd member hung', async ({ task }) => {
+test('an etcd member hung', async ({ task }) => {
   await untilRemovable();
   await underLoad({ lab, backends: [backend], task, unsafe: null }, async () => {
     lab.host('cp-3').etcd.pause();
@@ -58,7 +58,7 @@ essential('an etcd member hung', async ({ task }) => {
   await untilRemovable();
 });
 
-thorough('etcd without quorum', async ({ task }) => {
+test('etcd without quorum', async ({ task }) => {
   // No API server will be able to pass a request on.
   const ask = await askingGuard(lab, 'cp-1');
   await until('the same review to be allowed', async () => (await ask()).ok);
@@ -79,7 +79,7 @@ thorough('etcd without quorum', async ({ task }) => {
   await untilRemovable();
 });
 
-thorough("killed at each step of an API server's retirement", async ({ task }) => {
+test("killed at each step of an API server's retirement", async ({ task }) => {
   const capi = await installClusterApi(lab, { controllers: false, kubernetesVersion: HOOK_VERSION, timeScale: QUICK });
   await lab.controlPlane.moveLeader(lab.host('cp-3'));
   guard.configure({ ...config, controlPlane: { settle: '2s', helperImage: 'kube-interlock:lab' } });

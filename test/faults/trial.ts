@@ -1,12 +1,7 @@
-import { expect, test } from 'vitest';
+import { expect } from 'vitest';
 import { Load, referenceTo, until } from '../../lab/index.ts';
 import { postReview, registrations, untilNothingHeld, untilReviewed, untilSentMore } from '../support/install.ts';
 import { evictUntilGone, untilAnswering } from '../support/pod-lab.ts';
-
-/** Runs in the short form too. */
-export const essential = test;
-/** Left out when FAULTS=short. */
-export const thorough = test.skipIf(process.env.FAULTS === 'short');
 
 /** A load whose failures count, except those of requests that overlap a time for which it is excused. */
 class Watched {

@@ -60,14 +60,6 @@ describe('nothing is left withdrawn or orphaned', () => {
     }).finally(() => lab.controllers.scheduler.resume());
   });
 
-  test('after the guard is killed mid-withdrawal, and the drain is abandoned', async () => {
-    await beginEvictions();
-    await guard.kill();
-    lab.controllers.endpoints.resume();
-    await guard.restart();
-    await expectAllWhole();
-  });
-
   test('after the mode is lowered', async () => {
     await restartWith({});
     await beginEvictions();

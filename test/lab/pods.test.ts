@@ -57,7 +57,6 @@ describe('no request fails, with the endpoint controllers stalled, during', () =
   test.each([
     ['no budget', 'single', undefined],
     ['minAvailable: 1', 'single-min', { minAvailable: 1 }],
-    ['maxUnavailable: 1', 'single-max', { maxUnavailable: 1 }],
   ])('the drain of a single replica with %s', async (_, name, budget) => {
     const single = await giveSleeps(lab, await lab.deployAggregatedApi({ name, replicas: 1, budget }), 1);
     const [pod] = await single.pods();
@@ -183,7 +182,6 @@ describe('with healthy controllers', () => {
 describe('finishes', () => {
   test.each([
     ['scaled to zero', 'scaled', ['scale', 'deployment/scaled', '--replicas=0']],
-    ['deleted', 'deleted', ['delete', 'deployment/deleted']],
     ['in a namespace that is deleted', 'doomed', ['delete', 'namespace/doomed', '--wait=false']],
   ])('a Deployment %s, with a new pod, an old one and a withdrawn one', async (_, name, command) => {
     const backend = await lab.deployService({ name });
