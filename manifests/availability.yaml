@@ -5,6 +5,8 @@ metadata:
   name: kube-interlock
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 description: The highest priority outside the system classes, which some platforms keep to their own namespaces.
 value: 1000000000
 ---
@@ -15,6 +17,8 @@ metadata:
   namespace: "kube-interlock"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   # A broken guard must not block a drain.

@@ -6,6 +6,8 @@ metadata:
   namespace: "kube-interlock"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   revisionHistoryLimit: 3
@@ -66,7 +68,7 @@ spec:
           args:
             - serve
             - --config=/etc/kube-interlock/config/config.yaml
-          image: "kube-interlock:0.1.0"
+          image: "kube-interlock:0.2.0"
           imagePullPolicy: IfNotPresent
           env:
             - name: POD_NAME

@@ -7,6 +7,8 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: ['']
     resources: [pods/exec]
@@ -19,6 +21,8 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role

@@ -6,6 +6,8 @@ metadata:
   namespace: "kube-interlock"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -13,6 +15,8 @@ metadata:
   name: kube-interlock
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: ['']
     resources: [endpoints, namespaces, nodes, persistentvolumeclaims, pods, services]
@@ -134,6 +138,8 @@ metadata:
   name: kube-interlock
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -151,6 +157,8 @@ metadata:
   namespace: "kube-interlock"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -184,6 +192,8 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   # Holders of the API address.
   - apiGroups: ['']
@@ -220,6 +230,8 @@ metadata:
   namespace: "kube-public"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: ['']
     resources: [configmaps]
@@ -234,6 +246,8 @@ metadata:
   namespace: "kube-node-lease"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -247,6 +261,8 @@ metadata:
   namespace: "default"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
@@ -259,6 +275,8 @@ metadata:
   namespace: "kube-interlock"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -275,6 +293,8 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -291,6 +311,8 @@ metadata:
   namespace: "kube-public"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -307,6 +329,8 @@ metadata:
   namespace: "kube-node-lease"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -323,6 +347,8 @@ metadata:
   namespace: "default"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role

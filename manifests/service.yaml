@@ -6,6 +6,8 @@ metadata:
   namespace: "kube-interlock"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     app.kubernetes.io/name: kube-interlock

@@ -5,6 +5,8 @@ metadata:
   name: kube-interlock
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # The guard fills these in. They have no `webhooks` field, not even an empty one, so that applying them again leaves
 # what it wrote alone.
@@ -14,3 +16,5 @@ metadata:
   name: kube-interlock
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"

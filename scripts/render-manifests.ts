@@ -9,6 +9,8 @@ import { valuesSchema } from './values-schema.ts';
 
 const MANIFESTS = dirname(CHART);
 const HEADER = '# Generated from the chart by `npm run manifests`. Do not edit.\n';
+/** Helm does not manage what kubectl applies. */
+const HELM_LABELS = /^ +(app\.kubernetes\.io\/managed-by: Helm|helm\.sh\/chart: .*)\n/gm;
 
 /** The templates that go to optional/, and the values that turn each on. */
 const OPTIONAL: Record<string, object> = {
@@ -21,7 +23,7 @@ const OPTIONAL: Record<string, object> = {
 
 function fileOf(documents: string[] | undefined): string {
   if (!documents) throw new Error('An optional template rendered nothing.');
-  return HEADER + documents.join('---\n');
+  return HEADER + documents.join('---\n').replace(HELM_LABELS, '');
 }
 
 /** The text of each generated file, by its path under manifests/. */

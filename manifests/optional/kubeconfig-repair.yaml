@@ -6,6 +6,8 @@ metadata:
   name: kube-interlock-kubeconfig-repair
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: ['']
     resources: [secrets]
@@ -17,6 +19,8 @@ metadata:
   name: kube-interlock-kubeconfig-repair
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole

@@ -6,6 +6,8 @@ metadata:
   name: kube-interlock-read-only
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: ['']
     resources: [endpoints, namespaces, nodes, persistentvolumeclaims, pods, services]
@@ -65,12 +67,15 @@ rules:
   - nonResourceURLs: [/readyz]
     verbs: [get]
   - apiGroups: ['']
+    resources: [persistentvolumes]
+    verbs: [list]
+  - apiGroups: ['']
     resources: [configmaps]
     resourceNames: [bootstrap, cluster-info, kube-proxy, kube-root-ca.crt, kubeadm-config, kubernetes-services-endpoint]
     verbs: [get, list]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [kube-controller-manager, kube-interlock-leader]
+    resourceNames: [kube-controller-manager, kube-interlock-leader, kube-scheduler]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -79,6 +84,8 @@ metadata:
   name: kube-interlock-read-only
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -96,6 +103,8 @@ metadata:
   namespace: "kube-node-lease"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -109,6 +118,8 @@ metadata:
   namespace: "kube-interlock"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: ['']
     resources: [configmaps]
@@ -121,6 +132,8 @@ metadata:
   namespace: "kube-node-lease"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -137,6 +150,8 @@ metadata:
   namespace: "kube-interlock"
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role

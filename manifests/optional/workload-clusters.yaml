@@ -7,6 +7,8 @@ metadata:
   name: kube-interlock-workload-clusters
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: ['']
     resources: [secrets]
@@ -18,6 +20,8 @@ metadata:
   name: kube-interlock-workload-clusters
   labels:
     app.kubernetes.io/name: kube-interlock
+    app.kubernetes.io/instance: "kube-interlock"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole

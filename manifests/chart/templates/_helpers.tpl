@@ -1,29 +1,38 @@
 {{- /* A cluster has one guard, and the command line finds it by name, so no name depends on the release. */ -}}
 
-{{- define "interlock.labels" -}}
+{{- define "interlock.name" -}}
 app.kubernetes.io/name: kube-interlock
 {{- end }}
 
+{{- /* A Deployment's selector cannot be changed, so it has none of the other labels. */ -}}
 {{- define "interlock.selector" -}}
-{{ include "interlock.labels" . }}
+{{ include "interlock.name" . }}
 app.kubernetes.io/component: guard
 {{- end }}
 
-{{- /* The metadata of an object outside any namespace. Takes its name. */ -}}
-{{- define "interlock.clusterMetadata" -}}
-metadata:
-  name: {{ . }}
-  labels:
-    {{- include "interlock.labels" . | nindent 4 }}
+{{- define "interlock.labels" -}}
+{{ include "interlock.name" . }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimSuffix "-" }}
 {{- end }}
 
-{{- /* Takes (list NAME NAMESPACE). */ -}}
+{{- /* The metadata of an object outside any namespace. Takes (list $ NAME). */ -}}
+{{- define "interlock.clusterMetadata" -}}
+metadata:
+  name: {{ index . 1 }}
+  labels:
+    {{- include "interlock.labels" (first .) | nindent 4 }}
+{{- end }}
+
+{{- /* Takes (list $ NAME NAMESPACE). */ -}}
 {{- define "interlock.metadata" -}}
 metadata:
-  name: {{ index . 0 }}
-  namespace: {{ index . 1 | quote }}
+  name: {{ index . 1 }}
+  namespace: {{ index . 2 | quote }}
   labels:
-    {{- include "interlock.labels" . | nindent 4 }}
+    {{- include "interlock.labels" (first .) | nindent 4 }}
 {{- end }}
 
 {{- /* Binds a role to the guard. Takes (dict "root" $ "name" ROLE), and "namespace" for a Role. */ -}}
@@ -31,10 +40,10 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 {{- if .namespace }}
 kind: RoleBinding
-{{ include "interlock.metadata" (list .name .namespace) }}
+{{ include "interlock.metadata" (list .root .name .namespace) }}
 {{- else }}
 kind: ClusterRoleBinding
-{{ include "interlock.clusterMetadata" .name }}
+{{ include "interlock.clusterMetadata" (list .root .name) }}
 {{- end }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io

@@ -1,6 +1,6 @@
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-{{ include "interlock.metadata" (list "kube-interlock" .Release.Namespace) }}
+{{ include "interlock.metadata" (list $ "kube-interlock" .Release.Namespace) }}
 spec:
   maxUnavailable: 1
   # A broken guard must not block a drain.
@@ -12,7 +12,7 @@ spec:
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
-{{ include "interlock.clusterMetadata" "kube-interlock" }}
+{{ include "interlock.clusterMetadata" (list $ "kube-interlock") }}
 description: The highest priority outside the system classes, which some platforms keep to their own namespaces.
 value: 1000000000
 {{- end }}

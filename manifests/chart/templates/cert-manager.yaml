@@ -6,7 +6,7 @@
 {{- end }}
 apiVersion: cert-manager.io/v1
 kind: Certificate
-{{ include "interlock.metadata" (list "kube-interlock" $namespace) }}
+{{ include "interlock.metadata" (list $ "kube-interlock" $namespace) }}
 spec:
   secretName: kube-interlock-tls
   dnsNames: [kube-interlock.{{ $namespace }}.svc]
@@ -21,7 +21,7 @@ spec:
 # Replicas see a renewed certificate at different times. Under a lasting CA, the old and the new one both verify.
 apiVersion: cert-manager.io/v1
 kind: Certificate
-{{ include "interlock.metadata" (list "kube-interlock-ca" $namespace) }}
+{{ include "interlock.metadata" (list $ "kube-interlock-ca" $namespace) }}
 spec:
   secretName: kube-interlock-ca
   isCA: true
@@ -36,14 +36,14 @@ spec:
 ---
 apiVersion: cert-manager.io/v1
 kind: Issuer
-{{ include "interlock.metadata" (list "kube-interlock-ca" $namespace) }}
+{{ include "interlock.metadata" (list $ "kube-interlock-ca" $namespace) }}
 spec:
   ca:
     secretName: kube-interlock-ca
 ---
 apiVersion: cert-manager.io/v1
 kind: Issuer
-{{ include "interlock.metadata" (list "kube-interlock-self-signed" $namespace) }}
+{{ include "interlock.metadata" (list $ "kube-interlock-self-signed" $namespace) }}
 spec:
   selfSigned: {}
 {{- end }}

@@ -2,7 +2,7 @@
 {{- $secrets := dict "tls" $certificate "etcd" .Values.etcd.secretName -}}
 apiVersion: apps/v1
 kind: Deployment
-{{ include "interlock.metadata" (list "kube-interlock" .Release.Namespace) }}
+{{ include "interlock.metadata" (list $ "kube-interlock" .Release.Namespace) }}
 spec:
   replicas: {{ .Values.replicas }}
   revisionHistoryLimit: 3

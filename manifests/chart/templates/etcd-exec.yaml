@@ -4,7 +4,7 @@
 # Running etcdctl in an etcd pod. RBAC cannot know the pods' names. A WebSocket is opened with `get`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-{{ include "interlock.metadata" (list "kube-interlock-etcd" $namespace) }}
+{{ include "interlock.metadata" (list $ "kube-interlock-etcd" $namespace) }}
 rules:
   - apiGroups: ['']
     resources: [pods/exec]

@@ -5,7 +5,7 @@
 # Lets a repair re-point a workload cluster's kubeconfig Secret. It allows changing any Secret where it is bound.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-{{ include "interlock.clusterMetadata" "kube-interlock-kubeconfig-repair" }}
+{{ include "interlock.clusterMetadata" (list $ "kube-interlock-kubeconfig-repair") }}
 rules:
   - apiGroups: ['']
     resources: [secrets]

@@ -4,12 +4,12 @@
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-{{ include "interlock.metadata" (list "kube-interlock" $namespace) }}
+{{ include "interlock.metadata" (list $ "kube-interlock" $namespace) }}
     {{- with .labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
   selector:
     matchLabels:
-      {{- include "interlock.labels" . | nindent 6 }}
+      {{- include "interlock.name" . | nindent 6 }}
   endpoints:
     - port: ops
       interval: {{ .interval }}
@@ -20,7 +20,7 @@ spec:
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-{{ include "interlock.metadata" (list "kube-interlock" $namespace) }}
+{{ include "interlock.metadata" (list $ "kube-interlock" $namespace) }}
     {{- with .labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
   {{- $.Files.Get "files/alerts.yaml" | trim | nindent 2 }}
@@ -31,7 +31,7 @@ spec:
 ---
 apiVersion: v1
 kind: ConfigMap
-{{ include "interlock.metadata" (list "kube-interlock-dashboard" $namespace) }}
+{{ include "interlock.metadata" (list $ "kube-interlock-dashboard" $namespace) }}
     {{- with .labels }}{{ toYaml . | nindent 4 }}{{ end }}
 data:
   kube-interlock.json: |

@@ -2,7 +2,7 @@
 {{- if .enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-{{ include "interlock.metadata" (list "kube-interlock" $.Release.Namespace) }}
+{{ include "interlock.metadata" (list $ "kube-interlock" $.Release.Namespace) }}
 spec:
   podSelector:
     matchLabels:

@@ -2,11 +2,11 @@
 {{- $guardPods := dig "controlPlane" "guardPods" true .Values.config -}}
 apiVersion: v1
 kind: ServiceAccount
-{{ include "interlock.metadata" (list "kube-interlock" $namespace) }}
+{{ include "interlock.metadata" (list $ "kube-interlock" $namespace) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-{{ include "interlock.clusterMetadata" "kube-interlock" }}
+{{ include "interlock.clusterMetadata" (list $ "kube-interlock") }}
 rules:
   {{- include "interlock.reads" "[list, watch]" | nindent 2 }}
   # Whether its own namespace is still there, and whether a host's removal has begun.
@@ -75,7 +75,7 @@ rules:
 # Its own state: reservations, the leader's Lease, the audit history and its certificate.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-{{ include "interlock.metadata" (list "kube-interlock" $namespace) }}
+{{ include "interlock.metadata" (list $ "kube-interlock" $namespace) }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -106,7 +106,7 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-{{ include "interlock.metadata" (list "kube-interlock-control-plane" "kube-system") }}
+{{ include "interlock.metadata" (list $ "kube-interlock-control-plane" "kube-system") }}
 rules:
   # Holders of the API address.
   - apiGroups: ['']
@@ -140,7 +140,7 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-{{ include "interlock.metadata" (list "kube-interlock-cluster-info" "kube-public") }}
+{{ include "interlock.metadata" (list $ "kube-interlock-cluster-info" "kube-public") }}
 rules:
   - apiGroups: ['']
     resources: [configmaps]
@@ -152,7 +152,7 @@ rules:
 # The control-plane kubelets' Leases, one by one. RBAC cannot know their names.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-{{ include "interlock.metadata" (list "kube-interlock-node-leases" "kube-node-lease") }}
+{{ include "interlock.metadata" (list $ "kube-interlock-node-leases" "kube-node-lease") }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -163,7 +163,7 @@ rules:
 # A restarted kube-proxy proves that it reached the API with an Event on its Node.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-{{ include "interlock.metadata" (list "kube-interlock-node-events" "default") }}
+{{ include "interlock.metadata" (list $ "kube-interlock-node-events" "default") }}
 rules:
   - apiGroups: [events.k8s.io]
     resources: [events]

@@ -2,7 +2,7 @@
 # Starting the helper that stops a deleted Machine's API server, where this cluster manages its own Machines.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-{{ include "interlock.metadata" (list "kube-interlock-retire" "kube-system") }}
+{{ include "interlock.metadata" (list $ "kube-interlock-retire" "kube-system") }}
 rules:
   - apiGroups: ['']
     resources: [pods]

@@ -1,6 +1,6 @@
 apiVersion: v1
 kind: Service
-{{ include "interlock.metadata" (list "kube-interlock" .Release.Namespace) }}
+{{ include "interlock.metadata" (list $ "kube-interlock" .Release.Namespace) }}
 spec:
   selector:
     {{- include "interlock.selector" . | nindent 4 }}

@@ -1,7 +1,7 @@
 {{- if .Values.uninstallHook.enabled }}
 apiVersion: batch/v1
 kind: Job
-{{ include "interlock.metadata" (list "kube-interlock-uninstall" .Release.Namespace) }}
+{{ include "interlock.metadata" (list $ "kube-interlock-uninstall" .Release.Namespace) }}
   annotations:
     helm.sh/hook: pre-delete
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
@@ -12,7 +12,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- $own := merge (dict "app.kubernetes.io/component" "uninstall") (include "interlock.labels" . | fromYaml) }}
+        {{- $own := merge (dict "app.kubernetes.io/component" "uninstall") (include "interlock.name" . | fromYaml) }}
         {{- mustMergeOverwrite (deepCopy .Values.podLabels) $own | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:

@@ -2,8 +2,8 @@
 # what it wrote alone.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
-{{ include "interlock.clusterMetadata" "kube-interlock" }}
+{{ include "interlock.clusterMetadata" (list $ "kube-interlock") }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
-{{ include "interlock.clusterMetadata" "kube-interlock" }}
+{{ include "interlock.clusterMetadata" (list $ "kube-interlock") }}

@@ -3,7 +3,7 @@
 # match a pattern, so this allows reading any Secret whose name is known, wherever the role is bound.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-{{ include "interlock.clusterMetadata" "kube-interlock-workload-clusters" }}
+{{ include "interlock.clusterMetadata" (list $ "kube-interlock-workload-clusters") }}
 rules:
   - apiGroups: ['']
     resources: [secrets]

@@ -120,6 +120,19 @@ describe.skipIf(lacks(helm))('the chart', () => {
     expect(containers[0].args).toContain(`--cert-dir=${mountPath}`);
   });
 
+  it('gives every object the usual labels', () => {
+    const { version } = JSON.parse(readFileSync(join(CHART, '..', '..', 'package.json'), 'utf8'));
+    for (const { metadata } of objectsOf({})) {
+      expect(metadata.labels).toMatchObject({
+        'app.kubernetes.io/name': 'kube-interlock',
+        'app.kubernetes.io/instance': 'kube-interlock',
+        'app.kubernetes.io/version': version,
+        'app.kubernetes.io/managed-by': 'Helm',
+        'helm.sh/chart': `kube-interlock-${version}`,
+      });
+    }
+  });
+
   it("routes the Service to the guard and never to the hook's pod, whatever labels are added", () => {
     const objects = objectsOf({ podLabels: { 'app.kubernetes.io/component': 'guard', team: 'platform' } });
     const { selector } = ofKind(objects, 'Service')[0].spec;
