@@ -1,4 +1,4 @@
-// Usage: npm run bench [-- [--no-publish] MEASURE...]
+// Usage: npm run bench [-- MEASURE...]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { etcd35Folder } from '../lab/debian.ts';
@@ -17,7 +17,7 @@ import { services } from './measures/services.ts';
 import { soak } from './measures/soak.ts';
 import { stalls } from './measures/stalls.ts';
 import { workloads } from './measures/workloads.ts';
-import { publish, render, type Result } from './report.ts';
+import { render, type Result } from './report.ts';
 
 const MEASURES: Record<string, () => Promise<Result>> = {
   latency,
@@ -36,7 +36,7 @@ const MEASURES: Record<string, () => Promise<Result>> = {
   plan,
 };
 
-const { values, positionals } = parseArgs({ options: { 'no-publish': { type: 'boolean' } }, allowPositionals: true });
+const { positionals } = parseArgs({ allowPositionals: true });
 const unknown = positionals.find((name) => !(name in MEASURES));
 const chosen = Object.entries(MEASURES).filter(([name]) => positionals.length === 0 || positionals.includes(name));
 
@@ -48,9 +48,7 @@ if (unknown) {
   for (const [name, measure] of chosen) {
     console.log(`\n## ${name}\n`);
     try {
-      const result = await measure();
-      console.log(render(result));
-      if (!values['no-publish']) publish(name, result);
+      console.log(render(await measure()));
     } catch (error) {
       console.error(error);
       process.exitCode = 1;

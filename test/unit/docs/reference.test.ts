@@ -19,10 +19,10 @@ test('the page of rules is current', async () => {
   const { rules } = await jsonOf(['explain']);
   await expectPageToEndWith(
     'rules',
-    rules.flatMap(({ rule, summary, why, gates, reports, remedy }) => [
+    rules.flatMap(({ rule, summary, gates, reports }) => [
       `## ${rule}`,
-      `${summary} ${why}`,
-      Object.entries({ Gates: gates, '`check` reports': reports, 'What to do': remedy })
+      summary,
+      Object.entries({ Gates: gates, '`check` reports': reports })
         .flatMap(([label, text]) => (text ? [`- **${label}:** ${text.replaceAll('\n', '\n  ')}`] : []))
         .join('\n'),
     ]),
