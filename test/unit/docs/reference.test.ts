@@ -50,8 +50,8 @@ test('the page of commands is current', async () => {
         ['--from', '--output'].includes(long) || /^the guard's own/.test(description);
       const common = options.filter(isCommon).map(({ long }) => `\`${long}\``);
       return [
-        `## ${usage.split(' ')[0]}`,
-        `\`${usage}\`: ${summary.replace(/\w$/, '$&.')} ${details}${common.length > 0 ? ` It takes ${common.join(', ')}.` : ''}`
+        `## \`${usage}\``,
+        `${summary.replace(/\w$/, '$&.')} ${details}${common.length > 0 ? ` Also ${common.join(', ')}.` : ''}`
           .replaceAll('  ', ' ')
           .trim(),
         options
