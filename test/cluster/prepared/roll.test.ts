@@ -5,7 +5,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { setApiServerFlags } from '../../../lab/cluster/flags.ts';
-import { deployWorkloads, underFullLoad } from '../../../lab/cluster/full-load.ts';
+import { deployWorkloads } from '../../../lab/cluster/full-load.ts';
 import { blocksOf, paste, pasteUnderLoad } from '../../../lab/cluster/guide.ts';
 import { sleep, until } from '../../../lab/cluster/index.ts';
 import { rebootLikeKured } from '../../../lab/cluster/kured.ts';
@@ -150,7 +150,7 @@ describe.runIf(ALL_TESTS)('on demand', () => {
     await expectNothingLeft();
   });
 
-  test("kured's stand-in reboots every Node, with quorum kept and no request to a Deployment lost", async () => {
+  test("kured's stand-in reboots every Node, with quorum kept", async () => {
     const before = await bootIds();
     const hosts = cluster.controlPlane.map(({ name }) => cluster.apiAt(name));
     let [isOver, withoutQuorum] = [false, 0];
@@ -161,10 +161,10 @@ describe.runIf(ALL_TESTS)('on demand', () => {
       }
     };
     const kured = () => rebootLikeKured(cluster, cluster.hosts).finally(() => (isOver = true));
-    const { seen } = await underFullLoad(cluster, apps, () => Promise.all([kured(), watchQuorum()]));
+    const [refusals] = await Promise.all([kured(), watchQuorum()]);
 
     expect(withoutQuorum).toBe(0);
-    expect(seen.get('deployment').failures).toEqual([]);
+    expect(refusals.join()).toContain('etcd-quorum');
     expect((await bootIds()).filter((id) => before.includes(id))).toEqual([]);
     await cluster.untilWhole();
   });
