@@ -235,9 +235,6 @@ export class Host {
       'authorization-mode': 'Node,RBAC',
       'client-ca-file': site.path('ca.crt'),
       'enable-admission-plugins': 'NodeRestriction',
-      // No node lifecycle controller runs to lift the taint that this plugin puts on a new Node.
-      'disable-admission-plugins': 'TaintNodesByCondition',
-      'enable-aggregator-routing': true,
       'enable-bootstrap-token-auth': true,
       'etcd-servers': this.etcdUrl,
       'etcd-cafile': this.pki('etcd/ca.crt'),

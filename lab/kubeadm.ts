@@ -31,15 +31,27 @@ export function staticPod(host: { name: string; address: string }, command: stri
   };
 }
 
+interface ApiServers {
+  certSANs: string[];
+  /** Besides kubeadm's own. */
+  apiServerFlags: object;
+}
+
 /** kubeadm-config, and cluster-info with the role that lets anyone read it. */
-export function kubeadmObjects(site: Site, kubernetesVersion: string, certSANs: string[]): Manifest[] {
+export function kubeadmObjects(
+  site: Site,
+  kubernetesVersion: string,
+  { certSANs, apiServerFlags }: ApiServers,
+): Manifest[] {
+  // The lab's hosts share one network, so each binds its own address in place of this.
+  const flags = Object.entries({ 'bind-address': '0.0.0.0', ...apiServerFlags });
   const configuration = {
     apiVersion: 'kubeadm.k8s.io/v1beta4',
     kind: 'ClusterConfiguration',
     clusterName: 'kubernetes',
     kubernetesVersion,
     controlPlaneEndpoint: `${site.apiName}:6443`,
-    apiServer: { certSANs },
+    apiServer: { certSANs, extraArgs: flags.map(([name, value]) => ({ name, value: String(value) })) },
     etcd: { local: { dataDir: '/var/lib/etcd' } },
     networking: { dnsDomain: 'cluster.local', serviceSubnet: '10.96.0.0/16' },
   };

@@ -114,7 +114,12 @@ export class Lab {
       etcdVersion: /\d+\.\d+\.\d+/.exec(outputOf(await run('etcd', ['--version'])))?.[0] ?? '',
       etcdClient: { caFile: site.path('etcd-ca.crt'), ...etcdClient },
       certSANs: [site.apiName, address, ...(options.certSANs ?? [])],
-      apiServerFlags: typeof apiServerFlags === 'function' ? await apiServerFlags(site) : apiServerFlags,
+      apiServerFlags: {
+        // No node lifecycle controller runs to lift the taint that this plugin puts on a new Node.
+        'disable-admission-plugins': 'TaintNodesByCondition',
+        'enable-aggregator-routing': true,
+        ...(typeof apiServerFlags === 'function' ? await apiServerFlags(site) : apiServerFlags),
+      },
     };
     const controlPlane = new ControlPlane(settings, address);
     const controllers = await createControllers(site, options.controllers ?? []);
@@ -126,7 +131,7 @@ export class Lab {
     for (const host of lab.hosts) await lab.addNode(host.name, host);
     for (let index = 1; index <= workers; index++) await lab.addNode(`worker-${index}`);
     await until('the system namespaces', () => admin.get('Namespace', 'kube-public'));
-    await admin.apply(...kubeadmObjects(site, lab.version, settings.certSANs));
+    await admin.apply(...kubeadmObjects(site, lab.version, settings));
     await Promise.all(lab.hosts.map((host) => lab.untilMirrored(host)));
     await until('the controller manager', () => admin.get('ServiceAccount', 'default/default'), 60_000);
     await lab.controlPlane.untilInRotation();
