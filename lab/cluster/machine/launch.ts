@@ -9,7 +9,9 @@ import { FIRST_ID, type LabKind, Sandbox } from './sandbox.ts';
 
 /** Nothing else of the checkout is copied, so no key or kubeconfig that lies in it reaches the cluster. */
 const COPIED =
-  'dist docs examples lab manifests scripts test README.md package.json tsconfig.json vitest.config.js'.split(' ');
+  'dist docs examples lab manifests schemas scripts test README.md package.json tsconfig.json vitest.config.js'.split(
+    ' ',
+  );
 
 const BOOT = {
   kubeadm: 'lab/cluster/boot.ts',
