@@ -34,7 +34,7 @@ beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(lab.diagnostic
 
 /** What each page must print, and what its reader already has. */
 const PAGES = {
-  'quick-start.md': { prints: /may be removed now.*Wave 4 {2}worker-1, worker-2.*No outage/s },
+  'quick-start.md': { prints: /may be removed now.*Wave 4 {2}worker-1 v\S+, worker-2.*No outage/s },
   'guides/diagnose.md': { prints: /Cluster evidence.*Cluster saved.*3 of 3 voters healthy/s },
   'guides/move-address.md': { prints: /\+.*new-api\.lab\.test.*--yes/s },
   'guides/adopt.md': { prints: /Would have been refused.*has been upgraded.*uninstalled/s },

@@ -31,7 +31,9 @@ const marks = async () =>
 test('it stops at a command that fails, says how things stand, and goes on from there', async () => {
   await lab.kubectl(['cordon', 'worker-1']);
   onTestFinished(() => lab.kubectl(['uncordon', 'worker-1']));
-  expect((await lab.interlock(roll('echo $1 >>$0', '--dry-run'))).stdout).toMatch(/3 Nodes in 3 waves.*run the command/s);
+  expect((await lab.interlock(roll('echo $1 >>$0', '--dry-run'))).stdout).toMatch(
+    /3 Nodes in 3 waves.*run the command/s,
+  );
 
   const failed = await lab.interlock(roll('echo $1 >>$0; test $1 != worker-2'));
   expect(failed.code).toBe(1);
@@ -83,6 +85,18 @@ test('it does not begin while a Node is blocked, and retire refuses a Node that 
     stderr: expect.stringMatching(/worker-3 is not drained: it runs default\/bare.*\nkubectl drain worker-3/),
   });
   expect(await isCordoned(lab, 'worker-3')).toBe(false);
+});
+
+test('in place, it does not begin while kubeadm would drop a flag', async () => {
+  const { data } = await lab.api.get('ConfigMap', 'kube-system/kubeadm-config');
+  const ClusterConfiguration = data.ClusterConfiguration.replace('disable-admission-plugins', 'v');
+  await lab.api.patch('ConfigMap', 'kube-system/kubeadm-config', { data: { ClusterConfiguration } });
+  onTestFinished(() => lab.api.patch('ConfigMap', 'kube-system/kubeadm-config', { data }));
+
+  expect(await lab.interlock(['roll', '--in-place', '--', 'true'])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('manifest-drift: kubeadm-config lacks --disable-admission-plugins'),
+  });
 });
 
 test("after a plain uncordon, the guard takes a retirement's taint off", async () => {

@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { openCluster } from '../../../src/cli/open.ts';
 import { validateOffline } from '../../../src/engine/validate.ts';
 import { FEATURES } from '../../../src/features/index.ts';
-import { askRemoval } from '../../../src/features/maintenance/can-remove.ts';
+import { askRemoval, judgeDrain } from '../../../src/features/maintenance/can-remove.ts';
 import { validationResponse } from '../../../src/webhook/answer.ts';
 import { parseReview } from '../../../src/webhook/review.ts';
 import { CASES, clusterOf, contentsOf } from '../../support/cases.ts';
@@ -61,8 +61,10 @@ describe.each(CASES.filter((name) => !name.startsWith('files-') && contentsOf(na
         const validation = validateOffline(RULES, view, cluster.config, cluster.now(), review);
         const { status, warnings = [] } = validationResponse(review.uid, review.change, validation);
         // A cordon is about the host alone; its pods come later, as evictions.
+        const ofDrain = kind === 'Node' ? judgeDrain(cluster, view, view.get('Node', '', objectName)) : [];
+        const isOfDrain = ({ message }) => ofDrain.some((finding) => finding.message === message);
         const against = findings.filter(
-          (finding) => finding.object === target && finding.rule !== 'drain-blocker' && finding.verdict !== 'allow',
+          (finding) => finding.object === target && !isOfDrain(finding) && finding.verdict !== 'allow',
         );
         const asked = {
           target,

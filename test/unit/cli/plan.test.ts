@@ -5,7 +5,6 @@ import { describe, expect, test } from 'vitest';
 import { selectorFlag } from '../../../src/cli/flags.ts';
 import { packWaves } from '../../../src/features/maintenance/plan/waves.ts';
 import { parseQuantity } from '../../../src/kube/quantity.ts';
-import { selects } from '../../../src/kube/selectors.ts';
 import { asksOf, CASES, clusterOf, contentsOf, edited } from '../../support/cases.ts';
 import { folderOf, inProcess, jsonOf, spawned } from '../../support/cli.ts';
 
@@ -206,7 +205,7 @@ test.each([
   ['', true], ['pool', true], ['!pool', false], ['pool=a', true], ['pool == a', true], ['pool!=a', false], ['other!=a', true],
   ['empty=', true], ['pool in (b, a),!other', true], ['pool notin (a,b)', false], ['example.test/zone=1,pool=b', false],
 ])('--selector "%s"', (text, expected) => {
-  expect(selects(selectorFlag(text), { pool: 'a', empty: '', 'example.test/zone': '1' })).toBe(expected);
+  expect(selectorFlag(text)({ metadata: { labels: { pool: 'a', empty: '', 'example.test/zone': '1' } } })).toBe(expected);
 });
 
 test.each([

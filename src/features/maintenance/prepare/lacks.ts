@@ -39,6 +39,8 @@ const ADVISED: Advised[] = [
   },
 ];
 
+export const ADVISED_FLAGS = ADVISED.map(({ flag }) => flag);
+
 /** `recorded` gives a flag's value in kubeadm-config. */
 export function lacksIn(view: ClusterView, recorded: (flag: string) => string | undefined): Lack[] {
   const running = new Map<string, Pod>();

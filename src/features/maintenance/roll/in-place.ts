@@ -42,12 +42,12 @@ export function inPlaceProcedure(cluster: LiveCluster, { command, isWanted, imag
     steps: { host, worker: [] },
     nodesIn(view) {
       const isOff = policyFor(view, cluster.config, cluster.now()).modeOf(manifestDrift.id) === 'off';
-      const [drift] = isOff ? [] : driftIn(view);
-      if (drift) throw new JobFailure(`${manifestDrift.id}: ${drift.message}\n${drift.remedy}`);
+      const drift = driftIn(view).find(({ severity }) => severity !== 'info');
+      if (drift && !isOff) throw new JobFailure(`${manifestDrift.id}: ${drift.message}\n${drift.remedy}`);
       helperSettings(cluster, view, image);
       return hostNodes(view).filter(isWanted);
     },
-    warnings: unpreparedWarnings,
+    warnings: (view) => [...unpreparedWarnings(view), ...driftIn(view).map(({ message }) => message)],
     plan: (nodes) => planHosts(cluster, nodes),
     async takeOut(job, say) {
       await holdTurn(job);

@@ -8,6 +8,7 @@ import type { ClusterView } from '../../../kube/view.ts';
 import type { Host } from '../../../topology/host.ts';
 import { controlPlaneIn } from '../../../topology/locate.ts';
 import { mainContainer } from '../../../topology/static-pods.ts';
+import { ADVISED_FLAGS } from '../prepare/lacks.ts';
 
 /** kubeadm writes these by itself. */
 const KUBEADM_FLAGS = new Set(
@@ -29,7 +30,7 @@ export const manifestDrift: Rule = {
     summary: "An API server's flags must be in kubeadm-config.",
     why: '`kubeadm upgrade` and `kubeadm join` write the manifest from kubeadm-config alone. A flag that was added by hand is dropped, and without the one that decrypts Secrets the API server cannot read any.',
     gates: 'Nothing at admission. `roll --in-place` does not begin.',
-    reports: 'A flag of a running API server that kubeadm-config lacks.',
+    reports: 'A flag of a running API server that kubeadm-config lacks. For those that `prepare` adds, only as advice.',
     remedy: 'Record the flag in kubeadm-config, also if a kubeadm patch adds it.',
   },
   check: (view, { workload }) => (workload ? [] : driftIn(view)).map((drift) => ({ rule: 'manifest-drift', ...drift })),
@@ -49,17 +50,20 @@ export function driftIn(view: ClusterView): DiagnosisBody[] {
     if (dropped.length > 0) drifted.push(name);
   }
   if (flags.size === 0) return [];
+  // Without these the cluster works as before, and only its maintenance is noticed.
+  const isOnlyAdvised = [...flags].every((flag) => ADVISED_FLAGS.includes(flag));
   const names = listOf(
     [...flags].map((flag) => `--${flag}`),
     Infinity,
   );
   return [
     {
-      severity: 'warning',
+      severity: isOnlyAdvised ? 'info' : 'warning',
       object: nameOf(config),
       message: `kubeadm-config lacks ${names}, which the API server has on ${listOf(drifted)}. The next upgrade or join drops what it lacks.`,
-      remedy:
-        'Add each to apiServer.extraArgs, and any file that it names to apiServer.extraVolumes:\nkubectl -n kube-system edit configmap kubeadm-config',
+      remedy: isOnlyAdvised
+        ? 'Record it:\nkubectl interlock prepare --yes'
+        : 'Add each to apiServer.extraArgs, and any file that it names to apiServer.extraVolumes:\nkubectl -n kube-system edit configmap kubeadm-config',
       consequences: flags.has(DECRYPTS) ? ['that API server could then read no encrypted Secret'] : undefined,
     },
   ];

@@ -6,7 +6,6 @@ import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Authority, base64 } from '../../../../lab/pki.ts';
 import { pluralOf } from '../../../../lab/resources.ts';
 import { selectorFlag } from '../../../../src/cli/flags.ts';
-import { selects } from '../../../../src/kube/selectors.ts';
 import { contentsOf } from '../../../support/cases.ts';
 import { folderOf, inProcess, jsonOf } from '../../../support/cli.ts';
 
@@ -30,7 +29,7 @@ async function serve(objects) {
         pluralOf(object.kind.toLowerCase()) === plural &&
         (!namespace || object.metadata.namespace === namespace) &&
         (!field || field.split('.').reduce((part, key) => part?.[key], object) === value) &&
-        selects(selectorFlag(searchParams.get('labelSelector') ?? ''), object.metadata.labels ?? {}),
+        selectorFlag(searchParams.get('labelSelector') ?? '')({ metadata: { labels: {}, ...object.metadata } }),
     );
     const body = name ? items.find(({ metadata }) => metadata.name === name) : { items, metadata: {} };
     response.writeHead(body ? 200 : 404, { 'content-type': 'application/json' }).end(JSON.stringify(body ?? {}));

@@ -12,7 +12,12 @@ const ROUTING = 'enable-aggregator-routing';
 const head = (version) => `apiVersion: kubeadm.k8s.io/${version}\nkind: ClusterConfiguration\n`;
 
 function apiServerOf(n, flags) {
-  const command = ['kube-apiserver', '--etcd-servers=https://127.0.0.1:2379', '--authorization-mode=Node,RBAC', ...flags];
+  const command = [
+    'kube-apiserver',
+    '--etcd-servers=https://127.0.0.1:2379',
+    '--authorization-mode=Node,RBAC',
+    ...flags,
+  ];
   return {
     apiVersion: 'v1',
     kind: 'Pod',
@@ -26,7 +31,8 @@ function configOf(ClusterConfiguration) {
   return { apiVersion: 'v1', kind: 'ConfigMap', metadata, data: { ClusterConfiguration } };
 }
 
-const hostsWith = (flagsByHost, host) => flagsByHost.map((flags, at) => [nodeOf(at + 1, host), apiServerOf(at + 1, flags)]);
+const hostsWith = (flagsByHost, host) =>
+  flagsByHost.map((flags, at) => [nodeOf(at + 1, host), apiServerOf(at + 1, flags)]);
 
 describe('kubeadm-config', () => {
   const added = { name: ROUTING, value: 'true' };
@@ -55,20 +61,39 @@ describe('kubeadm-config', () => {
 });
 
 test.each([
-  ["kubeadm's defaults", [[], []], {}, [`${DELAY}=10s on cp-1,cp-2 and in it`, `${ROUTING}=true on cp-1,cp-2 and in it`]],
+  [
+    "kubeadm's defaults",
+    [[], []],
+    {},
+    [`${DELAY}=10s on cp-1,cp-2 and in it`, `${ROUTING}=true on cp-1,cp-2 and in it`],
+  ],
   ["the operator's own values", [[`--${DELAY}=30s`, `--${ROUTING}=false`]], { [DELAY]: '30s', [ROUTING]: 'false' }, []],
-  ['a delay on one host', [[`--${DELAY}=20s`, `--${ROUTING}=true`], [`--${ROUTING}=true`]], { [ROUTING]: 'true' }, [`${DELAY}=20s on cp-2 and in it`]],
-  ['a delay of nothing', [[`--${DELAY}=0s`, `--${ROUTING}=true`]], { [DELAY]: '25s', [ROUTING]: 'true' }, [`${DELAY}=25s on cp-1`]],
+  [
+    'a delay on one host',
+    [[`--${DELAY}=20s`, `--${ROUTING}=true`], [`--${ROUTING}=true`]],
+    { [ROUTING]: 'true' },
+    [`${DELAY}=20s on cp-2 and in it`],
+  ],
+  [
+    'a delay of nothing',
+    [[`--${DELAY}=0s`, `--${ROUTING}=true`]],
+    { [DELAY]: '25s', [ROUTING]: 'true' },
+    [`${DELAY}=25s on cp-1`],
+  ],
 ])('what is lacking with %s', (_, flagsByHost, recorded, expected) => {
   const lacks = lacksIn(viewOf(hostsWith(flagsByHost)), (flag) => recorded[flag]);
-  const described = lacks.map((one) => `${one.flag}=${one.value} on ${one.hosts}${one.inKubeadmConfig ? '' : ' and in it'}`);
+  const described = lacks.map(
+    (one) => `${one.flag}=${one.value} on ${one.hosts}${one.inKubeadmConfig ? '' : ' and in it'}`,
+  );
   expect(described).toEqual(expected);
 });
 
 test("on Cluster API, the patch adds to the KubeadmControlPlane's own flags", async () => {
   const metadata = { name: 'prod', namespace: 'default' };
   const kcp = parsed({ apiVersion: 'controlplane.cluster.x-k8s.io/v1beta2', kind: 'KubeadmControlPlane', metadata });
-  const spec = { kubeadmConfigSpec: { clusterConfiguration: { apiServer: { extraArgs: [{ name: 'v', value: '2' }] } } } };
+  const spec = {
+    kubeadmConfigSpec: { clusterConfiguration: { apiServer: { extraArgs: [{ name: 'v', value: '2' }] } } },
+  };
   const lacks = [{ flag: DELAY, value: '10s' }];
 
   expect(await clusterApiPatch({ get: async () => ({ spec }) }, { kcp }, lacks)).toMatch(
@@ -85,13 +110,26 @@ describe('manifest-drift', () => {
   test.each([
     ['a recorded flag', asList, ['--oidc-client-id=hunter2'], undefined],
     ['one recorded in a map', asMap, ['--oidc-client-id', 'hunter2'], undefined],
-    ['a flag by hand', asList, ['--audit-log-path=/a', '--profiling'], 'lacks --audit-log-path and --profiling, .* on cp-2'],
+    [
+      'a flag by hand',
+      asList,
+      ['--audit-log-path=/a', '--profiling'],
+      'lacks --audit-log-path and --profiling, .* on cp-2',
+    ],
     ['a longer list of plugins', asList, ['--enable-admission-plugins=NodeRestriction,X'], 'enable-admission-plugins'],
     ['a dump that kept no flags of kubeadm-config', 'controlPlaneEndpoint: api.test\n', [`--${DELAY}=10s`], undefined],
     ['hosts of Cluster API', asList, ['--profiling'], undefined, byClusterApi],
   ])('with %s', (_, config, flags, says, host) => {
     const messages = driftIn(viewOf([configOf(config), hostsWith([[], flags], host)])).map(({ message }) => message);
     expect(messages).toEqual(says ? [expect.stringMatching(says)] : []);
+  });
+
+  test('is only advice for a flag that prepare records', () => {
+    const driftOf = (flags) => driftIn(viewOf([configOf(asList), hostsWith([flags])]));
+    expect(driftOf([`--${DELAY}=20s`])).toMatchObject([
+      { severity: 'info', remedy: expect.stringContaining('prepare') },
+    ]);
+    expect(driftOf([`--${DELAY}=20s`, '--profiling'])).toMatchObject([{ severity: 'warning' }]);
   });
 
   test('keeps no value of a flag, and all that it needs when a dump is read again', () => {
