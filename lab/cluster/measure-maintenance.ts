@@ -1,5 +1,5 @@
 // Usage: npm run -s measure:maintenance guarded|unguarded > pages.tar
-// Upgrades a new cluster and then reboots every Node, by the guides or as one would with no guard, under an independent
+// Upgrades a new cluster and reboots every Node, by the guides or as one would with no guard, under an independent
 // load. Prints the figures of docs/contributing/figures.md on stderr, and the receipts' pages on stdout.
 import { execFileSync } from 'node:child_process';
 import { existsSync, mkdtempSync, renameSync } from 'node:fs';
@@ -37,9 +37,9 @@ const controlPlane = `for host in ${CONTROL_PLANE_NAMES.join(' ')}; do examples/
 const ARMS: Record<string, string[]> = {
   guarded: [...blocksOf('upgrade.md'), ...blocksOf('patch.md').slice(0, 1)],
   unguarded: [
+    watched(onEveryNode('examples/patch-and-reboot.sh', 'bootID')),
     watched(controlPlane),
     watched(onEveryNode(`examples/upgrade-kubelet.sh ${version}`, 'kubeletVersion')),
-    watched(onEveryNode('examples/patch-and-reboot.sh', 'bootID')),
   ],
 };
 

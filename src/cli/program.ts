@@ -31,7 +31,10 @@ export function declarations(): Declaration[] {
   const guardNamespace = new Option('-n, --namespace <name>', own);
   // Without -n, which on these commands would read as "look only at this namespace".
   const guardNamespaceLong = new Option('--namespace <name>', own);
-  const image = new Option('--image <image>', "this product's image (default: controlPlane.helperImage, or the guard's)");
+  const image = new Option(
+    '--image <image>',
+    "this product's image (default: controlPlane.helperImage, or the guard's)",
+  );
   const url = repeatable('--url <url>', 'probe this too');
   const report = repeatable('--report <file>', 'write the receipt as JSON or, to FILE.html, as a page');
   const maxParallel = new Option('--max-parallel <n>', 'the most workers in one wave').default('1');
@@ -106,20 +109,15 @@ export function declarations(): Declaration[] {
       usage: 'prepare',
       summary: 'Show what kubeadm lacks for unnoticed maintenance',
       details: 'With --yes, restarts the API servers with those flags, one at a time, and records them for kubeadm.',
-      options: [
-        output,
-        new Option('--yes', 'apply it'),
-        timeout,
-        image,
-      ],
+      options: [output, new Option('--yes', 'apply it'), timeout, image],
       examples: ['prepare', 'prepare --yes'],
       load: () => import('./commands/prepare.ts'),
     },
     {
       usage: 'retire <node> [name]',
-      summary: "After a drain, leave nothing serving on a Node",
+      summary: 'After a drain, leave nothing serving on a Node',
       details:
-        "Evicts the pods of protected DaemonSets. On a control-plane host it moves etcd leadership and stops the API " +
+        'Evicts the pods of protected DaemonSets. On a control-plane host it moves etcd leadership and stops the API ' +
         'server. Exits 1 if the Node is not drained, or must not go down.',
       options: [
         output,

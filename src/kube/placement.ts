@@ -95,7 +95,10 @@ function candidatesFor({ open, byLabel }: Places, selectors: readonly NodeSelect
   return fewest;
 }
 
-export function tolerates({ key, operator, value = '', effect }: Toleration, taint: Node['spec']['taints'][number]): boolean {
+export function tolerates(
+  { key, operator, value = '', effect }: Toleration,
+  taint: Node['spec']['taints'][number],
+): boolean {
   if ((effect && effect !== taint.effect) || (key && key !== taint.key)) return false;
   if (operator === 'Gt') return Number(taint.value) > Number(value);
   if (operator === 'Lt') return Number(taint.value) < Number(value);

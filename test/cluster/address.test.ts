@@ -1,4 +1,4 @@
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { Balancer, until } from '../../lab/cluster/index.ts';
 import { slow } from '../support/slow.ts';
 import { deployForTest, problems, useCluster } from './support.ts';
@@ -19,7 +19,7 @@ async function pointKubeProxyAt(server) {
   await cluster.must(['rollout', 'status', '--namespace=kube-system', 'daemonset/kube-proxy']);
 }
 
-test("kube-proxy's address dies: the guard repairs it behind a canary, and a new Service is routed", async () => {
+slow("kube-proxy's address dies: the guard repairs it behind a canary, and a new Service is routed", async () => {
   const client = await cluster.client();
   const balancer = await Balancer.forApi(7443);
   onTestFinished(() => balancer.stop());

@@ -2,6 +2,7 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { isReady, until } from '../../lab/cluster/index.ts';
 import { PAUSE_IMAGE } from '../../lab/cluster/layout.ts';
+import { slow } from '../support/slow.ts';
 import { useCluster } from './support.ts';
 
 const cluster = useCluster();
@@ -131,7 +132,7 @@ test('a selector, and then a taint, leave a replacement no Node', async () => {
   await expectAllowedAndDrained('gateway');
 });
 
-test('Longhorn and CloudNativePG release their budgets at the cordon, and Rook keeps its own', async () => {
+slow('Longhorn and CloudNativePG release their budgets at the cordon, and Rook keeps its own', async () => {
   const primary = { 'cnpg.io/cluster': 'orders', 'cnpg.io/instanceRole': 'primary' };
   const manager = { 'longhorn.io/component': 'instance-manager' };
   // The garbage collector leaves a pod whose owner is of a kind that it cannot look up.
@@ -178,7 +179,7 @@ test('Longhorn and CloudNativePG release their budgets at the cordon, and Rook k
 });
 
 // Last, because a leader that was frozen exits, and takes a while to be ready again.
-test('with no controller manager, and then with no scheduler, nothing replaces an evicted pod', async () => {
+slow('with no controller manager, and then with no scheduler, nothing replaces an evicted pod', async () => {
   await onSecondWorker(pair('cart'));
   const signalSchedulers = (name) => Promise.all(cluster.controlPlane.map((one) => one.signal('kube-scheduler', name)));
   const noManager = /^controller-availability (wait|deny): no kube-controller-manager works/;

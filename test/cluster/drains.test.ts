@@ -41,25 +41,28 @@ test('two drains that start together end one after the other', async () => {
     .toBe(true);
 });
 
-test('with the guard dead, hosts drain one after another, a second is refused, and an override lifts that', async () => {
-  await cluster.guard.untilHostsGuarded();
-  onTestFinished(() => cluster.guard.revive());
-  await cluster.guard.kill();
+slow(
+  'with the guard dead, hosts drain one after another, a second is refused, and an override lifts that',
+  async () => {
+    await cluster.guard.untilHostsGuarded();
+    onTestFinished(() => cluster.guard.revive());
+    await cluster.guard.kill();
 
-  for (const { name } of cluster.controlPlane) {
-    expect(await drain(name, '60s')).toMatchObject({ code: 0 });
-    await cluster.must(['uncordon', name]);
-  }
-  expect(await drain('cp-1', '60s')).toMatchObject({ code: 0 });
-  expect(await drain('cp-2', '12s')).toMatchObject({ code: 1, stderr: expect.stringContaining('disruption budget') });
-  expect(await cluster.interlock(['can-remove', 'node/cp-2'])).toMatchObject({
-    code: 3,
-    stdout: expect.stringContaining('PodDisruptionBudget kube-interlock/kube-interlock-hosts'),
-  });
+    for (const { name } of cluster.controlPlane) {
+      expect(await drain(name, '60s')).toMatchObject({ code: 0 });
+      await cluster.must(['uncordon', name]);
+    }
+    expect(await drain('cp-1', '60s')).toMatchObject({ code: 0 });
+    expect(await drain('cp-2', '12s')).toMatchObject({ code: 1, stderr: expect.stringContaining('disruption budget') });
+    expect(await cluster.interlock(['can-remove', 'node/cp-2'])).toMatchObject({
+      code: 3,
+      stdout: expect.stringContaining('PodDisruptionBudget kube-interlock/kube-interlock-hosts'),
+    });
 
-  onTestFinished(() => cluster.interlock(['override', 'node/cp-2', '--remove']));
-  expect(await cluster.interlock(['override', 'node/cp-2', '--reason', 'the rack goes down'])).toMatchObject({
-    code: 0,
-  });
-  expect(await drain('cp-2', '60s')).toMatchObject({ code: 0 });
-});
+    onTestFinished(() => cluster.interlock(['override', 'node/cp-2', '--remove']));
+    expect(await cluster.interlock(['override', 'node/cp-2', '--reason', 'the rack goes down'])).toMatchObject({
+      code: 0,
+    });
+    expect(await drain('cp-2', '60s')).toMatchObject({ code: 0 });
+  },
+);

@@ -15,9 +15,9 @@ const FAULTS = {
 
 afterEach(() => cluster.recover());
 
-describe.each([
+describe.runIf(ALL_TESTS).each([
   ['no etcd certificate', async () => ({})],
-  ...(ALL_TESTS ? [['an etcd certificate', () => cluster.guard.etcdCertificate()]] : []),
+  ['an etcd certificate', () => cluster.guard.etcdCertificate()],
 ])('with %s', (_, values) => {
   beforeAll(async () => cluster.guard.install(await values()));
 

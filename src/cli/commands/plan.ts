@@ -13,7 +13,10 @@ interface Flags extends OpenFlags, OutputFlags {
 }
 
 export async function run(_args: string[], flags: Flags, features: Features): Promise<number> {
-  const options = { maxParallel: countFlag('--max-parallel', flags.maxParallel), isWanted: selectorFlag(flags.selector ?? '') };
+  const options = {
+    maxParallel: countFlag('--max-parallel', flags.maxParallel),
+    isWanted: selectorFlag(flags.selector ?? ''),
+  };
   const cluster = await openCluster(flags, features);
   try {
     const plan = await planOf(cluster, options);

@@ -27,6 +27,7 @@ export async function helperImage({ config, client, namespace, podName }: Runtim
 /** For the pods that a command makes. */
 export function imageForCommand(view: ClusterView, settings: Settings, asked: string | undefined): string {
   const image = asked ?? controlPlaneSettingsIn(settings).helperImage ?? replicasIn(view)[0]?.spec.containers[0]?.image;
-  if (!image) throw new InputError("no guard runs here to take the image from. Pass --image, with this product's image");
+  if (!image)
+    throw new InputError("no guard runs here to take the image from. Pass --image, with this product's image");
   return image;
 }

@@ -31,7 +31,9 @@ export function judgePinnedHost(view: ClusterView, change: Change, settings: Set
   const urls = listOf(pinned.flatMap(({ address }) => address?.url ?? []));
   // Keeping a host that no longer serves helps no copy, and would block its replacement.
   const lost =
-    host.apiServer?.ready === false || costsNothing(removal) || pinned.every(({ address }) => address && failureOf(site.view, address));
+    host.apiServer?.ready === false ||
+    costsNothing(removal) ||
+    pinned.every(({ address }) => address && failureOf(site.view, address));
   // The host comes back, and until then only joins and upgrades are held up.
   const paused =
     ['cordon', 'drain', 'power-off'].includes(step) && pinned.every((copy) => isReadOnDemand(site.view, copy));

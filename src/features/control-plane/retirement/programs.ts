@@ -65,7 +65,10 @@ export async function runHelper(args: string[]): Promise<void> {
     isMemberRemoved: async () =>
       member !== undefined && (await isRemoved(root, member, heir).catch(failed('etcd'))) === true,
     trial: server === undefined ? undefined : { flags: flagsIn(flag), isReady: () => isReady().catch(() => false) },
-    members: member && heir.length > 0 ? { others: heir.join(), isOwnUp: () => isUp(root, member).catch(() => false) } : undefined,
+    members:
+      member && heir.length > 0
+        ? { others: heir.join(), isOwnUp: () => isUp(root, member).catch(() => false) }
+        : undefined,
     hasSuccessor: () => charge.hasSuccessor(),
     now: () => connected?.now() ?? Date.now(),
     say,

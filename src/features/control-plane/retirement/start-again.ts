@@ -49,7 +49,8 @@ async function tryFlags(options: HelperOptions, stopping: AbortSignal): Promise<
 
   const passed = await pollUntil(options, () => trial.isReady(), FLAG_TRIAL_MS, stopping);
   if (stopping.aborted) return;
-  if (!passed) options.say(`the API server was not ready within ${formatDuration(FLAG_TRIAL_MS)}: it gets its old flags`);
+  if (!passed)
+    options.say(`the API server was not ready within ${formatDuration(FLAG_TRIAL_MS)}: it gets its old flags`);
   await manifest.endTrial({ passed });
 }
 

@@ -95,9 +95,7 @@ function leftCordoned(host: Host, now: number): DiagnosisBody | undefined {
   if (!node || isDeleting(host) || !isTrue(node.status.conditions, 'Ready')) return undefined;
   const cordonedMs = cordonedFor(node, now);
   if (!(cordonedMs > CORDON_MS)) return undefined;
-  const command = retiredOf(node)
-    ? restoreCommand(name)
-    : `kubectl uncordon ${shellWord(name)}`;
+  const command = retiredOf(node) ? restoreCommand(name) : `kubectl uncordon ${shellWord(name)}`;
   return {
     severity: 'warning',
     object: nameOf(node),

@@ -4,7 +4,17 @@ import { divergenceOf } from '../../../topology/agreement.ts';
 import { NODE_LEASES } from '../../../topology/inference.ts';
 import type { Removal } from '../../../topology/removal.ts';
 import { runsApiServer } from '../../../topology/roles.ts';
-import { BORROWING, borrowingOf, deleteInstaller, endBorrowing, isBorrowing, isHelperOn, isServing, RETIRED, unmarkRetired } from '../../control-plane/index.ts';
+import {
+  BORROWING,
+  borrowingOf,
+  deleteInstaller,
+  endBorrowing,
+  isBorrowing,
+  isHelperOn,
+  isServing,
+  RETIRED,
+  unmarkRetired,
+} from '../../control-plane/index.ts';
 import { daemonSetsBack } from './daemon-sets.ts';
 import type { JobResult, NodeJob } from './job.ts';
 import { removeTaint } from './taint.ts';

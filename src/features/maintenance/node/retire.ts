@@ -1,7 +1,14 @@
 import { causeOf } from '../../../base/errors.ts';
 import { hasMovableManifests } from '../../../topology/distributions/kubeadm.ts';
 import type { Removal } from '../../../topology/removal.ts';
-import { controlPlaneSettingsIn, peersOf, restoreCommand, retiredOf, Retirement, UNSERVED_MS } from '../../control-plane/index.ts';
+import {
+  controlPlaneSettingsIn,
+  peersOf,
+  restoreCommand,
+  retiredOf,
+  Retirement,
+  UNSERVED_MS,
+} from '../../control-plane/index.ts';
 import { withdrawDaemonSets } from './daemon-sets.ts';
 import { requireDrained } from './drain.ts';
 import { helperLogs, helperSettings } from './helper.ts';

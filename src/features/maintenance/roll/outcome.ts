@@ -55,7 +55,11 @@ export async function abandonRoll(cluster: LiveCluster, patience: Patience): Pro
     await deleteRecord(cluster.client, nodes);
     const unfinished = nodes.filter((node) => isUnfinished(stateOf(node)));
     const next = unfinished.length > 0 ? ['To put back what it left out of service:'] : [];
-    const lines = ['No roll is under way now.', ...next, ...unfinished.map(({ metadata }) => restoreCommand(metadata.name))];
+    const lines = [
+      'No roll is under way now.',
+      ...next,
+      ...unfinished.map(({ metadata }) => restoreCommand(metadata.name)),
+    ];
     return { done: true, nodes: [], message: lines.join('\n') };
   } finally {
     await lock.release();

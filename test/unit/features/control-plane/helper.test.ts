@@ -34,7 +34,18 @@ async function run({ root, manifest }, world, bootId = 'first') {
     return state().removed === true;
   };
   await keepRetired(
-    { root, bootId, hasSuccessor: () => false, isMemberRemoved, askPeers, isServed, handOver, say, now: () => second * 1000, pollMs: 0 },
+    {
+      root,
+      bootId,
+      hasSuccessor: () => false,
+      isMemberRemoved,
+      askPeers,
+      isServed,
+      handOver,
+      say,
+      now: () => second * 1000,
+      pollMs: 0,
+    },
     stopping.signal,
   );
   return result;
