@@ -81,7 +81,8 @@ test('etcd without quorum', async ({ task }) => {
 
 test("killed at each step of an API server's retirement", async ({ task }) => {
   const capi = await installClusterApi(lab, { controllers: false, kubernetesVersion: HOOK_VERSION, timeScale: QUICK });
-  await lab.controlPlane.moveLeader(lab.host('cp-3'));
+  // etcd may drop a write that is in flight as its leadership moves, whoever moves it.
+  await lab.controlPlane.moveLeader(lab.host('cp-1'));
   guard.configure({ ...config, controlPlane: { settle: '2s', helperImage: 'kube-interlock:lab' } });
   await guard.restart();
   const ask = await askingGuard(lab, 'cp-2');

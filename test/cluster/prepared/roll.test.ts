@@ -63,7 +63,9 @@ test('prepare changes nothing if the helper cannot start, and otherwise only add
 test('roll restarts Nodes, and no client notices', async () => {
   const before = await bootIds();
   const [wholeCluster, stepByStep] = blocksOf('patch.md');
-  const two = `kubectl interlock roll ${only('cp-2', 'w-1')} -- ${PATCH}\n`;
+  // The plan takes etcd's leader last.
+  const [follower] = JSON.parse((await cluster.interlock(['plan', '-o', 'json'])).stdout).waves[0].nodes;
+  const two = `kubectl interlock roll ${only(follower, 'w-1')} -- ${PATCH}\n`;
   const { code, stdout, noticed } = await pasteUnderLoad(cluster, apps, ALL_TESTS ? wholeCluster : two);
 
   expect(code, stdout).toBe(0);
