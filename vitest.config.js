@@ -8,7 +8,7 @@ const inLab = { expect, fileParallelism: false, testTimeout: 180_000, hookTimeou
 const inCluster = { ...inLab, testTimeout: 300_000, hookTimeout: 300_000 };
 // A test may make a cluster, and replace or upgrade each of its hosts.
 const overEveryHost = { ...inLab, testTimeout: 1_800_000, hookTimeout: 900_000 };
-// These change the API servers' flags for good, so they come after the other tests of that cluster.
+// These need kubeadm's own flags, so they come before the other tests of that cluster. Vitest runs ungrouped serial files last.
 const prepared = { ...overEveryHost, sequence: { groupOrder: 1 } };
 
 export default defineConfig({

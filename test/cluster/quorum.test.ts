@@ -112,8 +112,8 @@ describe.each([
     },
   );
 
-  test.each([
-    ...(ALL_TESTS ? [['has diverged', divergeMember]] : []),
+  slow.each([
+    ['has diverged', divergeMember],
     ['has founded a cluster of its own', refoundMember],
   ])('a member that %s is named, and the good ones stay', TIMEOUT, async (_, spoil) => {
     broken = await hostWithoutReplica(cluster);

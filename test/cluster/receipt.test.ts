@@ -1,9 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect } from 'vitest';
+import { until } from '../../lab/cluster/index.ts';
 import { INSIDE } from '../../lab/cluster/layout.ts';
 import { REPOSITORY } from '../../lab/paths.ts';
 import { expectSchema } from '../support/schemas.ts';
+import { slow } from '../support/slow.ts';
 import { deployForTest, useCluster } from './support.ts';
 
 const cluster = useCluster();
@@ -13,7 +15,7 @@ const RESTART = [process.execPath, '--import=tsx', join(REPOSITORY, 'lab/cluster
 const leftOfProbe = () =>
   cluster.must(['get', 'jobs,daemonsets,pods', '-A', '-l', 'app.kubernetes.io/component=probe', '-o', 'name']);
 
-test("the receipt shows what a DaemonSet's clients lose to a plain reboot, and the probe leaves nothing", async () => {
+slow("the receipt shows what a DaemonSet's clients lose to a plain reboot, and the probe leaves nothing", async () => {
   const onHost = {
     nodeSelector: { 'kubernetes.io/hostname': 'cp-1' },
     tolerations: [{ operator: 'Exists' }],
@@ -24,6 +26,7 @@ test("the receipt shows what a DaemonSet's clients lose to a plain reboot, and t
     cluster.client('cp-1'),
   ]);
   const report = join(INSIDE.state, 'receipt.json');
+  for (const app of [agent, bystander]) await until(`${app.name} to answer`, () => client.call(app.stream()));
   const loads = await Promise.all([agent, bystander].map((app) => client.load(app.stream('new', 10))));
 
   // One of the probe's own pods is on that worker.
