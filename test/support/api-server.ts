@@ -25,6 +25,11 @@ export async function scriptedApiServer(answer) {
     const { status = 200, headers, body = {} } = answer(request) ?? ofEmptyCluster(request);
     response.writeHead(status, headers).end(JSON.stringify(body));
   });
+  return { requests, run: await commandsAgainst(server) };
+}
+
+/** Has an HTTP server listen on loopback for this test, and resolves with a function that runs a command against it. */
+export async function commandsAgainst(server) {
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => server.close().closeAllConnections());
   const cluster = { server: `http://127.0.0.1:${server.address().port}`, 'insecure-skip-tls-verify': true };
@@ -34,7 +39,7 @@ export async function scriptedApiServer(answer) {
     contexts: [{ name: 'c', context: { cluster: 'c' } }],
   };
   const kubeconfig = join(folderOf({ config }), 'config');
-  return { requests, run: (...args) => inProcess([...args, '--kubeconfig', kubeconfig]) };
+  return (...args) => inProcess([...args, '--kubeconfig', kubeconfig]);
 }
 
 function ofEmptyCluster({ method, path, query }) {

@@ -1,10 +1,8 @@
-import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { overrideFault, overrideOn } from '../../../src/engine/override.ts';
-import { folderOf, inProcess } from '../../support/cli.ts';
+import { commandsAgainst } from '../../support/api-server.ts';
 import { NOW, parsed } from '../../support/view.ts';
 
 const HOUR = 3_600_000;
@@ -17,16 +15,8 @@ async function overrideWith(skew, duration) {
     if (request.method === 'PATCH') patched = { patch: JSON.parse(await text(request)), now: Date.now() + skew };
     response.setHeader('date', new Date(Date.now() + skew).toUTCString()).end('{"metadata":{}}');
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => server.close().closeAllConnections());
-  const cluster = { server: `http://127.0.0.1:${server.address().port}`, 'insecure-skip-tls-verify': true };
-  const config = {
-    'current-context': 'c',
-    clusters: [{ name: 'c', cluster }],
-    contexts: [{ name: 'c', context: { cluster: 'c' } }],
-  };
-  const kubeconfig = join(folderOf({ config }), 'config');
-  await inProcess(['override', 'node/a', '--reason', 'x', '--for', duration, '--kubeconfig', kubeconfig]);
+  const run = await commandsAgainst(server);
+  await run('override', 'node/a', '--reason', 'x', '--for', duration);
   return patched;
 }
 
