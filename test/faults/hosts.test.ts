@@ -102,5 +102,8 @@ test("killed at each step of an API server's retirement", async ({ task }) => {
   });
   expect(await traffic.stop()).toMatchObject({ failures: [], lost: 0 });
   expect(await lab.controlPlane.members()).toHaveLength(2);
-  expect(crashes.steps.size).toBeGreaterThanOrEqual(7);
+  // Other writes come and go with the timing, such as a note of progress or a guard pod.
+  for (const step of [/^PATCH \S+\/nodes\/cp-3 .*retired/, /^POST \S+\/pods .*install-helper/, /^PATCH .*Released/]) {
+    expect([...crashes.steps]).toContainEqual(expect.stringMatching(step));
+  }
 });
