@@ -43,8 +43,6 @@ slow("the receipt shows what a DaemonSet's clients lose to a plain reboot, and t
   expect(of(agent).connections.new.failed, stderr).toBeGreaterThan(0);
   expect(unharmed.failed).toBe(0);
   expect(of(bystander), stderr).toMatchObject({ failed: 0, outages: [] });
-  // The last moments may be seen only in its endpoints.
-  const [first] = of(bystander).periods;
-  expect([first.state, first.to > of(agent).outages.at(-1).to]).toEqual(['probed', true]);
+  expect(of(bystander).periods.map(({ state }) => state)).toEqual(['probed']);
   expect(await leftOfProbe()).toBe('');
 });

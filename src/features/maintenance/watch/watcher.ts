@@ -55,6 +55,8 @@ export class Watcher {
   readonly #inFlight = new Set<Promise<void>>();
   readonly #gaps: string[] = [];
   readonly #stopping = new AbortController();
+  /** A cache that stops is emptied, and the pods' last results are judged by it after the watch has ended. */
+  readonly #closing = new AbortController();
   /** The API server's time when the watch began, and this machine's steady clock from there. */
   #origin = 0;
   #startedAt = Infinity;
@@ -91,7 +93,7 @@ export class Watcher {
     const { client } = this.options;
     const { signal } = this.#stopping;
     const cache = this.#cache;
-    void cache.controller.run(signal, { log: this.options.log });
+    void cache.controller.run(this.#closing.signal, { log: this.options.log });
     for (const deadline = performance.now() + FILL_WITHIN_MS; !cache.filled && performance.now() < deadline;)
       await sleep(50);
     this.#origin = client.now() - performance.now();
@@ -135,6 +137,7 @@ export class Watcher {
 
   async close(): Promise<void> {
     this.#stopping.abort();
+    this.#closing.abort();
     this.#probes.close();
     await this.#removeServiceProbe();
   }

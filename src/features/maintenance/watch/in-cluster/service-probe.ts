@@ -86,8 +86,6 @@ export class ServiceProbe {
     void this.#keepAlive();
     void this.#keepReading();
     await this.#untilWarm(nodes.length);
-    // A pod's clock is known only to within one read, so its first requests may seem that much later.
-    await sleep(READ_EVERY_MS, this.#stopping.signal);
   }
 
   /** Why a Service gets no request that counts. */
