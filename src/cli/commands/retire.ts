@@ -15,5 +15,8 @@ export function run(args: string[], flags: Flags, features: Features): Promise<n
   const forMs = durationFlag('--for', flags.for);
   if (forMs <= 0 || forMs > LONGEST_MS)
     throw new InputError(`--for must be more than 0 and at most 24h, not ${flags.for}`);
-  return runNodeJob(args, flags, features, (job) => retireNode(job, { forMs, image: flags.image }));
+  return runNodeJob(args, flags, features, async (job) => {
+    const { message, until, staying } = await retireNode(job, { forMs, image: flags.image });
+    return { until, message: [message, ...staying].join('\n') };
+  });
 }

@@ -45,7 +45,7 @@ export { controlPlaneMatches, hostRemovalMatches } from './matches.ts';
 export { restoreCommand, restoreRemedy } from './messages.ts';
 export { etcdctlsOf } from './probes/etcdctls.ts';
 export { BORROWING, borrowingOf } from './retirement/borrowed.ts';
-export { Borrowing, endBorrowing, isBorrowing } from './retirement/borrowing.ts';
+export { Borrowing, endBorrowing, extendBorrowing, isBorrowing } from './retirement/borrowing.ts';
 export { UNSERVED_MS } from './retirement/helper-options.ts';
 export { deleteInstaller, HELPER_POD, isHelperOn } from './retirement/helper-pod.ts';
 export type { HelperSettings } from './retirement/installation.ts';

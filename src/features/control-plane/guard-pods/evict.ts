@@ -1,6 +1,6 @@
 import type { KubeClient, RequestSettings } from '../../../kube/api/client.ts';
 import { hasStatus } from '../../../kube/api/errors.ts';
-import { pathOf } from '../../../kube/api/paths.ts';
+import { createEviction } from '../../../kube/api/evict.ts';
 import type { Pod } from '../../../kube/objects/workloads.ts';
 
 /** The guard's own requests skip its webhook, so only the budget judges this. */
@@ -9,14 +9,8 @@ export async function evict(
   pod: Pod,
   settings: RequestSettings,
 ): Promise<'evicted' | 'refused' | 'gone'> {
-  const { namespace, name, uid } = pod.metadata;
-  const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { namespace, name } };
   try {
-    await client.create(
-      `${pathOf('Pod', pod)}/eviction`,
-      { ...eviction, deleteOptions: { preconditions: { uid } } },
-      settings,
-    );
+    await createEviction(client, pod, settings);
     return 'evicted';
   } catch (error) {
     if (hasStatus(error, 429)) return 'refused';

@@ -2,6 +2,7 @@
 // members: with a standing list of them all, one hung member would stall every API server.
 import type { KubeClient } from '../../../kube/api/client.ts';
 import { pathTo } from '../../../kube/api/paths.ts';
+import type { Node } from '../../../kube/objects/hosts.ts';
 import { hasMovableManifests } from '../../../topology/distributions/kubeadm.ts';
 import type { Host } from '../../../topology/host.ts';
 import type { Removal } from '../../../topology/removal.ts';
@@ -59,6 +60,17 @@ export class Borrowing {
 export function isBorrowing({ node, apiServer }: Host): boolean {
   const mark = borrowingOf(node);
   return mark !== undefined && apiServerFlag(apiServer?.pod, ETCD_SERVERS) === mark.servers;
+}
+
+/** Moves a borrowing's end. One whose time is over was ended by someone, and stays so. */
+export async function extendBorrowing(
+  { client, now }: Pick<HelperSettings, 'client' | 'now'>,
+  node: Node,
+  forMs: number,
+): Promise<void> {
+  const mark = borrowingOf(node);
+  if (!mark || Date.parse(mark.until) <= now()) return;
+  await markBorrowing(client, node.metadata.name, mark.servers, now() + forMs);
 }
 
 /** The helper then gives the API server its own member again. */

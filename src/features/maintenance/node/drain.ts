@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import { causeOf } from '../../../base/errors.ts';
 import { count, shellWord } from '../../../base/text.ts';
 import { hasStatus, ignoring } from '../../../kube/api/errors.ts';
-import { pathOf } from '../../../kube/api/paths.ts';
+import { createEviction } from '../../../kube/api/evict.ts';
 import { controllerOf } from '../../../kube/objects/fields.ts';
 import { isFinished, isLive, type Pod } from '../../../kube/objects/workloads.ts';
 import { isEvicted, podNames } from '../../../topology/drained-pods.ts';
@@ -49,12 +49,9 @@ export async function requireDrained(job: NodeJob): Promise<void> {
 
 /** Undefined if the pod is on its way, or gone. */
 async function refusalToEvict({ cluster }: NodeJob, pod: Pod): Promise<string | undefined> {
-  const { namespace, name, uid } = pod.metadata;
-  const deleteOptions = { preconditions: { uid } };
-  const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { namespace, name }, deleteOptions };
+  const { namespace, name } = pod.metadata;
   try {
-    const path = `${pathOf('Pod', pod)}/eviction`;
-    await cluster.client.create(path, eviction, { timeoutMs: EVICTION_MS }).catch(ignoring(404, 409));
+    await createEviction(cluster.client, pod, { timeoutMs: EVICTION_MS }).catch(ignoring(404, 409));
     return undefined;
   } catch (error) {
     // A namespace that is being deleted takes no eviction, and its pods go by themselves.

@@ -13,7 +13,7 @@ import { withdrawDaemonSets } from './daemon-sets.ts';
 import { requireDrained } from './drain.ts';
 import { helperLogs, helperSettings } from './helper.ts';
 import type { JobResult, NodeJob } from './job.ts';
-import { cordonInTurn, cordonWorker, type Gate, mayGoDown } from './turn.ts';
+import { cordonToGoDown, type Gate, mayGoDown } from './turn.ts';
 import { DONE, insist, JobFailure } from './waiting.ts';
 
 export interface RetireOptions {
@@ -22,21 +22,24 @@ export interface RetireOptions {
   image?: string;
 }
 
-/** Leaves nothing serving on a drained Node, and names what it must leave. */
-export async function retireNode(job: NodeJob, { forMs, image }: RetireOptions): Promise<JobResult> {
+export interface RetireResult extends JobResult {
+  /** A sentence for each pod that it must leave in rotation. */
+  staying: string[];
+}
+
+/** Leaves nothing serving on a drained Node. */
+export async function retireNode(job: NodeJob, { forMs, image }: RetireOptions): Promise<RetireResult> {
   const { cluster, objects, name, patience } = job;
   const removal = await insist(patience, () => job.host());
   const helper = removal && helperSettings(cluster, objects, image);
   await requireDrained(job);
-  await (removal ? cordonInTurn(job, mayGoDown) : cordonWorker(job));
+  await cordonToGoDown(job, removal !== undefined);
   // While the kubelet still has an API server to hear of their eviction from.
   const staying = await withdrawDaemonSets(job);
-  const saying = (message: string): string => [message, ...staying].join('\n');
-  if (!removal || !helper) return { message: saying(`${name} may go down: it is not a control-plane host.`) };
+  if (!removal || !helper) return { message: `${name} may go down: it is not a control-plane host.`, staying };
 
   const retirement = await Retirement.prepare(helper, removal);
-  const { message, until } = await stopApiServer(job, retirement, forMs, mayGoDown);
-  return { until, message: saying(message) };
+  return { ...(await stopApiServer(job, retirement, forMs, mayGoDown)), staying };
 }
 
 /** On a host that has its turn. If that fails, the host starts its API server again. */

@@ -43,8 +43,9 @@ export function cordonInTurn(job: NodeJob, gate: Gate): Promise<void> {
   });
 }
 
-/** Workers take no turns. */
-export function cordonWorker(job: NodeJob): Promise<void> {
+/** Cordons a Node once it may go down. Workers take no turns. */
+export function cordonToGoDown(job: NodeJob, isHost: boolean): Promise<void> {
+  if (isHost) return cordonInTurn(job, mayGoDown);
   return job.waitFor(async () => {
     const progress = await mayGoDown(job);
     if ('done' in progress) await cordon(job);

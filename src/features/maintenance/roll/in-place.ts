@@ -3,7 +3,7 @@ import type { LiveCluster } from '../../../engine/cluster/live.ts';
 import { policyFor } from '../../../engine/policy.ts';
 import type { Node } from '../../../kube/objects/hosts.ts';
 import { hostNodes } from '../../../topology/guard-pods.ts';
-import { Borrowing, borrowingOf, isBorrowing } from '../../control-plane/index.ts';
+import { Borrowing, borrowingOf, extendBorrowing, isBorrowing } from '../../control-plane/index.ts';
 import { helperLogs, helperSettings } from '../node/helper.ts';
 import type { NodeJob } from '../node/job.ts';
 import { makeWhole, release } from '../node/restore.ts';
@@ -31,12 +31,7 @@ export function inPlaceProcedure(cluster: LiveCluster, { command, isWanted, imag
     'run the command',
     'wait until it is whole and uses its own member again, and uncordon it',
   ];
-  const borrowings = new Map<string, Borrowing>();
-  const extend = async (job: NodeJob): Promise<void> => {
-    const mark = borrowingOf(await job.currentNode());
-    // One whose time is over was ended by someone.
-    if (mark && Date.parse(mark.until) > cluster.now()) await borrowings.get(job.name)?.mark(ABANDONED_MS);
-  };
+  const extend = async (job: NodeJob): Promise<void> => extendBorrowing(cluster, await job.currentNode(), ABANDONED_MS);
   return {
     kind: 'in-place',
     steps: { host, worker: [] },
@@ -56,7 +51,6 @@ export function inPlaceProcedure(cluster: LiveCluster, { command, isWanted, imag
       const borrowing = Borrowing.prepare(helperSettings(cluster, job.objects, image), await currentHost(job));
       if (!borrowing) return say("its API server cannot use other hosts' members, and stays as it is");
       say("pointing its API server at the other hosts' members");
-      borrowings.set(job.name, borrowing);
       await insist(job.patience, () => borrowing.mark(ABANDONED_MS));
       await extending(
         () => extend(job),

@@ -10,7 +10,7 @@ import { helperSettings } from '../node/helper.ts';
 import type { NodeJob } from '../node/job.ts';
 import { makeWhole } from '../node/restore.ts';
 import { retireNode } from '../node/retire.ts';
-import { cordonInTurn, cordonWorker, mayGoDown } from '../node/turn.ts';
+import { cordonToGoDown } from '../node/turn.ts';
 import { DONE, insist } from '../node/waiting.ts';
 import { planOf } from '../plan/plan.ts';
 import { unpreparedWarnings } from '../prepare/lacks.ts';
@@ -52,12 +52,12 @@ export function rebootProcedure(cluster: LiveCluster, options: RebootOptions): P
     async takeOut(job, say) {
       say('draining');
       const isHost = (await insist(job.patience, () => job.host())) !== undefined;
-      await (isHost ? cordonInTurn(job, mayGoDown) : cordonWorker(job));
+      await cordonToGoDown(job, isHost);
       await drainNode(job);
       say('retiring');
-      const { message, until } = await retireNode(job, { forMs, image });
-      const [verdict = '', ...staying] = message.split('\n');
-      if (isHost && until === undefined) say(verdict);
+      // It asks again whether the Node may go down, since a drain can take minutes.
+      const { message, until, staying } = await retireNode(job, { forMs, image });
+      if (isHost && until === undefined) say(message);
       staying.forEach(say);
     },
     change: (job) =>

@@ -1,6 +1,7 @@
 // The writes to a pod that an eviction calls for. Each that rests on a decision names the version that it was made on,
 // so a replica that is behind loses with a 409, and the write resolves with no pod.
 import { ignoring } from '../../../kube/api/errors.ts';
+import { createEviction } from '../../../kube/api/evict.ts';
 import { pathOf } from '../../../kube/api/paths.ts';
 import { parseObject } from '../../../kube/kinds.ts';
 import { MANAGED } from '../../../kube/marks.ts';
@@ -75,11 +76,8 @@ export function unmark(writer: Reader, pod: Pod, annotationKeys: readonly string
 }
 
 /** Rejects as the eviction itself would: it meets every other webhook and every budget. */
-export async function dryRunEviction({ client }: Reader, pod: Pod, signal: AbortSignal): Promise<void> {
-  const { namespace, name, uid } = pod.metadata;
-  const deleteOptions = { dryRun: ['All'], preconditions: { uid } };
-  const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { namespace, name }, deleteOptions };
-  await client.create(`${pathOf('Pod', pod)}/eviction`, eviction, { query: { dryRun: 'All' }, signal });
+export function dryRunEviction({ client }: Reader, pod: Pod, signal: AbortSignal): Promise<void> {
+  return createEviction(client, pod, { dryRun: true, signal });
 }
 
 /** Makes controllers look at the pod again, and leaves it as it was. */
