@@ -31,6 +31,20 @@ describe('repair', () => {
     expect(stderr).toContain('daemonsets.apps: permission denied');
   });
 
+  test("exits 1 if it may not read a self-hosted cluster's kubeconfig Secret", async () => {
+    const labels = { 'cluster.x-k8s.io/cluster-name': 'own', 'cluster.x-k8s.io/control-plane': '' };
+    const machine = { metadata: { namespace: 'a', name: 'm', labels }, status: { nodeRef: { name: 'cp-1' } } };
+    const lists = {
+      nodes: listing([{ metadata: { name: 'cp-1' } }]),
+      machines: listing([{ ...machine, spec: { clusterName: 'own' } }]),
+      clusters: listing([{ metadata: { namespace: 'a', name: 'own' } }]),
+    };
+    const answer = (request) => forbidding(/own-kubeconfig/)(request) ?? lists[request.path.split('/').at(-1)];
+    const { run } = await scriptedApiServer(withKubeProxy('https://127.0.0.1:6443', answer));
+    const { code, stderr } = await run('repair', '--yes');
+    expect([code, stderr]).toEqual([1, expect.stringContaining('the kubeconfig Secret of cluster/a/own')]);
+  });
+
   test('with no CA to probe an address by exits 1', async () => {
     const { run } = await scriptedApiServer(withKubeProxy('https://api.example.test:6443'));
     const { code, stdout } = await run('repair', '-o', 'json');

@@ -95,13 +95,25 @@ export async function proposeRepairs(sources: Sources, request: RepairRequest): 
       ...refuseDeclared(observed.site),
       ...refusals.map(({ copy, reason }) => ({ object: nameOf(copy.object), reason })),
     ],
-    gaps: [...unread, ...unprobedIn(observed.site)],
+    gaps: [...unread, ...unreadSecretOf(observed.site), ...unprobedIn(observed.site)],
     apply: (say) => applyAll(sources, observed, planned, say, signal),
   };
 }
 
 function isAboutClusterApi({ what }: Gap): boolean {
   return what.includes('cluster.x-k8s.io');
+}
+
+/** The guard does without this copy where it has no right to it. Someone who asks for a repair is told. */
+function unreadSecretOf({ cluster, copies }: Site): Gap[] {
+  if (!cluster || copies.some(({ role }) => role === 'secret')) return [];
+  return [
+    {
+      what: `the kubeconfig Secret of ${nameOf(cluster)}`,
+      cause: 'it is missing, or this user may not read it',
+      remedy: `Use a kubeconfig that may get Secrets in ${cluster.metadata.namespace}.`,
+    },
+  ];
 }
 
 function unprobedIn({ view, copies }: Site): Gap[] {
