@@ -41,9 +41,9 @@ export async function run(_: string[], flags: Flags, features: Features): Promis
   }
 }
 
-function preparationText(screen: Screen, { lacks, clusterApi }: Preparation, { yes }: Flags): string[] {
-  if (lacks.length === 0) return ['The control plane lacks nothing.'];
-  const lines: string[] = [];
+function preparationText(screen: Screen, { lacks, leftOut, clusterApi }: Preparation, { yes }: Flags): string[] {
+  const lines = leftOut.flatMap(({ flag, why }) => screen.wrap(`--${flag} is left out: ${why}.`, ''));
+  if (lacks.length === 0) return [...lines, `The control plane lacks nothing${leftOut.length > 0 ? ' else' : ''}.`];
   for (const { flag, value, why, hosts, inKubeadmConfig } of lacks) {
     const places = inKubeadmConfig ? hosts : [...hosts, 'kubeadm-config'];
     lines.push(

@@ -26,7 +26,13 @@ export { readyBackends } from './backends.ts';
 export { isEvictionAssisted, isReplacedFirst } from './eviction/replacement.ts';
 export { ownLabels } from './holds.ts';
 export { listingOnly, narrowedTo } from './narrowed.ts';
-export { allProtected, protectedServices, servicesSelecting } from './protection.ts';
+export {
+  allProtected,
+  callsOfApiServer,
+  PROTECTION_KINDS,
+  protectedServices,
+  servicesSelecting,
+} from './protection.ts';
 export { NOT_COVERED, type Sleepless, sleeplessWorkloads } from './sleep/coverage.ts';
 
 export const podsFeature: Feature = {

@@ -151,7 +151,7 @@ function reasonsByService(uses: Iterable<Use>): Map<string, string> {
   return reasons;
 }
 
-function* callsOfApiServer(view: ClusterView): Generator<Use> {
+export function* callsOfApiServer(view: ClusterView): Generator<Use> {
   for (const { metadata, spec } of view.list('APIService')) {
     yield { target: spec.service, reason: `it backs APIService ${metadata.name}` };
   }

@@ -20,10 +20,12 @@ import { Roll, type RollOptions } from '../roll/roll.ts';
 import { isByClusterApi } from '../rules/manifest-drift.ts';
 import { clusterApiPatch } from './cluster-api.ts';
 import { KubeadmConfig } from './kubeadm-config.ts';
-import { type Lack, lacksIn } from './lacks.ts';
+import { type Lack, lacksIn, obstacleTo } from './lacks.ts';
 
 export interface Preparation {
   lacks: Lack[];
+  /** Flags that are lacking too, but would do harm in this cluster. */
+  leftOut: { flag: string; why: string }[];
   /** Where Cluster API makes the hosts, a change by hand would not last. This is what to do in its place. */
   clusterApi?: string;
 }
@@ -39,9 +41,15 @@ export async function surveyPreparation(cluster: LiveCluster): Promise<Preparati
   if (!plane.hosts.some(({ apiServer }) => apiServer?.pod)) {
     throw new Error("no API server's pod could be read in kube-system, so their flags are not known");
   }
-  const lacks = lacksIn(view, (flag) => config.flag(flag));
-  if (lacks.length === 0 || !isByClusterApi(plane.hosts)) return { lacks };
-  return { lacks, clusterApi: await clusterApiPatch(cluster.client, plane, lacks) };
+  const lacks: Lack[] = [];
+  const leftOut: Preparation['leftOut'] = [];
+  for (const lack of lacksIn(view, (flag) => config.flag(flag))) {
+    const why = obstacleTo(lack, view);
+    if (why === undefined) lacks.push(lack);
+    else leftOut.push({ flag: lack.flag, why });
+  }
+  if (lacks.length === 0 || !isByClusterApi(plane.hosts)) return { lacks, leftOut };
+  return { lacks, leftOut, clusterApi: await clusterApiPatch(cluster.client, plane, lacks) };
 }
 
 export async function applyPreparation(

@@ -2,7 +2,7 @@ import { load } from 'js-yaml';
 import { describe, expect, test } from 'vitest';
 import { clusterApiPatch } from '../../../../src/features/maintenance/prepare/cluster-api.ts';
 import { KubeadmConfig } from '../../../../src/features/maintenance/prepare/kubeadm-config.ts';
-import { lacksIn } from '../../../../src/features/maintenance/prepare/lacks.ts';
+import { lacksIn, obstacleTo, unpreparedWarnings } from '../../../../src/features/maintenance/prepare/lacks.ts';
 import { driftIn } from '../../../../src/features/maintenance/rules/manifest-drift.ts';
 import { parsed, viewOf } from '../../../support/view.ts';
 import { nodeOf } from '../control-plane/fixtures.ts';
@@ -86,6 +86,37 @@ test.each([
     (one) => `${one.flag}=${one.value} on ${one.hosts}${one.inKubeadmConfig ? '' : ' and in it'}`,
   );
   expect(described).toEqual(expected);
+});
+
+describe('aggregator routing', () => {
+  const service = { namespace: 'policy', name: 'checker' };
+  const serviceOf = (type) => ({ apiVersion: 'v1', kind: 'Service', metadata: service, spec: { type } });
+  const webhook = {
+    apiVersion: 'admissionregistration.k8s.io/v1',
+    kind: 'ValidatingWebhookConfiguration',
+    metadata: { name: 'policy' },
+    webhooks: [{ name: 'check.example.test', clientConfig: { service } }],
+  };
+  const viewWith = (...objects) => viewOf([hostsWith([[]]), configOf(head('v1beta4')), objects]);
+  const obstaclesIn = (view) => lacksIn(view, () => undefined).map((lack) => obstacleTo(lack, view));
+
+  test('is left out where a webhook is behind an ExternalName Service, and no roll asks for it', () => {
+    const view = viewWith(serviceOf('ExternalName'), webhook);
+    const why = expect.stringContaining('service/policy/checker is, and it backs admission webhook check.example.test');
+    expect(obstaclesIn(view)).toEqual([undefined, why]);
+    expect(unpreparedWarnings(view)).toEqual([expect.stringContaining(DELAY)]);
+  });
+
+  test('is added beside other webhooks, and ExternalName Services that no API server calls', () => {
+    expect(obstaclesIn(viewWith(serviceOf('ClusterIP'), webhook))).toEqual([undefined, undefined]);
+    expect(obstaclesIn(viewWith(serviceOf('ExternalName')))).toEqual([undefined, undefined]);
+  });
+
+  test('is left out where the webhooks could not be read', () => {
+    const view = viewWith();
+    view.covers = (kind) => kind !== 'MutatingWebhookConfiguration';
+    expect(obstaclesIn(view)[1]).toContain('not every MutatingWebhookConfiguration could be read');
+  });
 });
 
 test("on Cluster API, the patch adds to the KubeadmControlPlane's own flags", async () => {
