@@ -21,7 +21,7 @@ const HOST_PACKAGES = [
     'util-linux',
   ],
   ...['conntrack', 'haproxy', 'iproute2', 'iptables', 'netbase'],
-  ...['containerd', 'containernetworking-plugins', 'runc'],
+  ...['containerd', 'containernetworking-plugins', 'docker-registry', 'runc'],
 ];
 
 /** What Debian's alternatives would link, had the packages been installed. */

@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { setApiServerFlags } from '../../../lab/cluster/flags.ts';
 import { deployWorkloads } from '../../../lab/cluster/full-load.ts';
 import { blocksOf, paste, pasteUnderLoad } from '../../../lab/cluster/guide.ts';
@@ -11,6 +11,7 @@ import { sleep, until } from '../../../lab/cluster/index.ts';
 import { rebootLikeKured } from '../../../lab/cluster/kured.ts';
 import { INSIDE } from '../../../lab/cluster/layout.ts';
 import { joinAnew } from '../../../lab/cluster/members.ts';
+import { LOGIN_FLAGS, servePrivately } from '../../../lab/cluster/private-registry.ts';
 import { ALL_TESTS } from '../../support/slow.ts';
 import { etcdServersOf, manifestOf, problems, useCluster } from '../support.ts';
 
@@ -94,6 +95,28 @@ async function rollUntilNewStep(args, seen) {
 }
 
 describe.runIf(ALL_TESTS)('on demand', () => {
+  test("prepare brings a private image to the host with the guard's pull secret, and refuses without", async () => {
+    const host = cluster.host('cp-2');
+    await setApiServerFlags(cluster, [host], { 'shutdown-delay-duration': undefined });
+    const before = manifestOf(host);
+    const image = await servePrivately(host, cluster.guard.image);
+    const prepare = () => paste(`interlock prepare --yes --image ${image}`);
+
+    const refused = await prepare();
+    expect([refused.code, refused.stdout]).toEqual([1, expect.stringContaining('the helper cannot start on cp-2')]);
+    expect(manifestOf(host)).toBe(before);
+
+    await cluster.must(['create', 'secret', 'docker-registry', 'login', '-n', cluster.guard.namespace, ...LOGIN_FLAGS]);
+    await cluster.guard.install({ imagePullSecrets: [{ name: 'login' }] });
+    onTestFinished(() => cluster.guard.install(), 180_000);
+    const { code, stdout } = await prepare();
+
+    expect(code, stdout).toBe(0);
+    expect(manifestOf(host)).toContain('--shutdown-delay-duration=10s');
+    expect(await cluster.must(['get', 'pods', '--all-namespaces'])).not.toMatch(/kube-interlock-(pull|trial)-/);
+    await expectNothingLeft();
+  });
+
   test('killed after each step, on a host and on a worker, it finishes when run again', async () => {
     const seen = new Set();
     let code = null;
