@@ -60,7 +60,9 @@ export class Tap {
     if (watching) await this.#parked;
     const call = request(upstream + url, { method, agent, headers: { ...headers, host: new URL(upstream).host } });
     call.on('error', fail(response));
-    response.on('close', () => (response.writableFinished && !watching ? undefined : call.destroy()));
+    // A write may succeed although its guard has been killed meanwhile, so its answer is waited for.
+    if (method === 'GET')
+      response.on('close', () => (response.writableFinished && !watching ? undefined : call.destroy()));
     const [answer] = await once(call.end(body), 'response');
     answer.on('error', () => response.destroy());
     if (
@@ -92,8 +94,10 @@ export function crashAtEveryStep(tap, guard) {
     const step = `${method} ${url} ${body.replace(/\d+/g, '')}`;
     if (steps.has(step)) return;
     steps.add(step);
-    const killed = guard.kill();
-    restarted = killed.then(() => guard.replicas.forEach((replica) => replica.start()));
+    restarted = restarted.then(async () => {
+      await guard.kill();
+      for (const replica of guard.replicas) replica.start();
+    });
     await restarted;
   };
   return {
