@@ -113,7 +113,12 @@ test('killed at each step of an address repair', async ({ task }) => {
     } finally {
       console.info(`${task.name}: killed ${(await crashes.stop()).length} times`);
     }
-    expect(crashes.steps.size).toBeGreaterThanOrEqual(2 + lab.kubelets.size);
+    const steps = [...crashes.steps];
+    for (const phase of [/^PATCH .*phase\W+canary/, /^PATCH .*phase\W+rolling/]) {
+      expect(steps).toContainEqual(expect.stringMatching(phase));
+    }
+    const restarts = steps.filter((step) => /^DELETE \S+\/pods\/kube-proxy-/.test(step));
+    expect(restarts.length).toBeGreaterThanOrEqual(lab.kubelets.size);
   });
   expect(await proxy.server()).toBe(lab.site.server);
   await proxy.untilInContact();

@@ -86,7 +86,8 @@ test("killed at each step of an API server's retirement", async ({ task }) => {
   guard.configure({ ...config, controlPlane: { settle: '2s', helperImage: 'kube-interlock:lab' } });
   await guard.restart();
   const ask = await askingGuard(lab, 'cp-2');
-  const crashes = crashAtEveryStep(tap, guard);
+  // The retirement begins with its hook. A guard that died earlier, at a guard pod say, would never see the deletion.
+  const crashes = crashAtEveryStep(tap, guard, { from: /^PATCH \S+\/machines\/cp-3 .*pre-terminate/ });
   const traffic = await ApiTraffic.start(lab, { rate: 20 });
   await underLoad({ lab, backends: [backend], task, unsafe: null }, async () => {
     try {

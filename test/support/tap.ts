@@ -84,15 +84,16 @@ export class Tap {
 
 /**
  * Kills the guard just after each distinct write of an action, and starts it again, so that one run of the action is
- * interrupted at every step. `stop` resolves with those steps.
+ * interrupted at every step. Writes before the first that matches `from` are spared. `stop` resolves with the steps.
  */
-export function crashAtEveryStep(tap, guard) {
+export function crashAtEveryStep(tap, guard, { from = /./ } = {}) {
   const steps = new Set();
   let restarted = Promise.resolve();
   tap.onWrite = async ({ method, url, body }) => {
     // Times and versions differ between two attempts at one step.
     const step = `${method} ${url} ${body.replace(/\d+/g, '')}`;
     if (steps.has(step)) return;
+    if (steps.size === 0 && !from.test(step)) return;
     steps.add(step);
     restarted = restarted.then(async () => {
       await guard.kill();
