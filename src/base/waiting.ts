@@ -9,6 +9,15 @@ export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   await delay(ms, undefined, { signal }).catch(() => undefined);
 }
 
+/** Pauses and then runs `work`, again and again. Resolves once `signal` has aborted and the run under way has ended. */
+export async function repeatEvery(ms: number, signal: AbortSignal, work: () => Promise<unknown>): Promise<void> {
+  while (true) {
+    await sleep(ms, signal);
+    if (signal.aborted) return;
+    await work();
+  }
+}
+
 export async function untilAborted(signal: AbortSignal): Promise<void> {
   if (!signal.aborted) await once(signal, 'abort');
 }

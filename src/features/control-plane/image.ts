@@ -2,6 +2,7 @@ import type { V1LocalObjectReference, V1Pod } from '@kubernetes/client-node';
 import { InputError } from '../../base/errors.ts';
 import type { Settings } from '../../config/config.ts';
 import type { Runtime } from '../../engine/feature.ts';
+import type { KubeClient } from '../../kube/api/client.ts';
 import { ignoring } from '../../kube/api/errors.ts';
 import { pathTo } from '../../kube/api/paths.ts';
 import type { ClusterView } from '../../kube/view.ts';
@@ -30,4 +31,12 @@ export function imageForCommand(view: ClusterView, settings: Settings, asked: st
   if (!image)
     throw new InputError("no guard runs here to take the image from. Pass --image, with this product's image");
   return image;
+}
+
+/** One of the guard's pods, if any runs, with the pull secrets that the view does not keep. */
+export async function readGuardPod(client: KubeClient, view: ClusterView): Promise<V1Pod | undefined> {
+  const [replica] = replicasIn(view);
+  if (!replica) return undefined;
+  const { namespace, name } = replica.metadata;
+  return client.get<V1Pod>(pathTo('Pod', namespace, name)).catch(ignoring(404));
 }

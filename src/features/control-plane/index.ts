@@ -40,7 +40,7 @@ export { liftBudgetFor } from './guard-pods/override.ts';
 export { budgetIn, replicasIn } from './guard-pods/wanted.ts';
 export { isExpendable, isServing } from './health.ts';
 export { type ClusterStatus, clusterStatuses } from './hook/coverage.ts';
-export { imageForCommand } from './image.ts';
+export { imageForCommand, readGuardPod } from './image.ts';
 export { controlPlaneMatches, hostRemovalMatches } from './matches.ts';
 export { restoreCommand, restoreRemedy } from './messages.ts';
 export { etcdctlsOf } from './probes/etcdctls.ts';

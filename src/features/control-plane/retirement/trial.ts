@@ -4,7 +4,8 @@ import type { KubeClient } from '../../../kube/api/client.ts';
 import { ignoring } from '../../../kube/api/errors.ts';
 import { pathTo } from '../../../kube/api/paths.ts';
 import { GUARD_NAME, nameAfter, OWN_LABELS } from '../../../kube/marks.ts';
-import type { Pod } from '../../../kube/objects/workloads.ts';
+import type { ClusterView } from '../../../kube/view.ts';
+import { readGuardPod } from '../image.ts';
 import { podState, trialPod } from './helper-pod.ts';
 import type { Unfinished } from './installation.ts';
 
@@ -19,14 +20,12 @@ export class HelperTrial {
   ) {}
 
   /**
-   * To be passed in order. A static pod can use no pull secret, so where the guard's `replica` has one, a pod in the
+   * To be passed in order. A static pod can use no pull secret, so where the guard has one, a pod in the
    * guard's namespace first brings the image to the host.
    */
-  static async allFor(client: KubeClient, node: string, image: string, replica?: Pod): Promise<HelperTrial[]> {
+  static async allFor(client: KubeClient, view: ClusterView, node: string, image: string): Promise<HelperTrial[]> {
     const trial = new HelperTrial(client, trialPod(node, image));
-    if (!replica) return [trial];
-    const { namespace, name } = replica.metadata;
-    const guard = await client.get<V1Pod>(pathTo('Pod', namespace, name)).catch(ignoring(404));
+    const guard = await readGuardPod(client, view);
     if (!guard?.spec?.imagePullSecrets?.length) return [trial];
     return [new HelperTrial(client, pullingPod(node, image, guard)), trial];
   }

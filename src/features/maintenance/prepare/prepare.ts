@@ -5,7 +5,7 @@ import type { ClusterView } from '../../../kube/view.ts';
 import { hostNodes } from '../../../topology/guard-pods.ts';
 import { controlPlaneIn } from '../../../topology/locate.ts';
 import { apiServerFlag } from '../../../topology/static-pods.ts';
-import { FLAG_TRIAL_MS, HelperTrial, peersOf, replicasIn, Retirement } from '../../control-plane/index.ts';
+import { FLAG_TRIAL_MS, HelperTrial, peersOf, Retirement } from '../../control-plane/index.ts';
 import { helperSettings } from '../node/helper.ts';
 import type { NodeJob } from '../node/job.ts';
 import { makeWhole, release } from '../node/restore.ts';
@@ -122,7 +122,7 @@ async function tryHelpers(
 ): Promise<void> {
   const tryOn = async (host: string): Promise<void> => {
     const { image } = helperSettings(cluster, view, askedImage);
-    for (const trial of await HelperTrial.allFor(cluster.client, host, image, replicasIn(view)[0])) {
+    for (const trial of await HelperTrial.allFor(cluster.client, view, host, image)) {
       await waitFor(patience, async () => {
         const progress = await trial.advance();
         if (progress.state === 'failed') throw new JobFailure(progress.message);

@@ -1,7 +1,7 @@
 // One roll at a time, from whichever workstation.
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import { sleep, within } from '../../../base/waiting.ts';
+import { repeatEvery, within } from '../../../base/waiting.ts';
 import { getObject } from '../../../kube/api/get.ts';
 import type { Lease } from '../../../kube/objects/hosts.ts';
 import type { Reader } from '../../../kube/read.ts';
@@ -37,7 +37,7 @@ export class RollLock {
       if (renewal && renewal !== firstSeen) throw new JobFailure(`another roll is running: ${reservation.holder}`);
       return { waitingFor: `to see whether ${reservation.holder} is still rolling this cluster` };
     });
-    this.#renewing = this.#keepRenewing();
+    this.#renewing = repeatEvery(RENEW_MS, this.#released.signal, () => this.#renew());
   }
 
   /** Rejects unless this process holds it now. */
@@ -56,12 +56,10 @@ export class RollLock {
     if (this.#lease) await unreserve(this.cluster, this.#lease).catch(() => undefined);
   }
 
-  async #keepRenewing(): Promise<void> {
-    const { signal } = this.#released;
-    for (await sleep(RENEW_MS, signal); !signal.aborted && !this.lost.aborted; await sleep(RENEW_MS, signal)) {
-      // The API may well be away for a moment.
-      await this.confirm().catch(() => undefined);
-    }
+  async #renew(): Promise<void> {
+    if (this.lost.aborted) return;
+    // The API may well be away for a moment.
+    await this.confirm().catch(() => undefined);
   }
 
   async #reserve(): Promise<Reservation> {

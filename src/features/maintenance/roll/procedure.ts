@@ -1,4 +1,4 @@
-import { sleep } from '../../../base/waiting.ts';
+import { repeatEvery } from '../../../base/waiting.ts';
 import type { Node } from '../../../kube/objects/hosts.ts';
 import type { ClusterView } from '../../../kube/view.ts';
 import type { NodeJob } from '../node/job.ts';
@@ -34,13 +34,7 @@ const EXTEND_EVERY_MS = 15_000;
 /** A host undoes its helper's work at a deadline, in case the roll has died. `extend` moves that on while `work` lasts. */
 export async function extending(extend: () => Promise<void>, work: () => Promise<void>): Promise<void> {
   const over = new AbortController();
-  const { signal } = over;
-  const keepExtending = async (): Promise<void> => {
-    for (await sleep(EXTEND_EVERY_MS, signal); !signal.aborted; await sleep(EXTEND_EVERY_MS, signal)) {
-      await extend().catch(() => undefined);
-    }
-  };
-  const extended = keepExtending();
+  const extended = repeatEvery(EXTEND_EVERY_MS, over.signal, () => extend().catch(() => undefined));
   try {
     await work();
   } finally {

@@ -3,7 +3,7 @@ import type { V1Job, V1Pod, V1PodList, V1ServiceList } from '@kubernetes/client-
 import { causeOf } from '../../../../base/errors.ts';
 import { Flights } from '../../../../base/flights.ts';
 import { distinct } from '../../../../base/text.ts';
-import { type Clock, sleep } from '../../../../base/waiting.ts';
+import { type Clock, repeatEvery, sleep } from '../../../../base/waiting.ts';
 import type { Config } from '../../../../config/config.ts';
 import type { KubeClient } from '../../../../kube/api/client.ts';
 import { ignoring } from '../../../../kube/api/errors.ts';
@@ -12,7 +12,7 @@ import { GUARD_NAME } from '../../../../kube/marks.ts';
 import { nameOf } from '../../../../kube/objects/fields.ts';
 import type { Service } from '../../../../kube/objects/networking.ts';
 import type { ClusterView } from '../../../../kube/view.ts';
-import { imageForCommand, replicasIn } from '../../../control-plane/index.ts';
+import { imageForCommand, readGuardPod, replicasIn } from '../../../control-plane/index.ts';
 import { allProtected } from '../../../pods/index.ts';
 import { ROUND_MS, timeOf } from '../receipt.ts';
 import type { Sample } from '../tally.ts';
@@ -138,11 +138,9 @@ export class ServiceProbe {
 
   async #image(): Promise<Pick<ProbeSpec, 'image' | 'imagePullSecrets'>> {
     const { client, view, config, image: asked } = this.options;
-    const [replica] = replicasIn(view);
     const image = imageForCommand(view, config, asked);
-    // The view keeps no pull secrets.
-    const whole = replica && (await client.get<V1Pod>(pathTo('Pod', this.#namespace, replica.metadata.name)));
-    return { image, imagePullSecrets: whole?.spec?.imagePullSecrets };
+    const guard = await readGuardPod(client, view);
+    return { image, imagePullSecrets: guard?.spec?.imagePullSecrets };
   }
 
   async #chooseServices(): Promise<void> {
@@ -180,12 +178,12 @@ export class ServiceProbe {
   async #keepAlive(): Promise<void> {
     const { signal } = this.#stopping;
     const createdAt = performance.now();
-    for (await sleep(RENEW_EVERY_MS, signal); !signal.aborted; await sleep(RENEW_EVERY_MS, signal)) {
+    await repeatEvery(RENEW_EVERY_MS, signal, async () => {
       const activeDeadlineSeconds = Math.round((performance.now() - createdAt) / 1000) + OUTLIVES_SECONDS;
       await this.options.client
         .patch(this.#jobPath, 'merge', { spec: { activeDeadlineSeconds } }, { signal })
         .catch(this.#noteError);
-    }
+    });
   }
 
   async #keepReading(): Promise<void> {
