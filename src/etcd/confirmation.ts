@@ -5,26 +5,37 @@ import type { MemberStatus } from './evidence.ts';
 
 export const READINGS = 3;
 
+/** One member's consecutive readings. */
+interface Series {
+  /** The middle reading, or the only one. */
+  status: MemberStatus;
+  firstRevision: number;
+  /** Unset if the series was cut short. */
+  lastRevision: number | undefined;
+}
+
 /**
- * One status for each member's series of consecutive readings. The middle reading's index is paired with a later
- * revision for the suspect and an earlier one for the witness, so every race works in the suspect's favour. A member
- * whose discrepancy does not survive that loses its applied index, and is then compared only by its hash.
+ * One status for each member's consecutive readings. A member that seems to be missing writes, where nothing proves
+ * it, loses its applied index, and is then compared only by its hash.
  */
 export function confirmedStatuses(readings: readonly MemberStatus[][]): MemberStatus[] {
-  const members = readings.flatMap(([first, middle, last]) =>
-    first ? { status: middle ?? first, earlier: first.revision, later: last?.revision } : [],
-  );
-  type Member = (typeof members)[number];
-  const isUnproven = (a: Member, b: Member): boolean =>
-    isMissingWrites(a.status, b.status, true) &&
-    (a.later === undefined ||
-      b.later === undefined ||
-      !isMissingWrites({ ...a.status, revision: a.later }, { ...b.status, revision: b.earlier }, true));
-  const isProven = (a: Member, b: Member): boolean => isMissingWrites(a.status, b.status, true) && !isUnproven(a, b);
-  const diverged = members.filter((a) => members.some((b) => isProven(a, b)));
-  return members.map((a) =>
-    !diverged.includes(a) && members.some((b) => isUnproven(a, b))
-      ? { ...a.status, appliedIndex: undefined }
-      : a.status,
+  const members: Series[] = [];
+  for (const [first, middle, last] of readings) {
+    if (first) members.push({ status: middle ?? first, firstRevision: first.revision, lastRevision: last?.revision });
+  }
+  return members.map((suspect) => {
+    const witnesses = members.filter(({ status }) => isMissingWrites(suspect.status, status, true));
+    const isUnproven = witnesses.length > 0 && !witnesses.some((witness) => provesMissingWrites(suspect, witness));
+    return isUnproven ? { ...suspect.status, appliedIndex: undefined } : suspect.status;
+  });
+}
+
+/** Takes the suspect's last revision and the witness's first, so that every race works in the suspect's favour. */
+function provesMissingWrites(suspect: Series, witness: Series): boolean {
+  if (suspect.lastRevision === undefined || witness.lastRevision === undefined) return false;
+  return isMissingWrites(
+    { ...suspect.status, revision: suspect.lastRevision },
+    { ...witness.status, revision: witness.firstRevision },
+    true,
   );
 }

@@ -1,3 +1,4 @@
+import { isIP } from 'node:net';
 import { checkServerIdentity } from 'node:tls';
 import { Client, credentials, type ServiceError, status as Code } from '@grpc/grpc-js';
 import { hostnameOf, joinHostPort, portOf } from '../base/urls.ts';
@@ -36,6 +37,7 @@ export class EtcdConnection {
     const hostname = hostnameOf(endpoint);
     const direct = joinHostPort(hostname, portOf(endpoint));
     const secure = tunnel !== undefined || !endpoint.startsWith('http://');
+    const dialsAddress = tunnel !== undefined || isIP(hostname) !== 0;
     const security = secure
       ? credentials.createSsl(tls.ca, tls.key, tls.cert, {
           // A port-forward is addressed to a pod, whose name is not in the certificate. The CA is still verified.
@@ -44,7 +46,7 @@ export class EtcdConnection {
       : credentials.createInsecure();
     this.#client = new Client(tunnel ? `127.0.0.1:${tunnel.port}` : direct, security, {
       // TLS may not name an IP address as the server.
-      ...(secure && (tunnel || /^[\d.]+$|:/.test(hostname)) && { 'grpc.ssl_target_name_override': 'localhost' }),
+      ...(secure && dialsAddress && { 'grpc.ssl_target_name_override': 'localhost' }),
       'grpc.enable_http_proxy': 0,
       'grpc.enable_channelz': 0,
       'grpc.service_config_disable_resolution': 1,
@@ -55,7 +57,8 @@ export class EtcdConnection {
 
   /** It has not failed, though it may have been too slow for its callers. */
   get reusable(): boolean {
-    return !this.#failed && performance.now() - (this.#silentSince ?? Infinity) < SLOW_MS;
+    if (this.#failed) return false;
+    return this.#silentSince === undefined || performance.now() - this.#silentSince < SLOW_MS;
   }
 
   async members(signal: AbortSignal): Promise<ListedMember[]> {
@@ -120,15 +123,24 @@ export class EtcdConnection {
       const cancel = (): void => call.cancel();
       const call = this.#client.makeUnaryRequest(path, encode, decode, request, (error, response) => {
         signal.removeEventListener('abort', cancel);
-        this.#silentSince = response ? undefined : (this.#silentSince ?? performance.now());
-        if (response) return resolve(response);
-        this.#failed ||= !signal.aborted;
-        const details = error?.details.replace(/^No connection established\. Last error: | ?Resolution note:.*/gs, '');
-        const cause = signal.aborted ? 'no answer in time' : details?.trim().replace(/\.$/, '');
+        if (response) {
+          this.#silentSince = undefined;
+          resolve(response);
+          return;
+        }
+        this.#silentSince ??= performance.now();
+        if (!signal.aborted) this.#failed = true;
+        const cause = signal.aborted ? 'no answer in time' : shortCauseOf(error);
         reject(this.tunnel?.failure ?? new Error(cause, { cause: error }));
       });
       if (signal.aborted) cancel();
       else signal.addEventListener('abort', cancel);
     });
   }
+}
+
+/** Without the words that gRPC puts around a connection's error. */
+function shortCauseOf(error: ServiceError | null): string | undefined {
+  const details = error?.details.replace(/^No connection established\. Last error: | ?Resolution note:.*/gs, '');
+  return details?.trim().replace(/\.$/, '');
 }

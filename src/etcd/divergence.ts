@@ -11,6 +11,11 @@ export function isMissingWrites(a: MemberStatus, b: MemberStatus, confirmed: boo
   return (confirmed || entriesBehind === 0) && b.revision - a.revision > entriesBehind;
 }
 
+/** Whether any of these members would be missing writes, if further readings bore its status out. */
+export function suggestMissingWrites(statuses: readonly MemberStatus[]): boolean {
+  return statuses.some((a) => statuses.some((b) => isMissingWrites(a, b, true)));
+}
+
 /** Whether any two of these prove that their members hold different data. */
 export function differInHash(hashes: readonly MemberHash[]): boolean {
   // A compaction changes the hash of a revision.

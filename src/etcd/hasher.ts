@@ -2,7 +2,7 @@
 import { isBelow } from '../base/versions.ts';
 import type { Clock } from '../base/waiting.ts';
 import type { EtcdConnection } from './connection.ts';
-import { differInHash, isMissingWrites } from './divergence.ts';
+import { differInHash, suggestMissingWrites } from './divergence.ts';
 import type { MemberHash, MemberStatus } from './evidence.ts';
 
 export interface Hashable {
@@ -29,16 +29,21 @@ export class Hasher {
   /** Never rejects. Once `signal` aborts, no further member is asked. */
   async hashesOf(cluster: string, members: readonly Hashable[], signal: AbortSignal): Promise<MemberHash[]> {
     if (members.length < 2) return [];
-    const last = this.#scans.get(cluster);
-    const scanned = last?.hashes.filter(({ memberId }) => members.some(({ status }) => status.memberId === memberId));
-    // A stored hash is minutes old, so it cannot clear a suspicion.
-    const suspect =
-      differInHash(scanned ?? []) ||
-      members.some((a) => members.some((b) => isMissingWrites(a.status, b.status, true)));
-    const stored = suspect ? undefined : await storedHashes(members, signal).catch(() => undefined);
-    // Nor can it prove one: some releases store a wrong hash after a compaction that was interrupted.
-    if (stored?.every(({ hash }) => hash === stored[0]?.hash)) return stored;
-    return last && this.now() < last.due ? (scanned ?? []) : this.#scan(cluster, members, signal);
+    const statuses = members.map(({ status }) => status);
+    const lastScan = this.#scans.get(cluster);
+    const isPresent = ({ memberId }: MemberHash): boolean => statuses.some((status) => status.memberId === memberId);
+    const scanned = lastScan?.hashes.filter(isPresent) ?? [];
+
+    // A stored hash is minutes old, so it cannot clear a suspicion. Nor can it prove one: some releases store a wrong
+    // hash after a compaction that was interrupted.
+    const isSuspect = differInHash(scanned) || suggestMissingWrites(statuses);
+    if (!isSuspect) {
+      const stored = await storedHashes(members, signal).catch(() => undefined);
+      if (stored?.every(({ hash }) => hash === stored[0]?.hash)) return stored;
+    }
+
+    const isResting = lastScan !== undefined && this.now() < lastScan.due;
+    return isResting ? scanned : this.#scan(cluster, members, signal);
   }
 
   /** One member at a time, at the newest revision that all of them have. */
@@ -47,11 +52,15 @@ export class Hasher {
     const revision = Math.min(...members.map(({ status }) => status.revision));
     const hashes: MemberHash[] = [];
     for (const member of members) {
-      const hash = signal.aborted ? undefined : await hashOf(member, revision, signal).catch(() => undefined);
+      if (signal.aborted) break;
+      const hash = await hashOf(member, revision, signal).catch(() => undefined);
       if (hash) hashes.push(hash);
     }
     const rest = (this.now() - startedAt) * (differInHash(hashes) ? REST.whileDifferent : REST.whileAlike);
-    for (const [other, { due }] of this.#scans) if (due < startedAt - LONGEST_REST_MS) this.#scans.delete(other);
+    for (const [other, { due }] of this.#scans) {
+      const isForgotten = due < startedAt - LONGEST_REST_MS;
+      if (isForgotten) this.#scans.delete(other);
+    }
     this.#scans.set(cluster, { due: this.now() + Math.max(SHORTEST_REST_MS, Math.min(LONGEST_REST_MS, rest)), hashes });
     return hashes;
   }

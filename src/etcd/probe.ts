@@ -3,7 +3,7 @@ import { compare } from '../base/text.ts';
 import { hasStatus } from '../kube/api/errors.ts';
 import { confirmedStatuses, READINGS } from './confirmation.ts';
 import type { EtcdConnection } from './connection.ts';
-import { isMissingWrites } from './divergence.ts';
+import { suggestMissingWrites } from './divergence.ts';
 import { endpointOf } from './endpoints.ts';
 import type { EtcdAnswers, ListedMember, MemberStatus } from './evidence.ts';
 import type { Hashable } from './hasher.ts';
@@ -43,7 +43,7 @@ export class EtcdProbe {
   /** Reads the statuses again if they suggest a divergence. Unless that holds up, their applied indexes are dropped. */
   async confirm(signal: AbortSignal): Promise<void> {
     const all = [...this.#responders.values()];
-    if (!all.some((a) => all.some((b) => isMissingWrites(a.status, b.status, true)))) return;
+    if (!suggestMissingWrites(all.map(({ status }) => status))) return;
     const readings = await Promise.all(
       all.map(async ({ connection, status }) => {
         const series = [status];
@@ -67,12 +67,8 @@ export class EtcdProbe {
 
   evidence(at: number): EtcdAnswers {
     const all = [...this.#responders.values()];
-    // A removed host's pod is listed for a while after it has gone, so its 404 explains the least.
-    const stale = ({ error }: { error: unknown }): number => Number(hasStatus(error, 404));
-    const [failure] = this.failures.toSorted((a, b) => stale(a) - stale(b) || compare(a.endpoint, b.endpoint));
-    const cause = failure ? `${failure.endpoint}: ${causeOf(failure.error)}` : 'no endpoint is known';
     const members = this.#trustedList();
-    if (!members) return { etcdFailure: `no etcd member answered (${cause})` };
+    if (!members) return { etcdFailure: `no etcd member answered (${this.#likeliestCause()})` };
     const etcd = {
       at,
       members,
@@ -87,20 +83,31 @@ export class EtcdProbe {
     if (answering.length >= quorumOf(voters.length)) {
       return { etcd, etcdFailure: 'most etcd members answer but serve no reads, as during an election' };
     }
-    return healthy > 0
-      ? { etcd, etcdFailure: `etcd has quorum, but the guard reaches too few members (${cause})` }
-      : { etcd };
+    if (healthy > 0) {
+      return {
+        etcd,
+        etcdFailure: `etcd has quorum, but the guard reaches too few members (${this.#likeliestCause()})`,
+      };
+    }
+    return { etcd };
   }
 
   close(): void {
     for (const connection of this.#connections.splice(0)) this.pool.put(this.#keyOf(connection.endpoint), connection);
   }
 
+  #likeliestCause(): string {
+    const failures = this.failures.toSorted((a, b) => compare(a.endpoint, b.endpoint));
+    // A removed host's pod is listed for a while after it has gone, so its 404 explains the least.
+    const failure = failures.find(({ error }) => !hasStatus(error, 404)) ?? failures[0];
+    return failure ? `${failure.endpoint}: ${causeOf(failure.error)}` : 'no endpoint is known';
+  }
+
   async #visit(endpoint: string, signal: AbortSignal): Promise<void> {
     if (this.#visited.has(endpoint)) return;
     this.#visited.add(endpoint);
     try {
-      const responder = await this.#greet(endpoint, signal);
+      const responder = await this.#connect(endpoint, signal);
       const { connection } = responder;
       if (this.#responders.has(responder.status.memberId)) return;
       this.#responders.set(responder.status.memberId, responder);
@@ -108,7 +115,7 @@ export class EtcdProbe {
       if (responder.status.learner) return;
       await Promise.all([
         connection.read(signal).catch((error: unknown) => (responder.error = causeOf(error))),
-        this.#follow(responder, signal),
+        this.#visitListedMembers(responder, signal),
       ]);
     } catch (error) {
       this.failures.push({ endpoint, error });
@@ -116,7 +123,7 @@ export class EtcdProbe {
   }
 
   /** A kept connection may have broken while it was idle, which says nothing about the member. */
-  async #greet(endpoint: string, signal: AbortSignal): Promise<Responder> {
+  async #connect(endpoint: string, signal: AbortSignal): Promise<Responder> {
     const kept = this.pool.take(this.#keyOf(endpoint));
     const connection = kept ?? (await this.route.open(endpoint));
     this.#connections.push(connection);
@@ -124,7 +131,7 @@ export class EtcdProbe {
       return { connection, status: await connection.status(signal) };
     } catch (error) {
       if (!kept || signal.aborted) throw error;
-      return this.#greet(endpoint, signal);
+      return this.#connect(endpoint, signal);
     }
   }
 
@@ -132,9 +139,10 @@ export class EtcdProbe {
     return `${this.cluster} ${endpoint}`;
   }
 
-  async #follow(responder: Responder, signal: AbortSignal): Promise<void> {
+  async #visitListedMembers(responder: Responder, signal: AbortSignal): Promise<void> {
     responder.members = await responder.connection.members(signal).catch(() => undefined);
-    const others = this.route.direct ? (responder.members ?? []).filter(({ id }) => !this.#responders.has(id)) : [];
+    if (!this.route.direct || !responder.members) return;
+    const others = responder.members.filter(({ id }) => !this.#responders.has(id));
     const endpoints = others.flatMap((member) => endpointOf(member) ?? []);
     await Promise.all(endpoints.map((endpoint) => this.#visit(endpoint, signal)));
   }
@@ -146,8 +154,10 @@ export class EtcdProbe {
       listers.filter((other) => other.status.clusterId === status.clusterId).length;
     const leads = ({ status }: Responder): number => Number(status.leader === status.memberId);
     const size = ({ members }: Responder): number => members?.length ?? 0;
-    const order = (a: Responder, b: Responder): number =>
-      a.status.clusterId === b.status.clusterId ? leads(b) - leads(a) : peers(b) - peers(a) || size(b) - size(a);
+    const order = (a: Responder, b: Responder): number => {
+      if (a.status.clusterId === b.status.clusterId) return leads(b) - leads(a);
+      return peers(b) - peers(a) || size(b) - size(a);
+    };
     return listers.sort(order)[0]?.members;
   }
 }

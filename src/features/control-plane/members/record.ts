@@ -39,7 +39,8 @@ export function recordOfVotersSeen(plane: ControlPlane): MemberRecord | undefine
   const voters: SeenVoter[] = [];
   for (const host of plane.hosts) {
     const { member } = host;
-    if (!member?.name || member.learner || (member.remembered && hasGone(plane, host))) continue;
+    if (!member?.name || member.learner) continue;
+    if (member.remembered && hasGone(plane, host)) continue;
     voters.push({
       name: host.name,
       clientUrls: member.clientUrls,

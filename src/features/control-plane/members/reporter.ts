@@ -29,13 +29,16 @@ export class DivergenceReporter {
     const key = workload ? workloadKey(workload) : '';
     const disagreement = disagreementIn(plane);
     if (!disagreement) {
-      if (plane.spare !== undefined) this.#reported.delete(key);
+      const isHealthKnown = plane.spare !== undefined;
+      if (isHealthKnown) this.#reported.delete(key);
       return;
     }
     const odd = disagreement.odd.map(({ name }) => name);
     const last = this.#reported.get(key);
-    const object = carrierOf(plane, disagreement, !workload);
-    if (!object || (last?.odd === odd.join() && now() - last.at < REPEAT_AFTER_MS)) return;
+    const isRepeat = last?.odd === odd.join() && now() - last.at < REPEAT_AFTER_MS;
+    if (isRepeat) return;
+    const object = objectForEvent(plane, disagreement, workload);
+    if (!object) return;
     this.#reported.set(key, { odd: odd.join(), at: now() });
     const message = `${disagreement.message} ${disagreement.remedy}`;
     record({ ...observed, verdict: 'deny', user: GUARD_NAME, action: 'compare', object, message, evidence: { odd } });
@@ -55,8 +58,13 @@ function disagreementIn(plane: ControlPlane): Disagreement | undefined {
   return undefined;
 }
 
-/** The object to carry the Event. A workload cluster's Nodes are not here. */
-function carrierOf({ hosts, kcp }: ControlPlane, { odd }: Disagreement, own: boolean): KubeObject | undefined {
-  const objectOn = (host?: Host): KubeObject | undefined => host?.machine ?? (own ? host?.node : undefined);
-  return objectOn(odd[0]) ?? kcp ?? hosts.map(objectOn).find(Boolean);
+/** The odd host's if it has one, and otherwise the control plane's or any host's. */
+function objectForEvent(
+  { hosts, kcp }: ControlPlane,
+  { odd }: Disagreement,
+  workload: ClusterRef | undefined,
+): KubeObject | undefined {
+  // A workload cluster's Nodes are not in the cluster where the Event is written.
+  const objectOf = (host?: Host): KubeObject | undefined => (workload ? host?.machine : (host?.machine ?? host?.node));
+  return [objectOf(odd[0]), kcp, ...hosts.map(objectOf)].find(Boolean);
 }

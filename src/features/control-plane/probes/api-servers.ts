@@ -22,26 +22,31 @@ export async function probeApiServers(
     Promise.all(urls.map((url) => askReady(client, url, signal))),
     Promise.all(urls.map((url) => read(client, url, signal))),
   ]);
-  const versions = await confirmed(client, urls, reads, signal);
-  // Where no server answers, a refusal is more likely a firewall's. So is silence, where most cannot be reached.
+  const versions = await confirmedVersions(client, urls, reads, signal);
   const anyAnswers = readiness.some(({ ready }) => ready !== undefined);
-  const mostReached = 2 * reads.filter(({ outcome }) => outcome !== 'unreached').length >= urls.length;
-  const anyServes = reads.some(({ version }) => version !== undefined);
-  const isSilent = ({ outcome, version }: Read): boolean => {
-    if (outcome === 'unreached') return mostReached;
-    if (outcome === 'failed') return true;
-    // A server that refuses or lacks what another serves is of another cluster.
-    return anyServes && version === undefined;
-  };
+  const silent = reads.map((one) => isSilent(one, reads));
   return readiness.map(({ refused, ...probe }, index) => {
     const resourceVersion = versions[index];
     return {
       ...probe,
+      // Where no server answers, a refusal is more likely a firewall's.
       ready: refused && anyAnswers ? false : probe.ready,
-      silent: reads[index] !== undefined && isSilent(reads[index]),
+      silent: silent[index],
       answer: resourceVersion ? { object: WITNESS.object, resourceVersion } : undefined,
     };
   });
+}
+
+/** Whether a server is to blame for its read, given how `all` of them went. */
+function isSilent({ outcome, version }: Read, all: readonly Read[]): boolean {
+  if (outcome === 'failed') return true;
+  if (outcome === 'unreached') {
+    // Where most cannot be reached, the cause is more likely a firewall.
+    const reached = all.filter((one) => one.outcome !== 'unreached');
+    return reached.length >= all.length / 2;
+  }
+  // A server that refuses or lacks what another serves is of another cluster.
+  return version === undefined && all.some((one) => one.version !== undefined);
 }
 
 /** Whether this API server serves a read, which takes a working member and a quorum. */
@@ -89,7 +94,7 @@ async function read(client: KubeClient, server: string, signal: AbortSignal): Pr
  * Servers that differ, and then each give the same version again, hold different data: on one history, the second
  * round could not be behind any answer of the first.
  */
-async function confirmed(
+async function confirmedVersions(
   client: KubeClient,
   urls: string[],
   reads: Read[],
@@ -98,5 +103,6 @@ async function confirmed(
   const first = reads.map(({ version }) => version);
   if (new Set(first.filter(Boolean)).size < 2) return first;
   const second = await Promise.all(urls.map((url) => read(client, url, signal)));
-  return first.every((version, index) => version === undefined || version === second[index]?.version) ? first : [];
+  const isRepeated = first.every((version, index) => version === undefined || version === second[index]?.version);
+  return isRepeated ? first : [];
 }

@@ -6,6 +6,7 @@ import { portOf } from '../../../base/urls.ts';
 import type { EtcdTls } from '../../../etcd/connection.ts';
 import type { EtcdRoute } from '../../../etcd/route.ts';
 import { ignoring } from '../../../kube/api/errors.ts';
+import type { Pod } from '../../../kube/objects/workloads.ts';
 import { readClusterSecret } from '../../../topology/cluster-secrets.ts';
 import type { ControlPlane } from '../../../topology/host.ts';
 import { type ClusterRef, workloadKey } from '../../../topology/locate.ts';
@@ -58,13 +59,14 @@ export class EtcdAccess {
   }
 
   async #forwarded({ hosts }: ControlPlane, cluster: ClusterRef, signal: AbortSignal): Promise<EtcdRoute | undefined> {
-    const pods = new Map(
-      hosts.flatMap(({ etcdPod }) => {
-        const [url] = etcdPod ? clientUrlsOf(etcdPod) : [];
-        return etcdPod && url ? [[url, etcdPod]] : [];
-      }),
-    );
-    const tls = pods.size > 0 ? await this.#certificate(cluster, signal) : undefined;
+    const pods = new Map<string, Pod>();
+    for (const { etcdPod } of hosts) {
+      if (!etcdPod) continue;
+      const [url] = clientUrlsOf(etcdPod);
+      if (url) pods.set(url, etcdPod);
+    }
+    if (pods.size === 0) return undefined;
+    const tls = await this.#certificate(cluster, signal);
     if (!tls) return undefined;
     const [client, { EtcdConnection }, { openTunnel }] = await Promise.all([
       this.sources.workloads.connect(cluster.namespace, cluster.name, signal),
@@ -83,20 +85,26 @@ export class EtcdAccess {
   }
 
   async #certificate(cluster: ClusterRef, signal: AbortSignal): Promise<EtcdTls | undefined> {
-    const { client, now } = this.sources;
-    for (const [key, { until }] of this.#certificates) if (until < now()) this.#certificates.delete(key);
+    const { now } = this.sources;
+    for (const [key, { until }] of this.#certificates) {
+      if (until < now()) this.#certificates.delete(key);
+    }
     const known = this.#certificates.get(workloadKey(cluster));
     if (known) return known.tls;
-    const secret = await readClusterSecret(client, cluster, 'etcd', signal).catch(ignoring(403, 404));
-    const [caCert, caKey] = [secret?.['tls.crt'], secret?.['tls.key']];
-    const tls =
-      caCert && caKey
-        ? await (await import('../../../etcd/client-certificate.ts')).issueClientCertificate(caCert, caKey, now())
-        : undefined;
-    this.#certificates.set(workloadKey(cluster), {
-      tls,
-      until: now() + (tls ? CERTIFICATE_REUSE_MS : REFUSAL_REUSE_MS),
-    });
+    const tls = await this.#issueCertificate(cluster, signal);
+    const reuseMs = tls ? CERTIFICATE_REUSE_MS : REFUSAL_REUSE_MS;
+    this.#certificates.set(workloadKey(cluster), { tls, until: now() + reuseMs });
     return tls;
+  }
+
+  /** Signed by the Cluster's etcd CA. Undefined if that Secret is withheld, or has no key, as with external etcd. */
+  async #issueCertificate(cluster: ClusterRef, signal: AbortSignal): Promise<EtcdTls | undefined> {
+    const { client, now } = this.sources;
+    const secret = await readClusterSecret(client, cluster, 'etcd', signal).catch(ignoring(403, 404));
+    const caCert = secret?.['tls.crt'];
+    const caKey = secret?.['tls.key'];
+    if (!caCert || !caKey) return undefined;
+    const { issueClientCertificate } = await import('../../../etcd/client-certificate.ts');
+    return issueClientCertificate(caCert, caKey, now());
   }
 }

@@ -62,17 +62,26 @@ export class EtcdProber {
   }
 
   async #probe(key: string, plane: ControlPlane, owner: EtcdOwner, timeouts: EtcdTimeouts): Promise<Found> {
-    const found = await this.#look(key, plane, owner, timeouts);
+    const found = await this.#overGrpc(key, plane, owner, timeouts);
     const hasAccess = found.etcd !== undefined || found.etcdFailure !== undefined;
-    if (!hasAccess && owner.own && timeouts.execMs > 0)
+    if (!hasAccess && owner.own && timeouts.execMs > 0) {
       return this.#byExec.probe(plane, timeouts, this.#closing.signal);
+    }
+
     const { at = 0, hashes } = found.etcd ?? {};
-    if (!hashes || this.sources.now() - at <= STILL_FRESH_MS) return found;
-    const again = await this.#look(key, plane, owner, { ...timeouts, hashMs: 0 });
+    const didHashingTakeLong = hashes !== undefined && this.sources.now() - at > STILL_FRESH_MS;
+    if (!didHashingTakeLong) return found;
+    const again = await this.#overGrpc(key, plane, owner, { ...timeouts, hashMs: 0 });
     return again.etcd ? { ...again, etcd: { ...again.etcd, hashes } } : again;
   }
 
-  async #look(key: string, plane: ControlPlane, owner: EtcdOwner, { answerMs, hashMs }: EtcdTimeouts): Promise<Found> {
+  /** Empty without a certificate, or without the right to forward a port. */
+  async #overGrpc(
+    key: string,
+    plane: ControlPlane,
+    owner: EtcdOwner,
+    { answerMs, hashMs }: EtcdTimeouts,
+  ): Promise<Found> {
     const route = await within(answerMs, undefined, (signal) => this.#access.route(plane, owner, signal));
     if (!route || this.#closing.signal.aborted) return {};
     const probe = new EtcdProbe(route, this.#pool, key);

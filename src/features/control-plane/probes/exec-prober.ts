@@ -4,7 +4,7 @@ import { groupBy } from '../../../base/collections.ts';
 import { causeOf } from '../../../base/errors.ts';
 import { sleep, within } from '../../../base/waiting.ts';
 import { confirmedStatuses, READINGS } from '../../../etcd/confirmation.ts';
-import { differInHash, isMissingWrites } from '../../../etcd/divergence.ts';
+import { differInHash, suggestMissingWrites } from '../../../etcd/divergence.ts';
 import { endpointOf } from '../../../etcd/endpoints.ts';
 import type { ListedMember, MemberHash, MemberStatus } from '../../../etcd/evidence.ts';
 import { Hasher } from '../../../etcd/hasher.ts';
@@ -81,8 +81,9 @@ async function firstReading(inPods: PodEtcdctl[], endpoints: string[], signal: A
   for (const etcdctl of inPods) {
     const attempt = read(etcdctl, endpoints, signal);
     attempts.push(attempt);
-    const soon = Promise.race([Promise.any(attempts), attempt, sleep(NEXT_POD_AFTER_MS, signal)]);
-    const reading = await soon.catch(() => undefined);
+    // It is the next pod's turn once this one has failed or is slow, unless any attempt succeeds first.
+    const outcome = Promise.race([Promise.any(attempts), attempt, sleep(NEXT_POD_AFTER_MS, signal)]);
+    const reading = await outcome.catch(() => undefined);
     if (reading) return reading;
   }
   return Promise.any(attempts).catch(({ errors }: AggregateError) => Promise.reject(errors[0] as Error));
@@ -97,8 +98,11 @@ async function read(etcdctl: PodEtcdctl, known: string[], signal: AbortSignal): 
 
   // `exec` needs an API that answers, so there is a quorum. A pod that reaches none is the one that is cut off.
   const voters = members.filter(({ learner }) => !learner);
-  const led = voters.filter(({ id }) => statuses.some(({ memberId, leader }) => memberId === id && leader !== 0n));
-  if (led.length < quorumOf(voters.length)) throw new Error('etcdctl reached too few members that have a leader');
+  const withLeader = voters.filter(({ id }) =>
+    statuses.some(({ memberId, leader }) => memberId === id && leader !== 0n),
+  );
+  if (withLeader.length < quorumOf(voters.length))
+    throw new Error('etcdctl reached too few members that have a leader');
   return { etcdctl, members, statuses };
 }
 
@@ -111,7 +115,7 @@ function bestInformed(statuses: MemberStatus[]): MemberStatus | undefined {
 
 /** Reads the statuses again if they suggest a divergence. */
 async function confirmed({ etcdctl, statuses }: Reading, signal: AbortSignal): Promise<MemberStatus[]> {
-  if (!statuses.some((a) => statuses.some((b) => isMissingWrites(a, b, true)))) return statuses;
+  if (!suggestMissingWrites(statuses)) return statuses;
   const endpoints = statuses.map(({ endpoint }) => endpoint);
   const all = [...statuses];
   for (let reading = 1; reading < READINGS; reading++) all.push(...(await etcdctl.statuses(endpoints, signal)));

@@ -32,11 +32,16 @@ export async function readLeaders(view: Store, reader: Reader, signal: AbortSign
     try {
       const first = await read();
       if (!first) return;
-      // Its holder's clock may be behind, so a Lease that looks old gets the time to be renewed.
       const looksExpired = expiredFor(first, reader.now()) > TAKEN_WITHIN_MS;
-      if (looksExpired) await sleep(RENEWED_WITHIN_MS, signal);
-      const isLeft = looksExpired && (await read())?.metadata.resourceVersion === first.metadata.resourceVersion;
-      leaderless[name] = isLeft ? expiredFor(first, reader.now()) : 0;
+      if (!looksExpired) {
+        leaderless[name] = 0;
+        return;
+      }
+      // Its holder's clock may be behind, so a Lease that looks old gets the time to be renewed.
+      await sleep(RENEWED_WITHIN_MS, signal);
+      const second = await read();
+      const isAbandoned = second?.metadata.resourceVersion === first.metadata.resourceVersion;
+      leaderless[name] = isAbandoned ? expiredFor(first, reader.now()) : 0;
     } catch (error) {
       view.gaps.push({ ...gapFor({ kind: 'Lease', ...lease }, error), remedy: 'Let this user "get" that Lease.' });
     }
@@ -57,7 +62,8 @@ export function leaderlessFor(
   const lease = view.saved ? view.get('Lease', leaseOf(distribution, name).namespace, name) : undefined;
   if (!lease?.spec.renewTime) return undefined;
   // Leases are saved together, and other files may be from much later.
-  return expiredFor(lease, view.derive(LAST_RENEWAL) || now) > SAVING_MS ? expiredFor(lease, now) : 0;
+  const savedAt = view.derive(LAST_RENEWAL) || now;
+  return expiredFor(lease, savedAt) > SAVING_MS ? expiredFor(lease, now) : 0;
 }
 
 /** Of any Lease but the controllers' own. 0 if there is none. */
