@@ -75,7 +75,8 @@ export class Credentials {
   async review(signal: AbortSignal): Promise<Identity> {
     await this.readSupplied();
     const { identity } = this;
-    return identity && !this.#isOutdated(identity) ? this.#adopt(identity) : this.refresh(signal);
+    if (!identity || this.#isOutdated(identity)) return this.refresh(signal);
+    return this.#adopt(identity);
   }
 
   /** Both configurations were seen to hold this bundle. */
@@ -119,8 +120,12 @@ export class Credentials {
     if (!old || expiryOf(old.cert) < this.options.now()) return false;
     const isOldTrusted = old.authorities.every((cert) => trusted.includes(cert));
     if (!isOldTrusted) return false;
-    const loaded = (cert: string): boolean =>
-      old.authorities.includes(cert) || performance.now() - (this.#registeredAt.get(cert) ?? Infinity) >= OVERLAP_MS;
-    return !serving.authorities.every(loaded);
+    const newAuthorities = serving.authorities.filter((cert) => !old.authorities.includes(cert));
+    return !newAuthorities.every((cert) => this.#isLoadedByApiServers(cert));
+  }
+
+  #isLoadedByApiServers(authority: string): boolean {
+    const registeredAt = this.#registeredAt.get(authority);
+    return registeredAt !== undefined && performance.now() - registeredAt >= OVERLAP_MS;
   }
 }

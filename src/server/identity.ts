@@ -85,7 +85,8 @@ export async function complete(stored: Entries, needs: Needs): Promise<{ entries
     throw new Error(`secret ${IDENTITY_SECRET} was written by a newer release. Upgrade, or delete it to start afresh`);
   }
   const path = stored.path?.match(PATH)?.[0] ?? `hook-${randomBytes(24).toString('hex')}`;
-  const address = (needs.claim ? undefined : addressIn(stored.address ?? '')) ?? needs.address;
+  const storedAddress = addressIn(stored.address ?? '');
+  const address = storedAddress === undefined || needs.claim ? needs.address : storedAddress;
   const { serving, own } = needs.supplied ? { serving: needs.supplied, own: {} } : await selfManaged(stored, needs);
 
   const known = [...new Set([...splitBundle(stored['trusted.crt'] ?? ''), ...serving.authorities])];

@@ -65,37 +65,53 @@ export class LeaderElection {
   }
 
   async #campaign(signal: AbortSignal): Promise<void> {
-    const { client, namespace, identity, now, annotations } = this.options;
-    const { leaseMs, giveUpMs } = TIMING;
-    const settings = { signal, timeoutMs: giveUpMs / 2 };
+    const settings = { signal, timeoutMs: TIMING.giveUpMs / 2 };
     const lease = await this.#read(settings);
-    const version = lease?.metadata.resourceVersion ?? '';
-    const holder = lease?.spec.holderIdentity;
-    // A deleted Lease keeps the last observation: its holder leads until it notices.
-    if (lease && version !== this.#observed.version) this.#observed = { version, at: performance.now() };
-    const unchangedFor = performance.now() - this.#observed.at;
-    if (holder && holder !== identity) {
-      this.#stepDown(`${holder} holds the Lease`);
-      if (unchangedFor < (lease.spec.leaseDurationSeconds ?? leaseMs / 1000) * 1000) return;
-    }
-    const wasDeleted = !lease && this.#observed.version !== '';
-    if (wasDeleted && !this.leading && unchangedFor < leaseMs) return;
-
+    this.#observe(lease);
+    if (!this.#mayClaim(lease)) return;
     const sentAt = performance.now();
+    const won = await this.#claim(lease, settings);
+    if (won) await this.#leadUntil(sentAt + TIMING.giveUpMs);
+  }
+
+  /** A deleted Lease keeps the last observation: its holder leads until it notices. */
+  #observe(lease: Lease | undefined): void {
+    if (!lease) return;
+    const version = lease.metadata.resourceVersion ?? '';
+    if (version !== this.#observed.version) this.#observed = { version, at: performance.now() };
+    const holder = lease.spec.holderIdentity;
+    if (holder && holder !== this.options.identity) this.#stepDown(`${holder} holds the Lease`);
+  }
+
+  #mayClaim(lease: Lease | undefined): boolean {
+    const unchangedMs = performance.now() - this.#observed.at;
+    if (!lease) {
+      const wasDeleted = this.#observed.version !== '';
+      return !wasDeleted || this.leading || unchangedMs >= TIMING.leaseMs;
+    }
+    const { holderIdentity, leaseDurationSeconds = TIMING.leaseMs / 1000 } = lease.spec;
+    if (!holderIdentity || holderIdentity === this.options.identity) return true;
+    return unchangedMs >= leaseDurationSeconds * 1000;
+  }
+
+  /** False if another replica wrote it first. */
+  async #claim(lease: Lease | undefined, settings: RequestSettings): Promise<boolean> {
+    const { client, namespace, identity, now, annotations } = this.options;
+    const resourceVersion = lease?.metadata.resourceVersion ?? '';
     const renewTime = microTime(now());
     const claim = {
-      metadata: { name: LEADER_LEASE, resourceVersion: version, labels: OWN_LABELS, annotations: annotations() },
+      metadata: { name: LEADER_LEASE, resourceVersion, labels: OWN_LABELS, annotations: annotations() },
       spec: {
         holderIdentity: identity,
-        leaseDurationSeconds: Math.ceil(leaseMs / 1000),
-        acquireTime: holder === identity ? lease?.spec.acquireTime : renewTime,
+        leaseDurationSeconds: Math.ceil(TIMING.leaseMs / 1000),
+        acquireTime: lease?.spec.holderIdentity === identity ? lease.spec.acquireTime : renewTime,
         renewTime,
       },
     };
-    const won = await (lease
-      ? client.replace(this.#path, claim, settings).catch(ignoring(409))
-      : client.create(pathTo('Lease', namespace), claim, settings).catch(ignoring(409)));
-    if (won) await this.#leadUntil(sentAt + giveUpMs);
+    const write = lease
+      ? client.replace(this.#path, claim, settings)
+      : client.create(pathTo('Lease', namespace), claim, settings);
+    return Boolean(await write.catch(ignoring(409)));
   }
 
   async #leadUntil(deadline: number): Promise<void> {

@@ -56,7 +56,12 @@ export async function liveService(basics: Basics): Promise<Service> {
       const audit = createAuditTrail({ log, metrics, now, store: { client, namespace, identity } });
       const runtime = {
         ...connection,
-        ...{ cluster, log, identity, podName, record: audit.record, rules: rulesOf(features) },
+        cluster,
+        log,
+        identity,
+        podName,
+        record: audit.record,
+        rules: rulesOf(features),
         policyFor: (object?: KubeObject) => policyFor(view, config(), now(), object),
       };
       const serving = features.flatMap((feature) => feature.serve?.(runtime) ?? []);

@@ -91,15 +91,12 @@ export class RegistrationReconciler implements Reconciler {
   }
 
   async #sync(signal: AbortSignal): Promise<void> {
-    const { client, cluster, credentials, account, matches, isLeader, stillInstalled } = this.options;
+    const { client, cluster, credentials, account, matches, stillInstalled } = this.options;
     // A view that is still filling would narrow the registration, so until then only the address is kept right.
     const desired = cluster.filled ? webhooksFor(this.phase, matches(), account, {}) : undefined;
     const desiredChanged = desired !== undefined && !isDeepStrictEqual(desired, this.#desired);
     const version = cluster.view.get(this.#kind, '', GUARD_NAME)?.metadata.resourceVersion;
-    const unchanged =
-      version === this.#lastRead.version && isDeepStrictEqual(credentials.identity, this.#lastRead.identity);
-    const due = !this.registered && performance.now() - this.#lastRead.at > PATIENCE_MS;
-    if (!desiredChanged && unchanged && !due) return;
+    if (!desiredChanged && !this.#isReadDue(version)) return;
 
     const found = await readRegistration(client, this.phase, signal);
     // A peer writes the Secret before the registration, so an identity that is read after it is at least as new.
@@ -112,14 +109,16 @@ export class RegistrationReconciler implements Reconciler {
     const wanted = unaddressed.map((one) => ({ ...one, clientConfig }));
     if (wanted.length === 0) return;
 
-    const reaches = present.length > 0 && present.every((one) => isDeepStrictEqual(one.clientConfig, clientConfig));
-    if (reaches) this.trusted = identity.trusted;
+    const reachesGuard =
+      present.length > 0 && present.every((one) => isDeepStrictEqual(one.clientConfig, clientConfig));
+    if (reachesGuard) this.trusted = identity.trusted;
     if (!sameWebhooks(wanted, present)) {
       this.#differsSince ??= performance.now();
-      const leaderInsists = desired && isLeader() && performance.now() - this.#differsSince >= PATIENCE_MS;
       if (!desiredChanged) {
         this.registered = false;
-        if (reaches && !leaderInsists) return;
+        const isOverdue = performance.now() - this.#differsSince >= PATIENCE_MS;
+        const leaderInsists = desired !== undefined && this.options.isLeader() && isOverdue;
+        if (reachesGuard && !leaderInsists) return;
         if (!this.#mayRestore()) return;
       }
       if (!(await stillInstalled(signal))) return;
@@ -130,6 +129,13 @@ export class RegistrationReconciler implements Reconciler {
     this.#differsSince = undefined;
     this.registered = shape !== undefined;
     this.trusted = identity.trusted;
+  }
+
+  /** `version` is the configuration's, as the cache has it. */
+  #isReadDue(version: string | undefined): boolean {
+    const last = this.#lastRead;
+    if (version !== last.version || !isDeepStrictEqual(this.options.credentials.identity, last.identity)) return true;
+    return !this.registered && performance.now() - last.at > PATIENCE_MS;
   }
 
   /** Slows down against something that keeps undoing the guard's writes. */

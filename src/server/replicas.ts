@@ -59,6 +59,7 @@ interface Stored {
 }
 
 function stateOf({ data = {} }: Stored): State {
-  const replicas = Object.keys(data).flatMap((key) => (key.startsWith(REPLICA) ? [key.slice(REPLICA.length)] : []));
+  const keys = Object.keys(data).filter((key) => key.startsWith(REPLICA));
+  const replicas = keys.map((key) => key.slice(REPLICA.length));
   return { replicas, uninstall: data.uninstall };
 }

@@ -10,12 +10,13 @@ export async function retry<T>(
   work: () => Promise<T>,
 ): Promise<T | undefined> {
   const failure = new FailureLog(log, `${name} failed; retrying`);
-  for (let failures = 0; !signal.aborted; await sleep(backoff(failures++, 2000), signal)) {
+  for (let failures = 0; !signal.aborted; failures++) {
     try {
       return await work();
     } catch (error) {
       if (!signal.aborted) failure.report(error);
     }
+    await sleep(backoff(failures, 2000), signal);
   }
   return undefined;
 }

@@ -79,7 +79,7 @@ export class SelfTestReconciler implements Reconciler {
 
   async #test(signal: AbortSignal): Promise<void> {
     const { client, namespace, credentials, inCluster } = this.options;
-    const firstTestAt = (this.#firstTestAt ??= performance.now());
+    this.#firstTestAt ??= performance.now();
     try {
       if (!(await selfTest(client, namespace, signal))) {
         // The registered address is another replica's, and that one does not answer.
@@ -90,8 +90,9 @@ export class SelfTestReconciler implements Reconciler {
       this.#failure.over();
       this.#conclude(true);
     } catch (error) {
-      const isNew = inCluster && this.passing === undefined && performance.now() - firstTestAt < ROUTED_WITHIN_MS;
-      this.#misses = isNew ? 1 : this.#misses + 1;
+      const isNew = this.passing === undefined && performance.now() - this.#firstTestAt < ROUTED_WITHIN_MS;
+      const mayBeUnrouted = inCluster && isNew;
+      this.#misses = mayBeUnrouted ? 1 : this.#misses + 1;
       if (this.#misses < MISSES_TO_FAIL || signal.aborted) return;
       this.#failure.report(error);
       this.#conclude(false);
@@ -100,8 +101,11 @@ export class SelfTestReconciler implements Reconciler {
 
   #pause(): number {
     const { config, credentials } = this.options;
-    if (this.#misses > 0 && this.#misses < MISSES_TO_FAIL) return 0;
-    return Math.min(config().selfTest.interval, this.#misses === 0 && credentials.addressed ? Infinity : WATCHFUL_MS);
+    const isUndecided = this.#misses > 0 && this.#misses < MISSES_TO_FAIL;
+    if (isUndecided) return 0;
+    const { interval } = config().selfTest;
+    const isSettled = this.#misses === 0 && credentials.addressed;
+    return isSettled ? interval : Math.min(interval, WATCHFUL_MS);
   }
 
   #conclude(passing: boolean): void {

@@ -43,10 +43,10 @@ export function webhooksFor(
     };
   };
   const wanted = matches.filter((match) => match.phase === phase && match.namespaces?.length !== 0);
+  const byName = new Map(wanted.map((match) => [match.name, match]));
+  const inOrder = [...byName.values()].sort((a, b) => compare(a.name, b.name));
   return [
-    ...[...new Map(wanted.map((match) => [match.name, match])).values()]
-      .sort((a, b) => compare(a.name, b.name))
-      .map((match) => webhookFor(match, match.atHome ? [] : [notHome], [notSelf])),
+    ...inOrder.map((match) => webhookFor(match, match.atHome ? [] : [notHome], [notSelf])),
     webhookFor(selfTestMatch(phase, account.namespace), []),
   ];
 }
@@ -65,15 +65,13 @@ export function withForeignTerms(wanted: readonly Webhook[], found: readonly Web
 
 /** Compares the fields that the guard sets: a later Kubernetes may default others. The order of terms means nothing. */
 export function sameWebhooks(wanted: readonly Webhook[], found: readonly Webhook[]): boolean {
+  return wanted.length === found.length && wanted.every((webhook, index) => isSameWebhook(webhook, found[index]));
+}
+
+function isSameWebhook(wanted: Webhook, found: Webhook | undefined): boolean {
   const termsOf = (webhook: Webhook | undefined): Set<Term> => new Set(webhook?.namespaceSelector?.matchExpressions);
-  return (
-    wanted.length === found.length &&
-    wanted.every((webhook, index) =>
-      Object.keys(webhook).every((field) =>
-        field === 'namespaceSelector'
-          ? isDeepStrictEqual(termsOf(webhook), termsOf(found[index]))
-          : isDeepStrictEqual(webhook[field], found[index]?.[field]),
-      ),
-    )
-  );
+  return Object.keys(wanted).every((field) => {
+    if (field === 'namespaceSelector') return isDeepStrictEqual(termsOf(wanted), termsOf(found));
+    return isDeepStrictEqual(wanted[field], found?.[field]);
+  });
 }

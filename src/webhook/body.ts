@@ -30,7 +30,7 @@ export class BodyReader {
         if (!chunks) return;
         this.#buffered -= size;
         if (rejection) reject(rejection);
-        else resolve(chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks));
+        else resolve(Buffer.concat(chunks));
         chunks = undefined;
       };
       request.on('data', (chunk: Buffer) => {

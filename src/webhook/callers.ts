@@ -14,7 +14,7 @@ const LOG_EVERY_MS = 10_000;
 
 /** Decides whether a review comes from the API server. With both ways configured, either one is enough. */
 export class Callers {
-  #tokens: Promise<TokenVerifier> | undefined;
+  #tokens: TokenVerifier | undefined;
   #loggedAt = -Infinity;
 
   constructor(
@@ -26,14 +26,20 @@ export class Callers {
   readonly authenticate = async (request: IncomingMessage): Promise<boolean> => {
     const { clientCertificate, token } = this.config().callers;
     if (!clientCertificate && !token) return true;
-    const certificateFault = clientCertificate && faultInCertificate(request.socket as TLSSocket, clientCertificate);
-    if (clientCertificate && !certificateFault) return true;
-    const tokenFault = token && (await this.#faultInToken(request, token));
-    if (token && !tokenFault) return true;
+    const faults: string[] = [];
+    if (clientCertificate) {
+      const fault = faultInCertificate(request.socket as TLSSocket, clientCertificate);
+      if (!fault) return true;
+      faults.push(fault);
+    }
+    if (token) {
+      const fault = await this.#faultInToken(request, token);
+      if (!fault) return true;
+      faults.push(fault);
+    }
     if (performance.now() - this.#loggedAt > LOG_EVERY_MS) {
       this.#loggedAt = performance.now();
-      const cause = [certificateFault, tokenFault].filter(Boolean).join('; ');
-      this.log.warn({ from: request.socket.remoteAddress, cause }, 'caller not authenticated');
+      this.log.warn({ from: request.socket.remoteAddress, cause: faults.join('; ') }, 'caller not authenticated');
     }
     return false;
   };
@@ -46,9 +52,9 @@ export class Callers {
     const bearer = /^Bearer (\S+)$/i.exec(headers.authorization ?? '')?.[1];
     if (!bearer) return 'no bearer token';
     if (!client) return 'a saved cluster has no keys to check a token against';
-    this.#tokens ??= import('./tokens.ts').then(({ TokenVerifier }) => new TokenVerifier(client));
+    this.#tokens ??= new TokenVerifier(client);
     try {
-      await (await this.#tokens).verify(bearer, settings);
+      await this.#tokens.verify(bearer, settings);
       return undefined;
     } catch (error) {
       return `bearer token: ${causeOf(error)}`;

@@ -6,19 +6,23 @@ export const MAX_REVIEW_BYTES = 7 * 1024 * 1024;
 const MAX_DEPTH = 200;
 const MAX_VALUES = 250_000;
 
+const [QUOTE, BACKSLASH, COMMA, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\,[]{}');
+
 /** JSON.parse cannot be interrupted, so a body that would keep it busy for long is refused first. */
 export function parseJson(body: Buffer): unknown {
   checkLimits(body);
   try {
     return JSON.parse(body.toString());
   } catch (error) {
-    // V8's own message quotes the body, which may hold a Secret.
-    const at = /position (\d+)/.exec(String(error))?.[1];
-    const truncated = /Unexpected end|Unterminated/.test(String(error)) || Number(at) >= body.length;
-    throw new InputError(
-      `the review is not JSON: ${truncated ? 'it ends early' : `syntax error${at ? ` at position ${at}` : ''}`}`,
-    );
+    throw new InputError(`the review is not JSON: ${describeSyntaxError(String(error), body.length)}`);
   }
+}
+
+/** V8's own message quotes the body, which may hold a Secret. */
+function describeSyntaxError(message: string, length: number): string {
+  const position = /position (\d+)/.exec(message)?.[1];
+  if (/Unexpected end|Unterminated/.test(message) || Number(position) >= length) return 'it ends early';
+  return position ? `syntax error at position ${position}` : 'syntax error';
 }
 
 function checkLimits(body: Buffer): void {
@@ -28,15 +32,15 @@ function checkLimits(body: Buffer): void {
   for (let index = 0; index < body.length; index++) {
     const byte = body[index];
     if (inString) {
-      if (byte === 0x5c) index++;
-      else if (byte === 0x22) inString = false;
-    } else if (byte === 0x22) {
+      if (byte === BACKSLASH) index++;
+      else if (byte === QUOTE) inString = false;
+    } else if (byte === QUOTE) {
       inString = true;
-    } else if (byte === 0x5b || byte === 0x7b) {
+    } else if (byte === OPEN_ARRAY || byte === OPEN_OBJECT) {
       if (++depth > MAX_DEPTH) throw new InputError(`the review is nested more than ${MAX_DEPTH} deep`);
-    } else if (byte === 0x5d || byte === 0x7d) {
+    } else if (byte === CLOSE_ARRAY || byte === CLOSE_OBJECT) {
       depth--;
-    } else if (byte === 0x2c && ++values > MAX_VALUES) {
+    } else if (byte === COMMA && ++values > MAX_VALUES) {
       throw new InputError(`the review holds more than ${MAX_VALUES} values`);
     }
   }

@@ -61,7 +61,9 @@ export class Listener {
 
   async open(): Promise<void> {
     const { log, socket } = this.options;
-    if (!this.listening) log.info({ address: await listen(this.#server, socket) }, 'serving webhooks');
+    if (this.listening) return;
+    const address = await listen(this.#server, socket);
+    log.info({ address }, 'serving webhooks');
   }
 
   idle(): Promise<void> {
