@@ -76,9 +76,12 @@ export async function liveService(basics: Basics): Promise<Service> {
       try {
         await Promise.race([signal, fatal.signal].map(untilAborted));
         fatal.signal.throwIfAborted();
-        const called = inCluster && listener.listening && !running.uninstalled;
-        if (called && !(await untilUnrouted(connection, podName))) {
-          log.warn('could not see this pod leave its Service; stopping anyway');
+        if (running.uninstalled) {
+          // Connections can take seconds to close, in which it would join the next install and take its Lease.
+          await task.stop();
+        } else if (inCluster && listener.listening) {
+          const unrouted = await untilUnrouted(connection, podName);
+          if (!unrouted) log.warn('could not see this pod leave its Service; stopping anyway');
         }
       } finally {
         await listener.close();

@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import tls from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import { stringify } from 'yaml';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
@@ -262,6 +264,23 @@ describe('under the shipped ServiceAccount', () => {
     outputOf(await lab.kubectl(['apply', '-f', 'manifests/webhooks.yaml']));
     await guard.untilReady();
     await reviewOnce(lab.api);
+  });
+
+  test('an uninstalled replica that is slow to exit takes no part in the next install', async () => {
+    const ca = Buffer.from((await clientConfig()).caBundle, 'base64');
+    outputOf(await lab.interlock(['uninstall']));
+    // A connection that has carried no request, such as an API server's spare one, delays the exit by seconds.
+    const { hostname: host, port } = new URL(guard.url);
+    const spare = tls.connect({ host, port, ca }).on('error', () => {});
+    await once(spare, 'secureConnect');
+    const shutdowns = logged('shutting down').length;
+    const stopped = guard.stop();
+    await untilLogged('shutting down', shutdowns + 1);
+
+    outputOf(await lab.kubectl(['apply', '-f', 'manifests/webhooks.yaml']));
+    await stopped;
+    expect((await registrations(lab)).map(({ webhooks }) => webhooks)).toEqual([undefined, undefined]);
+    await guard.restart();
   });
 
   test('the break-glass commands of the manual release pods and Machines with the guard dead', async () => {
