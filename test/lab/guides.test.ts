@@ -2,7 +2,7 @@
 import { mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { helm, installClusterApi, INTERLOCK, REPOSITORY, run, startLab } from '../../lab/index.ts';
+import { helm, installClusterApi, INTERLOCK, REPOSITORY, run, startLab, until } from '../../lab/index.ts';
 import { guardRuntime } from '../support/guard-runtime.ts';
 
 const NEW_NAME = 'new-api.lab.test';
@@ -32,6 +32,13 @@ beforeAll(async () => {
 afterAll(() => lab?.stop());
 beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(lab.diagnostics())));
 
+async function startWorkingGuard() {
+  const podsLeft = () => lab.api.list('Pod', { namespace: 'kube-interlock' });
+  await until("the Helm release's pods to be gone", async () => (await podsLeft()).length === 0, 60_000);
+  await lab.startGuard();
+  await until('the self-test', async () => (await lab.interlock(['status'])).stdout.includes('is working'));
+}
+
 /** What each page must print, and what its reader already has. */
 const PAGES = {
   'quick-start.md': { prints: /may be removed now.*Wave 4 {2}worker-1 v\S+, worker-2.*No outage/s },
@@ -39,7 +46,7 @@ const PAGES = {
   'guides/move-address.md': { prints: /\+.*new-api\.lab\.test.*--yes/s },
   'guides/adopt.md': { prints: /Would have been refused.*has been upgraded.*uninstalled/s },
   'guides/cluster-api.md': { prints: /prod annotated/, given: () => installClusterApi(lab, { controllers: false }) },
-  'guides/break-glass.md': { prints: /is overridden.*is working.*is uninstalled/s, given: () => lab.startGuard() },
+  'guides/break-glass.md': { prints: /is overridden.*is working.*is uninstalled/s, given: startWorkingGuard },
 };
 
 /** These restart hosts, so the tests of the real cluster run them. */
