@@ -41,6 +41,12 @@ export class Balancer {
     ]);
   }
 
+  /** The cluster's own address leads to these hosts alone from now on, and each of its clients connects again. */
+  static async serveApiFrom(hosts: readonly HostName[] = CONTROL_PLANE_NAMES): Promise<void> {
+    await Balancer.on(API_PORT).stop();
+    await Balancer.forApi(API_PORT, { hosts });
+  }
+
   /** In front of the workers, as a cloud's is for a Local policy: it follows kube-proxy's health check, and never retries. */
   static forNodePort(nodePort: number, healthCheckNodePort: number): Promise<Balancer> {
     return Balancer.start(nodePort, [

@@ -1,7 +1,7 @@
 // The default install against a lost host and a member that has gone wrong, with no certificate for etcd.
 import { readFileSync, writeFileSync } from 'node:fs';
-import { afterEach, beforeEach, describe, expect, test } from 'vitest';
-import { sleep, until } from '../../lab/cluster/index.ts';
+import { afterEach, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
+import { Balancer, sleep, until } from '../../lab/cluster/index.ts';
 import { INSIDE } from '../../lab/cluster/layout.ts';
 import { divergeMember, refoundMember, replaceHost } from '../../lab/cluster/members.ts';
 import { ALL_TESTS, slow } from '../support/slow.ts';
@@ -143,6 +143,13 @@ slow(
     await cluster.guard.install();
     const host = await hostWithoutReplica(cluster);
     const [via, other] = othersThan(host);
+    // Each kubelet that uses this host's API server goes silent with the member, and `check` rightly reports the Services
+    // that lose their backends. So no backend stays on the host, and no other kubelet stays connected to it.
+    expect(await drain(host.name, '90s')).toMatchObject({ code: 0 });
+    await cluster.must(['uncordon', host.name]);
+    await cluster.guard.untilHostsGuarded();
+    await Balancer.serveApiFrom([via, other]);
+    onTestFinished(() => Balancer.serveApiFrom());
     const kubeconfig = `${INSIDE.state}/via.conf`;
     writeFileSync(
       kubeconfig,

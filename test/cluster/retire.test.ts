@@ -70,10 +70,6 @@ slow('the host starts its API server by itself once the time is up', async () =>
 });
 
 slow("where the cluster's address stays on the host, its API server comes back and the holder is named", async () => {
-  const serveFrom = async (hosts) => {
-    await Balancer.on(6443).stop();
-    await Balancer.forApi(6443, { hosts });
-  };
   const metadata = { namespace: 'kube-system', name: 'plndr-cp-lock' };
   await cluster.api.apply({
     apiVersion: 'coordination.k8s.io/v1',
@@ -82,13 +78,13 @@ slow("where the cluster's address stays on the host, its API server comes back a
     spec: { holderIdentity: 'cp-2' },
   });
   await drain(cluster.host('cp-2'));
-  await serveFrom(['cp-2']);
+  await Balancer.serveApiFrom(['cp-2']);
   try {
     const { code, stderr } = await cluster.interlock(['retire', 'node/cp-2']);
 
     expect([code, stderr]).toEqual([1, expect.stringContaining('cp-2 holds the virtual IP')]);
     await until('the address to answer', () => inRotation(cluster.host('cp-2')), 90_000);
   } finally {
-    await serveFrom();
+    await Balancer.serveApiFrom();
   }
 });
