@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { checkServerIdentity } from 'node:tls';
-import { Client, credentials, type ServiceError, status as Code } from '@grpc/grpc-js';
+import { Client, type ClientUnaryCall, credentials, type ServiceError, status as Code } from '@grpc/grpc-js';
 import { hostnameOf, joinHostPort, portOf } from '../base/urls.ts';
 import type { ListedMember, MemberHash, MemberStatus } from './evidence.ts';
 import { codecOf, type Methods } from './messages.ts';
@@ -26,7 +26,8 @@ const SLOW_MS = 10_000;
 /** gRPC to one etcd member. Each call rejects with a short cause once `signal` aborts. */
 export class EtcdConnection {
   readonly #client: Client;
-  #failed = false;
+  readonly #calls = new Set<ClientUnaryCall>();
+  #broken = false;
   #silentSince: number | undefined;
 
   constructor(
@@ -55,9 +56,9 @@ export class EtcdConnection {
     });
   }
 
-  /** It has not failed, though it may have been too slow for its callers. */
+  /** It is open and has not failed, though it may have been too slow for its callers. */
   get reusable(): boolean {
-    if (this.#failed) return false;
+    if (this.#broken) return false;
     return this.#silentSince === undefined || performance.now() - this.#silentSince < SLOW_MS;
   }
 
@@ -109,6 +110,9 @@ export class EtcdConnection {
   }
 
   close(): void {
+    this.#broken = true;
+    // gRPC would keep the socket until they end.
+    for (const call of this.#calls) call.cancel();
     this.#client.close();
     this.tunnel?.close();
   }
@@ -123,16 +127,18 @@ export class EtcdConnection {
       const cancel = (): void => call.cancel();
       const call = this.#client.makeUnaryRequest(path, encode, decode, request, (error, response) => {
         signal.removeEventListener('abort', cancel);
+        this.#calls.delete(call);
         if (response) {
           this.#silentSince = undefined;
           resolve(response);
           return;
         }
         this.#silentSince ??= performance.now();
-        if (!signal.aborted) this.#failed = true;
+        if (!signal.aborted) this.#broken = true;
         const cause = signal.aborted ? 'no answer in time' : shortCauseOf(error);
         reject(this.tunnel?.failure ?? new Error(cause, { cause: error }));
       });
+      this.#calls.add(call);
       if (signal.aborted) cancel();
       else signal.addEventListener('abort', cancel);
     });

@@ -1,5 +1,6 @@
 import { causeOf } from '../base/errors.ts';
 import { compare } from '../base/text.ts';
+import { untilAborted, within } from '../base/waiting.ts';
 import { hasStatus } from '../kube/api/errors.ts';
 import { confirmedStatuses, READINGS } from './confirmation.ts';
 import type { EtcdConnection } from './connection.ts';
@@ -33,6 +34,8 @@ export class EtcdProbe {
     private readonly pool: ConnectionPool,
     /** Two clusters may use the same addresses. */
     private readonly cluster: string,
+    /** How long a kept connection may be silent before a new one is tried beside it. */
+    private readonly patienceMs: number,
   ) {}
 
   /** Asks every member at once. One that has not answered when `signal` aborts counts as silent. */
@@ -122,17 +125,39 @@ export class EtcdProbe {
     }
   }
 
-  /** A kept connection may have broken while it was idle, which says nothing about the member. */
+  /**
+   * A kept connection may have broken while it was idle, which says nothing about the member. A port-forward breaks
+   * without a sound when the host of the API server that carried it is switched off.
+   */
   async #connect(endpoint: string, signal: AbortSignal): Promise<Responder> {
     const kept = this.pool.take(this.#keyOf(endpoint));
     const connection = kept ?? (await this.route.open(endpoint));
     this.#connections.push(connection);
-    try {
-      return { connection, status: await connection.status(signal) };
-    } catch (error) {
-      if (!kept || signal.aborted) throw error;
-      return this.#connect(endpoint, signal);
-    }
+    const answer = responderOn(connection, signal);
+    if (!kept) return answer;
+
+    const promptAnswer = await within(this.patienceMs, undefined, (patience) =>
+      Promise.race([answer.catch(() => undefined), untilAborted(patience)]),
+    );
+    if (promptAnswer) return promptAnswer;
+    if (signal.aborted) return answer;
+    return this.#raceNewConnection(kept, answer, signal);
+  }
+
+  /** If both fail, it rejects with the new one's cause. */
+  async #raceNewConnection(
+    kept: EtcdConnection,
+    overKept: Promise<Responder>,
+    signal: AbortSignal,
+  ): Promise<Responder> {
+    const fresh = await this.route.open(kept.endpoint);
+    // Of two that stay silent, the pool keeps the last. That must be the older, whose handshake may be nearly done.
+    this.#connections.unshift(fresh);
+    const overFresh = responderOn(fresh, signal);
+    const first = await Promise.any([overKept, overFresh]).catch(() => overFresh);
+    const loser = first.connection === kept ? fresh : kept;
+    loser.close();
+    return first;
   }
 
   #keyOf(endpoint: string): string {
@@ -160,4 +185,8 @@ export class EtcdProbe {
     };
     return listers.sort(order)[0]?.members;
   }
+}
+
+async function responderOn(connection: EtcdConnection, signal: AbortSignal): Promise<Responder> {
+  return { connection, status: await connection.status(signal) };
 }

@@ -84,7 +84,9 @@ export class EtcdProber {
   ): Promise<Found> {
     const route = await within(answerMs, undefined, (signal) => this.#access.route(plane, owner, signal));
     if (!route || this.#closing.signal.aborted) return {};
-    const probe = new EtcdProbe(route, this.#pool, key);
+    // A new connection then has most of the time left for its handshakes.
+    const patienceMs = answerMs / 5;
+    const probe = new EtcdProbe(route, this.#pool, key, patienceMs);
     this.#open.add(probe);
     try {
       await within(answerMs, undefined, (signal) => probe.askAll(signal));
