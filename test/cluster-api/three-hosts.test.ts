@@ -35,6 +35,8 @@ describe.runIf(ALL_TESTS)('a workload cluster of three hosts', () => {
   test('with a guard in each cluster, a dead host is remediated, and the others are held meanwhile', async () => {
     await cluster.guard.install();
     await management.api.apply(HEALTH_CHECK);
+    // A hook from the upgrade's last moments would pass for one that the dead host causes.
+    await untilNoHook();
     const [dead, ...others] = await cluster.machines();
     await withQuorumKept(cluster, async () => {
       await cluster.hostOf(dead).stop();
